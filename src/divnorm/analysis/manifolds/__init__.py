@@ -1,0 +1,1 @@
+"""Manifold capacity, by mean-field theory and by simulation. The method is in docs/manifolds.md."""

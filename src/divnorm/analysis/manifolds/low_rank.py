@@ -1,0 +1,200 @@
+"""Finding the few directions that make the centres of the manifolds correlated.
+
+The theory assumes uncorrelated centres, so Cohen, Chung, Lee and Sompolinsky (Nat. Commun. 11, 746, 2020)
+first project out a shared subspace. For the centres z_p it is the span of the V that minimises
+
+    J(V) = ½ Σ_pq cos²(y_p, y_q),     y_p = z_p − V Vᵀ z_p.
+
+J can also be lowered by swallowing one centre almost whole, which blows up that manifold's radius. Such a
+solution is rejected. A centre has *collapsed* if ‖y_p‖ is both a small share of ‖z_p‖ and short next to the
+other residuals. The first alone is no fault: where the shared part is strong, as it is for photographs, a
+long centre rightly loses most of its length.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from divnorm.analysis.manifolds.errors import NotMeasurableError
+
+MIN_SHARE_OF_OWN_LENGTH = 0.1
+MIN_SHARE_OF_TYPICAL_LENGTH = 0.25
+ATTEMPTS = 11
+ROUNDS = 50
+ITERATIONS_PER_ROUND = 40
+
+
+@dataclass(frozen=True)
+class SharedSubspace:
+    """The directions to remove.
+
+    Attributes:
+        basis: (N, K), with orthonormal columns.
+        stability: the smallest share of its length that any centre keeps.
+        residual_correlation: the correlation of the centres once the directions are gone.
+        search_cut_short: whether the search ended at a rank for which every solution was rejected.
+    """
+
+    basis: np.ndarray
+    stability: float
+    residual_correlation: float
+    search_cut_short: bool
+
+
+def mean_absolute_cosine(vectors: np.ndarray) -> float:
+    """Return the mean of |cos(y_p, y_q)| over all pairs of different rows.
+
+    >>> round(mean_absolute_cosine(np.array([[1.0, 0.0], [0.0, 2.0], [-3.0, 0.0]])), 3)
+    0.333
+    """
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return float(np.abs(units @ units.T)[np.triu_indices(len(units), 1)].mean())
+
+
+def without(vectors: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return the rows of ``vectors`` less their parts along the orthonormal columns of ``basis``."""
+    return vectors - (vectors @ basis) @ basis.T
+
+
+def objective(centres: np.ndarray, directions: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return J for the span of ``directions``, which need not be orthonormal, and its gradient."""
+    loadings = centres @ directions @ np.linalg.inv(directions.T @ directions)
+    residuals = centres - loadings @ directions.T
+    lengths = np.sqrt(np.vecdot(residuals, residuals))[:, None]
+    units = residuals / lengths
+    pulls = units @ (units.T @ units)
+    alignments = np.vecdot(pulls, units)[:, None]
+    return float(alignments.sum() / 2), (alignments * units - pulls).T @ (2 * loadings / lengths)
+
+
+def shared_subspace(centres: np.ndarray, *, rank: int | None, seed: int) -> SharedSubspace:
+    """Find the subspace of the given rank, or of the rank that leaves the centres least correlated.
+
+    ``centres`` is (P, N), measured from the mean of all points.
+    """
+    span = _Span(centres)
+    if rank is None:
+        directions, cut_short = _search_ranks(span, seed)
+    else:
+        directions, cut_short = _fixed_rank(span, rank, seed), False
+    return SharedSubspace(
+        basis=span.to_features(directions),
+        stability=span.stability(directions),
+        residual_correlation=span.correlation(directions),
+        search_cut_short=cut_short,
+    )
+
+
+class _Span:
+    """The centres in coordinates of their own span, so that the search never touches the N features."""
+
+    def __init__(self, centres: np.ndarray) -> None:
+        mean = centres.mean(axis=0)
+        centred = centres - mean
+        variances, modes = np.linalg.eigh(centred @ centred.T)
+        kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1]
+        self.variances, self.modes = variances[kept], modes[:, kept]
+        self.centres = self.modes * np.sqrt(self.variances)
+        self.axes = centred.T @ (self.modes / np.sqrt(self.variances))
+        # Manifolds of unequal size have two different means, and no centre may collapse onto either.
+        self.guarded = np.vstack([self.centres, self.centres + mean @ self.axes])
+        self.no_directions = np.zeros((len(kept), 0))
+        # With one direction left every cosine is ±1, so J could not tell one subspace from another.
+        self.max_rank = max(len(kept) - 2, 0)
+
+    def random_directions(self, rank: int, rng: np.random.Generator) -> np.ndarray:
+        # Drawn per centre, so that the start does not depend on the signs of the eigenvectors.
+        return np.linalg.qr(self.modes.T @ rng.standard_normal((len(self.modes), rank))).Q
+
+    def stability(self, directions: np.ndarray) -> float:
+        kept = np.linalg.norm(without(self.guarded, directions), axis=1)
+        return float(np.min(kept / np.linalg.norm(self.guarded, axis=1)))
+
+    def clearance(self, directions: np.ndarray) -> float:
+        """Return the smallest ratio of a residual to the length below which it counts as collapsed."""
+        kept = np.linalg.norm(without(self.guarded, directions), axis=1)
+        own = MIN_SHARE_OF_OWN_LENGTH * np.linalg.norm(self.guarded, axis=1)
+        typical = MIN_SHARE_OF_TYPICAL_LENGTH * np.sqrt(np.mean(kept**2))
+        return float(np.min(kept / np.minimum(own, typical)))
+
+    def correlation(self, directions: np.ndarray) -> float:
+        return mean_absolute_cosine(without(self.centres, directions))
+
+    def to_features(self, directions: np.ndarray) -> np.ndarray:
+        return np.linalg.qr(self.axes @ directions).Q
+
+
+def _search_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
+    """Return the best directions, and whether the search ended for want of a stable solution."""
+    leading = int(np.sum(np.cumsum(span.variances) < 0.95 * span.variances.sum()))
+    best, cut_short = span.no_directions, False
+    curve: list[float] = []
+    for rank in range(1, min(max(leading, 1) + 10, span.max_rank) + 1):
+        directions = _stable_minimum(span, rank, seed)
+        if directions is None:
+            cut_short = True
+            break
+        curve.append(span.correlation(directions))
+        if curve[-1] == min(curve):
+            best = directions
+        if rank >= 5 and np.all(np.diff(curve[-4:]) > 0):
+            break
+    return best, cut_short
+
+
+def _fixed_rank(span: _Span, rank: int, seed: int) -> np.ndarray:
+    if rank > span.max_rank:
+        raise ValueError(
+            f"rank must be at most {span.max_rank} for centres that span {len(span.variances)} dimensions, "
+            f"but got {rank}"
+        )
+    directions = _stable_minimum(span, rank, seed) if rank else span.no_directions
+    if directions is None:
+        raise NotMeasurableError(
+            f"{ATTEMPTS} searches for a shared subspace of rank {rank} all collapsed a centre or failed to "
+            "converge: use a lower rank, or rank=None"
+        )
+    return directions
+
+
+def _stable_minimum(span: _Span, rank: int, seed: int) -> np.ndarray | None:
+    """Return the first minimum of J, from random starts, that collapses no centre."""
+    # A stream per rank, so that fixing the rank that a search chose reproduces its result.
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(rank,)))
+    for _ in range(ATTEMPTS):
+        directions = _descend(span, span.random_directions(rank, rng))
+        if directions is not None:
+            return directions
+    return None
+
+
+def _descend(span: _Span, directions: np.ndarray) -> np.ndarray | None:
+    """Follow J down to a minimum; return None if that collapses a centre or is not reached."""
+    for _ in range(ROUNDS):
+        directions = _improve(span.centres, _preconditioned(span.centres, directions))
+        value, gradient = objective(span.centres, directions)
+        slope, clearance = np.linalg.norm(gradient) / value, span.clearance(directions)
+        # A lost cause would take the longest to converge: leave once it has settled or a centre is gone.
+        if clearance < (1 if slope < 1e-2 else 0.1):
+            return None
+        if slope < 1e-5:
+            return directions
+    return None
+
+
+def _preconditioned(centres: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Choose the basis of the same subspace in which J curves about equally along every column."""
+    loadings = centres @ directions / np.linalg.norm(without(centres, directions), axis=1, keepdims=True)
+    _, strengths, axes = np.linalg.svd(loadings, full_matrices=False)
+    return directions @ axes.T * strengths
+
+
+def _improve(centres: np.ndarray, start: np.ndarray) -> np.ndarray:
+    def flat_objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(centres, flat.reshape(start.shape))
+        return value, gradient.ravel()
+
+    options = {"maxiter": ITERATIONS_PER_ROUND, "ftol": 1e-14, "gtol": 0.0}
+    fit = scipy.optimize.minimize(flat_objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return np.linalg.qr(fit.x.reshape(start.shape)).Q
