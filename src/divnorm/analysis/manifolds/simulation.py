@@ -1,0 +1,118 @@
+"""Capacity found by trying to separate the manifolds in fewer and fewer random features."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from divnorm.analysis.manifolds.inputs import as_manifolds, check_alive, check_count, rounding_level
+from divnorm.analysis.manifolds.separability import is_separable
+
+# Bisection ends when the bracket is one feature wide, or this share of its upper end.
+RESOLUTION = 0.02
+# A width whose first trials all agree is far from the crossing, and gets no more of them.
+UNANIMOUS_TRIALS = 10
+
+
+@dataclass(frozen=True)
+class SimulatedCapacity:
+    """The outcome of a simulation: either ``capacity`` or ``upper_bound`` is None.
+
+    Attributes:
+        capacity: P / n_c, in manifolds per feature.
+        upper_bound: P / N, if all N features separate fewer than half of the dichotomies.
+        critical_features: n_c, at which half of the dichotomies are separable; None with a bound.
+        separable_share: the share of separable dichotomies at each number of features that was tried.
+    """
+
+    capacity: float | None
+    upper_bound: float | None
+    critical_features: float | None
+    separable_share: dict[int, float] = field(repr=False)
+
+
+def simulated_capacity(
+    manifolds: Iterable[ArrayLike], *, trials: int = 50, seed: int = 0
+) -> SimulatedCapacity:
+    """Measure capacity by simulation (Cohen, Chung, Lee and Sompolinsky, Nat. Commun. 11, 746, 2020).
+
+    A trial projects the points onto n fresh Gaussian directions, labels a random half of the manifolds +1
+    and the rest −1, and asks whether a hyperplane with a bias separates them. Bisection and linear
+    interpolation find the n_c ≥ 1 at which half of the trials succeed, and α = P / n_c.
+
+    Args:
+        manifolds: P arrays (M, N) of points by features; M may vary.
+        trials: the number of trials at each n near the crossing.
+        seed: fixes the projections and the labels.
+
+    Raises:
+        NotMeasurableError: for a dead layer.
+        ValueError: for malformed input, including NaN.
+        SolverError: if a trial can be decided neither way.
+
+    Single points have a capacity of about 2, while large clouds in few features only get a bound:
+
+    >>> rng = np.random.default_rng(0)
+    >>> round(simulated_capacity(rng.standard_normal((40, 1, 60))).capacity)
+    2
+    >>> simulated_capacity(rng.standard_normal((4, 50, 8)))
+    SimulatedCapacity(capacity=None, upper_bound=0.5, critical_features=None)
+    """
+    check_count(trials, "trials")
+    check_count(seed, "seed", minimum=0)
+    clouds = as_manifolds(manifolds)
+    check_alive(clouds, rounding_level(clouds))
+    sizes = [len(points) for points in clouds]
+    points = np.concatenate(clouds, dtype=np.float64)
+    points -= points.mean(axis=0)
+    rng = np.random.default_rng(seed)
+    # As many random features as there are points keep every linear relation, so more cannot help.
+    shares = _bisect(lambda width: _separable_share(points, sizes, width, trials, rng), min(points.shape))
+    critical = _crossing(shares)
+    if critical is None:
+        return SimulatedCapacity(None, len(clouds) / points.shape[1], None, shares)
+    return SimulatedCapacity(len(clouds) / critical, None, critical, shares)
+
+
+def _bisect(share_at: Callable[[int], float], widest: int) -> dict[int, float]:
+    """Return the shares at the widths tried. Doubling comes first, since wide trials cost the most."""
+    low, high = 0, 1
+    shares = {high: share_at(high)}
+    while shares[high] < 0.5 and high < widest:
+        low, high = high, min(2 * high, widest)
+        shares[high] = share_at(high)
+    while shares[high] >= 0.5 and high - low > max(1, RESOLUTION * high):
+        middle = (low + high) // 2
+        shares[middle] = share_at(middle)
+        low, high = (middle, high) if shares[middle] < 0.5 else (low, middle)
+    return dict(sorted(shares.items()))
+
+
+def _crossing(shares: dict[int, float]) -> float | None:
+    high = min((width for width, share in shares.items() if share >= 0.5), default=None)
+    if high is None:
+        return None
+    if high == 1:
+        return 1.0
+    low = max(width for width in shares if width < high)
+    return float(np.interp(0.5, [shares[low], shares[high]], [low, high]))
+
+
+def _separable_share(
+    points: np.ndarray, sizes: list[int], width: int, trials: int, rng: np.random.Generator
+) -> float:
+    outcomes: list[bool] = []
+    for _ in range(trials):
+        outcomes.append(_trial(points, sizes, width, rng))
+        if len(outcomes) == UNANIMOUS_TRIALS and len(set(outcomes)) == 1:
+            break
+    return sum(outcomes) / len(outcomes)
+
+
+def _trial(points: np.ndarray, sizes: list[int], width: int, rng: np.random.Generator) -> bool:
+    labels = np.where(rng.permutation(len(sizes)) < len(sizes) // 2, 1.0, -1.0)
+    # A square projection would leave the answer as it is and only worsen the conditioning.
+    if width < points.shape[1]:
+        points = points @ rng.standard_normal((points.shape[1], width))
+    return is_separable(points, np.repeat(labels, sizes))
