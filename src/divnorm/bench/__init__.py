@@ -1,0 +1,1 @@
+"""Benchmarks. Each module runs by itself, as ``python -m divnorm.bench.<name>``."""
