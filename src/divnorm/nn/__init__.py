@@ -1,0 +1,1 @@
+"""The layer and the networks. Imports no other part of the package."""
