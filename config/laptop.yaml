@@ -1,0 +1,14 @@
+# Real results without a cluster: hours on a CPU.
+extends: paper
+datasets: {imagenet: imagenette}
+seeds: {cifar100: 3}
+device: auto
+threads: 1
+
+network: {width: 0.25}
+stabilizer: {calibrate: true, clip_norm: 1}
+training:
+  epochs: 12
+  drop_every: 9
+  batch_size: {imagenet: 32}
+  precision: auto

@@ -1,0 +1,1 @@
+"""A study's settings: their types, their files, and how those combine."""

@@ -1,0 +1,61 @@
+"""Checks that involve several settings, made once all sources are combined."""
+
+from divnorm.config.fields import ROLES, Role
+from divnorm.config.study import Study
+from divnorm.errors import UserError, suggestion
+from divnorm.nn.architecture import LAYOUTS, scaled
+
+RESERVED_NAMES = ("runs", "recorded", "stamps", "logs")
+
+
+def checked(study: Study) -> Study:
+    """The study, with each model's name spelled as under `models`."""
+    if study.name.lower() in RESERVED_NAMES:
+        raise UserError(f"name: {study.name!r} is taken by a folder in results. Choose another.")
+    study = _respelled(study)
+    roles = [role for role in ROLES if study.dataset_in(role)]
+    if not roles:
+        raise UserError("datasets: both are left out, so there is nothing to do.")
+    for role in roles:
+        _check_network(study, role)
+    epochs = max(study.training.epochs[role] for role in roles)
+    if max(study.keep_epochs, default=0) > epochs:
+        raise UserError(f"keep_epochs: {max(study.keep_epochs)} is past the last epoch, {epochs}.")
+    return study
+
+
+def model_named(name: str, study: Study, setting: str) -> str:
+    for model in study.models:
+        if model.lower() == name.lower():
+            return model
+    raise UserError(f"{setting}: there is no model {name!r}. {suggestion(name, study.models)}")
+
+
+def _respelled(study: Study) -> Study:
+    def names(models: list[str], setting: str) -> list[str]:
+        return [model_named(model, study, setting) for model in models]
+
+    exceptions = {
+        role: dict(zip(names(list(by_model), f"exceptions.{role}"), by_model.values(), strict=True))
+        for role, by_model in study.exceptions.items()
+    }
+    return study.model_copy(
+        update={
+            "only_models": study.only_models and names(study.only_models, "only_models"),
+            "imagenet_only": names(study.imagenet_only, "imagenet_only"),
+            "exceptions": exceptions,
+        }
+    )
+
+
+def _check_network(study: Study, role: Role) -> None:
+    network = study.network
+    filters = [exception.second_filter for exception in study.exceptions.get(role, {}).values()]
+    if even := [size for size in [network.second_filter[role], *filters] if size and size % 2 == 0]:
+        raise UserError(f"second_filter: {even[0]} should be odd.")
+    if any("group" in study.models[model] for model in study.models_in(role)):
+        setting = "channels_per_group" if network.channels_per_group else "groups"
+        divisor = network.channels_per_group or network.groups
+        channels = [scaled(count, network.width[role]) for count in LAYOUTS[role].channels]
+        if any(count % divisor for count in channels):
+            raise UserError(f"network.{setting}: {divisor} should divide each block's channels, {channels}.")

@@ -1,0 +1,1 @@
+"""From source images to packed data sets, and from those to batches."""

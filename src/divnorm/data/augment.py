@@ -1,0 +1,72 @@
+"""Crops and flips: drawn on the host, applied to a whole batch on the training device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from divnorm.config.recipe_sections import Augmentation
+
+Integers = NDArray[np.int64]
+AREA, ASPECT, TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
+
+
+@dataclass(frozen=True)
+class Crops:
+    corner: Integers  # (N, 2): top, left. A box that leaves the image is padded with black.
+    extent: Integers  # (N, 2): height, width
+    flip: NDArray[np.bool_]
+
+
+def draw_crops(kind: Augmentation, sizes: Integers, rng: np.random.Generator) -> Crops:
+    """A random box and flip for each of the (height, width) `sizes`."""
+    flip = rng.random(len(sizes)) < 0.5
+    if kind == "resized-crop":
+        return Crops(*_resized_boxes(sizes, rng), flip)
+    side = sizes.min(axis=1, keepdims=True).repeat(2, axis=1)
+    corner = (sizes - side) // 2
+    if kind == "pad-crop":
+        corner = corner + rng.integers(-(side // 8), side // 8, endpoint=True)
+    return Crops(corner, side, flip)
+
+
+def _resized_boxes(sizes: Integers, rng: np.random.Generator) -> tuple[Integers, Integers]:
+    """The distribution of torchvision's RandomResizedCrop: the first of ten tries that fits, else the centre."""
+    area = sizes.prod(axis=1)[:, None] * rng.uniform(*AREA, (len(sizes), TRIES))
+    aspect = np.exp(rng.uniform(*np.log(ASPECT), (len(sizes), TRIES)))
+    tries = np.sqrt(np.stack([area / aspect, area * aspect], axis=-1)).round().astype(np.int64)
+    fits = ((tries > 0) & (tries <= sizes[:, None])).all(axis=-1)
+    found = fits.any(axis=1, keepdims=True)
+
+    widest = np.minimum(sizes, (sizes[:, ::-1] * ASPECT[1]).round().astype(np.int64))
+    extent = np.where(found, tries[np.arange(len(sizes)), fits.argmax(axis=1)], widest)
+    return np.where(found, rng.integers(0, sizes - extent, endpoint=True), (sizes - extent) // 2), extent
+
+
+def resample(images: Tensor, boxes: Tensor, size: int) -> Tensor:
+    """Crop, resize and flip (N, H, W, 3) images to (N, 3, size, size), in the same units.
+
+    `boxes` is (N, 5): top, left, height, width, flip. Bilinear resizing acts on rows and columns separately,
+    so the whole batch takes two matrix products.
+    """
+    top, left, height, width, flip = boxes.float().unbind(1)
+    rows = _weights(top, height, images.shape[1], size)
+    columns = _weights(left, width, images.shape[2], size)
+    columns = torch.where(flip[:, None, None] > 0, columns.flip(1), columns)
+    count, _, full_width, _ = images.shape
+    by_rows = torch.bmm(rows, images.flatten(2).float()).view(count, size, full_width, 3)
+    planes = by_rows.permute(0, 3, 1, 2).reshape(count, 3 * size, full_width)
+    return torch.bmm(planes, columns.mT).view(count, 3, size, size)
+
+
+def _weights(start: Tensor, length: Tensor, pixels: int, size: int) -> Tensor:
+    """(N, size, pixels): a triangle around each output pixel, widened when shrinking to avoid aliasing."""
+    start, length = start[:, None, None], length[:, None, None]
+    step = length / size
+    centres = start + step * (torch.arange(size, device=start.device)[:, None] + 0.5)
+    positions = torch.arange(pixels, device=start.device) + 0.5
+    inside = (positions > start) & (positions < start + length)
+    weights = (1 - (positions - centres).abs() / step.clamp(min=1)).clamp_(min=0) * inside
+    return weights / weights.sum(dim=-1, keepdim=True).clamp(min=1e-6)

@@ -1,0 +1,54 @@
+"""Reading a packed data set through memory maps."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from PIL import Image
+
+from divnorm.data.manifest import Split, index_name, read_manifest
+from divnorm.data.pictures import Pixels, decode
+from divnorm.errors import UserError
+
+
+class PackedSplit:
+    """The training or validation images of a packed data set, in their canonical order."""
+
+    def __init__(self, folder: Path, split: Split) -> None:
+        manifest = read_manifest(folder)
+        if manifest is None:
+            raise UserError(f"There is no packed data set in {folder}. Run the workflow again to pack it.")
+        self.manifest = manifest
+        index = _mapped(folder / index_name(split))
+        self.labels: NDArray[np.int64] = index["label"].to_numpy().astype(np.int64)
+        self._rows = index["row"].to_numpy()
+        self._images = pa.concat_tables(_mapped(folder / name) for name in manifest.splits[split].shards)[
+            "image"
+        ]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def image(self, index: int) -> Image.Image:
+        content = self._images[int(self._rows[index])].as_py()
+        return (
+            Image.frombytes("RGB", (32, 32), content) if self.manifest.encoding == "raw" else decode(content)
+        )
+
+    def all_pixels(self) -> Pixels:
+        """(N, 32, 32, 3), for a data set stored as raw pixels."""
+        stored = [
+            np.frombuffer(chunk.buffers()[2], np.uint8, len(chunk) * 3072) for chunk in self._images.chunks
+        ]
+        pixels: Pixels = np.concatenate(stored).reshape(-1, 32, 32, 3)[self._rows]
+        return pixels
+
+
+def _mapped(path: Path) -> pa.Table:
+    try:
+        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(
+            f"{path} is missing or damaged. Delete {path.parent} to have it packed again."
+        ) from error

@@ -1,0 +1,1 @@
+"""One reader for each layout that source images come in."""
