@@ -1,0 +1,39 @@
+"""The paper's networks, fresh or trained."""
+
+import math
+import os
+from pathlib import Path
+
+from divnorm.config.consistency import model_named
+from divnorm.config.fields import ROLES
+from divnorm.config.resolve import network_recipe
+from divnorm.config.study import Study
+from divnorm.errors import suggestion
+from divnorm.nn.alexnet import AlexNet
+from divnorm.nn.architecture import LAYOUTS
+from divnorm.train.network import build_network
+from divnorm.train.weights import load_trained
+
+
+def build_model(name: str, dataset: str, *, num_classes: int | None = None, width: float = 1.0) -> AlexNet:
+    """One of the paper's nine networks, untrained, for "cifar100" (32 pixels) or "imagenet" (224).
+
+    >>> sum(weights.numel() for weights in build_model("DivisiveBatch", "cifar100").parameters())
+    57197752
+    """
+    if dataset not in ROLES:
+        raise ValueError(f"There is no network for {dataset!r}. {suggestion(dataset, ROLES)}")
+    if not (math.isfinite(width) and width > 0) or (num_classes is not None and num_classes < 1):
+        raise ValueError(f"width and num_classes must be positive, not {width} and {num_classes}")
+    paper = Study()
+    recipe = network_recipe(paper, model_named(name, paper, "name"), dataset)
+    return build_network(recipe.model_copy(update={"width": width}), num_classes or LAYOUTS[dataset].classes)
+
+
+def load_model(run_folder: str | os.PathLike[str], *, epoch: int | None = None) -> AlexNet:
+    """A run's trained network, on the CPU and in evaluation mode.
+
+    Give it `(pixels - model.mean) / model.std`, for pixels in [0, 1]; its outputs follow `model.classes`.
+    `epoch` picks one of the study's `keep_epochs` instead of the last.
+    """
+    return load_trained(Path(run_folder).expanduser(), epoch)

@@ -1,0 +1,128 @@
+"""Taking a run from any state to finished."""
+
+import platform
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+
+from divnorm.data.batches import Batches
+from divnorm.data.manifest import Manifest
+from divnorm.files import write_json, write_rows
+from divnorm.train import hardware, progress
+from divnorm.train.loop import Loop
+from divnorm.train.record import (
+    FINISHED,
+    PREDICTIONS,
+    STARTED,
+    DataFacts,
+    Record,
+    Start,
+    check_fingerprint,
+    is_finished,
+    read_start,
+    weights_name,
+)
+from divnorm.train.resume import discard_state
+from divnorm.train.run import Run
+from divnorm.train.stopping import stop_requests
+from divnorm.train.trainer import Score, Trainer
+from divnorm.train.weights import save_tensors
+
+
+def train(
+    run: Run,
+    packed: Path,
+    *,
+    device: str,
+    threads: int,
+    keep_epochs: Sequence[int] = (),
+    save_every_seconds: float = 120,
+) -> None:
+    """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
+    run.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(run.folder / ".lock"), stop_requests() as stop:
+        if is_finished(run.folder):
+            return
+        start = read_start(run.folder)
+        if start and start.hardware["device"] == "cpu":
+            threads = start.hardware[
+                "threads"
+            ]  # sums are split among threads, so their number shows in the weights
+        where = hardware.set_up(device, threads)
+        precision = hardware.choose_precision(start.precision if start else run.recipe.precision, where)
+        hardware.use_precision(precision)
+
+        resize = run.recipe.validation_resize
+        data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
+        start = start or _describe_start(run, data.manifest, precision, where)
+        check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
+        trainer = Trainer(run.recipe, run.seed, data, precision)
+        write_json(run.folder / STARTED, start.model_dump(mode="json"))
+
+        progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
+        loop = Loop(trainer, validation, run.folder, run.label, keep_epochs, save_every_seconds, stop)
+        _finish(loop, start, loop.run())
+
+
+def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.device) -> Start:
+    data = DataFacts(
+        generated=run.recipe.data.dataset.generated,
+        training_images=manifest.splits["train"].images,
+        validation_images=manifest.splits["validation"].images,
+        **manifest.model_dump(include={"fingerprint", "classes", "mean", "std"}),
+    )
+    versions = {name: version(name) for name in ("divnorm", "numpy", "pillow")}
+    return Start(
+        model=run.model,
+        seed=run.seed,
+        settings=run.recipe,
+        data=data,
+        precision=precision,
+        hardware=hardware.describe(device),
+        versions={"python": platform.python_version(), "torch": str(torch.__version__), **versions},
+        started=_now(),
+    )
+
+
+def _finish(loop: Loop, start: Start, score: Score | None) -> None:
+    position = loop.position
+    record = Record(
+        **dict(start),
+        **(_store_results(loop, start, score) if score else {"status": "diverged"}),
+        epochs_completed=position.epoch - 1,
+        resumed_on=position.resumed_on,
+        seconds=position.epoch_seconds + sum(row["seconds"] or 0 for row in position.history),
+        finished=_now(),
+    )
+    write_json(loop.folder / FINISHED, record.model_dump(mode="json"))
+    progress.say(loop.label, record.status.replace("_", " "))
+    discard_state(loop.folder)
+    (loop.folder / STARTED).unlink()
+
+
+def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
+    save_tensors(loop.folder / weights_name(), loop.trainer.model.state_dict())
+    pairs = enumerate(zip(loop.validation.packed.labels, score.predictions, strict=True))
+    rows = [
+        {"image": image, "label": label, "prediction": prediction} for image, (label, prediction) in pairs
+    ]
+    write_rows(loop.folder / PREDICTIONS, rows)
+    results = {
+        "status": "learned" if score.accuracy >= 2 * 100 / len(start.data.classes) else "failed_to_learn",
+        "validation_accuracy": score.accuracy,
+        "training_accuracy": loop.position.history[-1]["training_accuracy"],
+    }
+    if start.settings.network.layout == "cifar100":
+        results["validation_accuracy_augmented"] = loop.trainer.score(
+            loop.validation, augmented=True
+        ).accuracy
+    return results
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

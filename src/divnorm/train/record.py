@@ -1,0 +1,86 @@
+"""A run's folder and what it says about itself. Light enough for the Snakefile and the figures."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from divnorm.errors import UserError
+from divnorm.files import read_versioned
+from divnorm.train.recipe import Recipe
+
+FORMAT_VERSION = 1
+FINISHED, STARTED = "run.json", "started.json"
+HISTORY, PREDICTIONS = "history.csv", "predictions.csv"
+Status = Literal["learned", "failed_to_learn", "diverged"]
+
+
+class DataFacts(BaseModel):
+    fingerprint: str
+    generated: bool
+    classes: list[str]
+    mean: list[float]
+    std: list[float]
+    training_images: int
+    validation_images: int
+
+
+class Start(BaseModel):
+    """What is fixed when a run begins."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    seed: int
+    settings: Recipe
+    data: DataFacts
+    precision: str
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    started: str
+
+
+class Record(Start):
+    """run.json. It is written last, so a run is finished exactly when it exists."""
+
+    status: Status
+    epochs_completed: int
+    validation_accuracy: float | None = None
+    validation_accuracy_augmented: float | None = None
+    training_accuracy: float | None = None
+    resumed_on: list[dict[str, Any]] = []
+    seconds: float
+    finished: str
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / FINISHED).exists()
+
+
+def read_record(folder: Path) -> Record:
+    if not is_finished(folder):
+        raise UserError(f"{folder} holds no finished run: it has no {FINISHED}.")
+    return Record.model_validate(read_versioned(folder / FINISHED, FORMAT_VERSION))
+
+
+def read_start(folder: Path) -> Start | None:
+    """For a finished or half-finished run; None for one that has not begun."""
+    try:
+        if not is_finished(folder):
+            return Start.model_validate(read_versioned(folder / STARTED, FORMAT_VERSION))
+    except FileNotFoundError:
+        pass  # not begun, or finished just now
+    return read_record(folder) if is_finished(folder) else None
+
+
+def weights_name(epoch: int | None = None) -> str:
+    return "model.safetensors" if epoch is None else f"epoch{epoch:03d}.safetensors"
+
+
+def check_fingerprint(folder: Path, trained_on: str, other: Path, fingerprint: str) -> None:
+    """Stop if the run in `folder` saw other images than `other`, a packed data set or another run."""
+    if trained_on != fingerprint:
+        raise UserError(
+            f"{folder} was trained on other images than {other} (fingerprint {trained_on[:12]}, not "
+            f"{fingerprint[:12]}). Nothing was changed. To go on with the old images, point `sources` at them and "
+            "delete the packed data set. To start afresh on the new ones, choose another results_dir."
+        )

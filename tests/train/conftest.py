@@ -1,0 +1,27 @@
+import pytest
+from helpers import as_pickles, pictures, study
+
+from divnorm.config.resolve import recipe
+from divnorm.data.catalog import DataSpec
+from divnorm.data.pack import pack
+from divnorm.train.run import Run
+
+
+@pytest.fixture(scope="session")
+def packed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    pack(DataSpec(name="cifar100"), as_pickles(pictures(per_class=11), folder / "source"), folder / "packed")
+    return folder / "packed"
+
+
+@pytest.fixture
+def small_run(tmp_path):
+    """Three epochs of six steps, the last of them partial."""
+
+    def make(model="DivisiveBatch", seed=0, results="results", stabilizer=None, **training):
+        training = {"epochs": 3, "drop_every": 2, "batch_size": 8, "precision": "float32", **training}
+        stabilizer = stabilizer or {"calibrate": True, "clip_norm": 1}
+        settings = study("paper", network={"width": 0.05}, training=training, stabilizer=stabilizer)
+        return Run(model, recipe(settings, model, "cifar100"), seed, tmp_path / results)
+
+    return make
