@@ -1,0 +1,50 @@
+"""From raw images to the paper's tables and figures. Rules hold only wiring; the logic is in src/divnorm."""
+
+from snakemake.utils import min_version
+
+from divnorm.figures.catalog import CATALOG
+from divnorm.workflow.wiring import Wiring
+
+min_version("9.27")
+
+# Reads the study: --config study=NAME, --configfile FILE, or config/local.yaml. See config/README.md.
+wiring = Wiring(workflow)
+study, plan = wiring.study, wiring.plan
+ENVIRONMENT = f"{workflow.basedir}/envs/divnorm.yaml"
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/draw.smk"
+
+
+onstart:
+    wiring.before_jobs()
+
+
+onsuccess:
+    wiring.after_jobs()
+
+
+onerror:
+    wiring.after_jobs()
+
+
+rule all_figures:
+    default_target: True
+    input:
+        wiring.files_of(*CATALOG),
+
+
+rule train_all:
+    input:
+        wiring.receipts(),
+
+
+for target in CATALOG:
+
+    rule:
+        name:
+            target
+        input:
+            wiring.files_of(target),

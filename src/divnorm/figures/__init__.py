@@ -1,0 +1,1 @@
+"""One module for each family of figures. Nothing here imports torch."""

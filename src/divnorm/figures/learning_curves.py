@@ -1,0 +1,32 @@
+"""Figure 1: accuracy by epoch."""
+
+from pathlib import Path
+
+from matplotlib.ticker import MaxNLocator
+
+from divnorm.figures.sheet import Sheet, band, mean_and_error
+from divnorm.report.results import Results
+
+SPLITS = ("validation", "training")
+
+
+def by_model(results: Results, stem: Path) -> None:
+    history = results.histories()
+    if not history.empty:
+        history = history[history.epoch > 0].rename(columns={f"{split}_accuracy": split for split in SPLITS})
+        history = history.melt(["model", "epoch"], SPLITS, var_name="split", value_name="accuracy")
+    numbers = mean_and_error(history, ["split", "model", "epoch"], "accuracy")
+
+    sheet = Sheet(results, "Accuracy during training", height=2.9)
+    for axes, split in zip(sheet.panels(1, 2, sharey=True).flat, SPLITS, strict=True):
+        for model, curve in numbers[numbers.split == split].groupby("model", sort=False):
+            band(axes, curve.epoch, curve, label=model, **sheet.styles[model])
+        axes.set(title=split.capitalize(), xlabel="Epoch", ylabel="Top-1 accuracy (%)")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 3, 5, 10]))
+        axes.label_outer()
+    sheet.legend()
+    sheet.save(
+        stem,
+        numbers,
+        ["Means over the runs that learned; bands are standard errors, where there are several."],
+    )

@@ -1,0 +1,61 @@
+"""The look that all figures share, and the paper's colours."""
+
+from typing import Any
+
+import matplotlib as mpl
+
+PAGE_WIDTH = 7.0  # inches
+RC = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "axes.labelsize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "legend.handlelength": 2.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 2.5,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,
+}
+_COLOURS = {
+    (): "black",
+    ("lrn",): "#8c8c8c",
+    ("divisive",): "#9e55c8",
+    ("batch",): "#5aa9e6",
+    ("group",): "#63c06b",
+    ("layer",): "#f9a94b",
+    ("divisive", "batch"): "#0f4c9c",
+    ("divisive", "group"): "#146b2e",
+    ("divisive", "layer"): "#c2510a",
+}
+_OTHER_COLOURS = ("#d62728", "#e377c2", "#17becf", "#8c564b", "#bcbd22", "#800040", "#008080")
+_OTHER_DASHES = ((0, (1, 1)), (0, (4, 1, 1, 1)), (0, (4, 1, 1, 1, 1, 1)))
+
+
+def use_style() -> None:
+    mpl.rcdefaults()
+    mpl.rcParams.update(RC)  # type: ignore[arg-type]
+
+
+def model_styles(norms_by_model: dict[str, tuple[str, ...]]) -> dict[str, dict[str, Any]]:
+    """One normalization is light and dashed, a combination dark and solid. A user's models are dotted."""
+    styles: dict[str, dict[str, Any]] = {}
+    added = 0
+    for model, norms in norms_by_model.items():
+        if norms in _COLOURS:
+            styles[model] = {"color": _COLOURS[norms], "linestyle": "--" if len(norms) == 1 else "-"}
+        else:
+            dashes, colour = divmod(added, len(_OTHER_COLOURS))
+            styles[model] = {
+                "color": _OTHER_COLOURS[colour],
+                "linestyle": _OTHER_DASHES[dashes % len(_OTHER_DASHES)],
+            }
+            added += 1
+    return styles

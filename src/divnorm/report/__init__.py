@@ -1,0 +1,1 @@
+"""Reading a study's results, and its tables. Nothing here imports torch."""

@@ -1,0 +1,71 @@
+"""Tables 1 and 2: final accuracies beside the paper's."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from divnorm.files import write_text
+from divnorm.report.paper import PUBLISHED, Published
+from divnorm.report.results import Results
+from divnorm.report.table_files import write_table
+
+# Column of the CSV file, and field of run.json.
+MEASURES = {
+    "validation": "validation_accuracy",
+    "validation_augmented": "validation_accuracy_augmented",
+    "training": "training_accuracy",
+}
+HEADERS = {
+    "validation": "Validation",
+    "validation_augmented": "Validation, augmented",
+    "training": "Training",
+    "paper_validation": "Paper: validation",
+    "paper_training": "Paper: training",
+}
+
+
+def write(results: Results, stem: Path) -> None:
+    on_cifar = results.request.role == "cifar100"
+    rows = [_row(results, model) for model in results.norms]
+    columns = [column for column in HEADERS if on_cifar or column != "validation_augmented"]
+    kept = ["model", "runs", "learned", "failed_to_learn", "diverged"]
+    kept += [name for column in columns for name in (column, f"{column}_sem")]
+    write_text(
+        stem.with_suffix(".csv"), results.labelled(pd.DataFrame(rows, columns=kept)).to_csv(index=False)
+    )
+
+    text = [["Model", "Learned", *(HEADERS[column] for column in columns)]]
+    text += [
+        [row["model"], f"{row['learned']}/{row['runs']}", *(_cell(row, column) for column in columns)]
+        for row in rows
+    ]
+    notes = [
+        *results.notes(),
+        "Means over the runs that learned, ± the standard error where there are several.",
+    ]
+    if on_cifar:
+        notes.append("Augmented: the validation images under the training transform.")
+    notes.append(
+        f"The paper's columns are for {'CIFAR-100' if on_cifar else 'ImageNet'} at full width after 90 epochs."
+    )
+    write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.request.dataset}.", text, notes)
+
+
+def _row(results: Results, model: str) -> dict[str, Any]:
+    counts = results.statuses(model)
+    row: dict[str, Any] = {"model": model, "runs": counts.total()}
+    row |= {status: counts[status] for status in ("learned", "failed_to_learn", "diverged")}
+    records = [results.records[run.id] for run in results.learned if run.model == model]
+    for column, field in MEASURES.items():
+        values = pd.Series([getattr(record, field) for record in records], dtype=float)
+        row |= {column: values.mean(), f"{column}_sem": values.sem()}
+    published = PUBLISHED[results.request.role].get(results.norms[model])
+    return row | {f"paper_{name}": getattr(published, name, None) for name in Published._fields}
+
+
+def _cell(row: dict[str, Any], column: str) -> str:
+    mean, error = row[column], row[f"{column}_sem"]
+    if pd.isna(mean):
+        return "–"
+    return f"{mean:.2f}" if pd.isna(error) else f"{mean:.2f} ± {error:.2f}"

@@ -1,0 +1,53 @@
+"""A table of text as Markdown and as LaTeX."""
+
+import re
+from pathlib import Path
+
+from divnorm.files import write_text
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": "$<$",
+    ">": "$>$",
+    "±": r"$\pm$",
+    "–": "--",
+}
+
+
+def write_table(stem: Path, title: str, rows: list[list[str]], notes: list[str]) -> None:
+    """The first row is the header."""
+    write_text(stem.with_suffix(".md"), _markdown(title, rows, notes))
+    write_text(stem.with_suffix(".tex"), _latex(title, rows, notes))
+
+
+def _markdown(title: str, rows: list[list[str]], notes: list[str]) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", text)
+
+    cells = [[escape(cell) for cell in row] for row in rows]
+    first, *others = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
+    lines = [f"| {' | '.join([name.ljust(first), *map(str.rjust, rest, others)])} |" for name, *rest in cells]
+    return "\n".join([f"**{escape(title)}**", "", *lines, "", *map(escape, notes), ""])
+
+
+def _latex(title: str, rows: list[list[str]], notes: list[str]) -> str:
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
+
+    header, *body = [" & ".join(map(escape, row)) + r" \\" for row in rows]
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            r"\begin{table}",
+            rf"\caption{{{escape(' '.join([title, *notes]))}}}",
+            rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
+            *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
+            r"\end{tabular}}",
+            r"\end{table}",
+            "",
+        ]
+    )

@@ -1,0 +1,47 @@
+"""Checks that stop the workflow before it wastes time or mixes results."""
+
+import os
+from collections.abc import Iterable
+
+from divnorm.data.manifest import read_manifest
+from divnorm.errors import UserError
+from divnorm.train.record import check_fingerprint, is_finished, read_start
+from divnorm.workflow.plan import RECEIPT, Plan
+
+
+def check_fingerprints(plan: Plan, dataset: str) -> None:
+    """All of the study's runs on a data set, and its packed copy, must hold the same images."""
+    manifest = read_manifest(plan.packed(dataset))
+    reference = (plan.packed(dataset), manifest.fingerprint) if manifest else None
+    for run in plan.runs.values():
+        if run.dataset == dataset and (start := read_start(run.folder)):
+            reference = reference or (run.folder, start.data.fingerprint)
+            check_fingerprint(run.folder, start.data.fingerprint, *reference)
+
+
+def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
+    """For data sets that are about to be packed."""
+    for name in datasets:
+        dataset, source = plan.datasets[name].dataset, plan.source(name)
+        if dataset.generated or plan.download(name) or read_manifest(plan.packed(name)):
+            continue
+        if source is None:
+            raise UserError(
+                f"{dataset.title} cannot be downloaded, and sources.{name} is not set. Put its path in "
+                f"config/local.yaml, as `sources: {{{name}: /path/to/{name}}}`. To go on without it, add "
+                f"--config 'datasets={{{dataset.role}: null}}', or ask only for CIFAR-100 targets such as table2."
+            )
+        if not os.access(source, os.R_OK):
+            raise UserError(
+                f"sources.{name}: {source} {'cannot be read' if os.path.lexists(source) else 'does not exist'}."
+            )
+
+
+def drop_empty_receipts(plan: Plan) -> None:
+    """A receipt whose run or data have gone would make Snakemake believe that they are there."""
+    for run in plan.runs.values():
+        if not is_finished(run.folder):
+            (run.folder / RECEIPT).unlink(missing_ok=True)
+    for dataset in plan.datasets:
+        if not read_manifest(plan.packed(dataset)):
+            plan.packed_receipt(dataset).unlink(missing_ok=True)

@@ -1,0 +1,99 @@
+"""The commands that rules call. Internal. Each imports only what it needs, since torch takes seconds."""
+
+import logging
+import sys
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
+
+from divnorm.errors import UserError
+from divnorm.files import write_json
+from divnorm.train.record import is_finished, read_record
+from divnorm.train.stopping import Interrupted
+from divnorm.workflow import guards
+from divnorm.workflow.plan import RECEIPT, Plan
+from divnorm.workflow.stamps import stamped
+from divnorm.workflow.wiring import frozen_study
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+log = logging.getLogger("divnorm")
+
+
+@app.callback()
+def _open_log(log_file: Annotated[Path, typer.Option("--log")]) -> None:
+    handler = logging.FileHandler(log_file, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+
+
+@app.command()
+def download(dataset: str) -> None:
+    from divnorm.data.download import download
+
+    plan = Plan(frozen_study())
+    wanted = getattr(plan.study.downloads, dataset)
+    log.info("downloading %s", wanted.url)
+    download(wanted.url, wanted.md5, plan.archive(dataset), setting=f"sources.{dataset}")
+
+
+@app.command()
+def pack(dataset: str) -> None:
+    from divnorm.data.pack import pack
+
+    plan = Plan(frozen_study())
+    source = plan.archive(dataset) if plan.download(dataset) else plan.source(dataset)
+    manifest = pack(plan.datasets[dataset], source, plan.packed(dataset))
+    for split, summary in manifest.splits.items():
+        log.info("%s: %d images, whose pixels sum to %d", split, summary.images, summary.pixel_sum)
+    guards.check_fingerprints(plan, dataset)
+    write_json(plan.packed_receipt(dataset), {"fingerprint": manifest.fingerprint})
+
+
+@app.command()
+def train(run_id: str, threads: int = 1) -> None:
+    plan = Plan(frozen_study())
+    study, run = plan.study, plan.runs[run_id]
+    if is_finished(run.folder):
+        log.info("finished before; writing its receipt again")
+    else:
+        from divnorm.train.execute import train
+
+        train(
+            run,
+            plan.packed(run.dataset),
+            device=study.device,
+            threads=threads,
+            keep_epochs=study.keep_epochs,
+            save_every_seconds=study.save_every_seconds,
+        )
+    write_json(run.folder / RECEIPT, {"status": read_record(run.folder).status})
+
+
+@app.command()
+def draw(stamp: Path, output: Path) -> None:
+    from divnorm.report.request import Request
+    from divnorm.report.results import Results
+
+    with stamped(stamp) as settings:
+        request = Request.model_validate(settings)
+        resolve_name(request.function)(Results(request, frozen_study().results_dir), output.with_suffix(""))
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError, Interrupted) as error:
+        message = f"{'Interrupted' if isinstance(error, Interrupted) else 'Error'}: {error}"
+        print(message, file=sys.stderr, flush=True)
+        log.error(message)
+        sys.exit(1)
+    except Exception:
+        log.exception("unexpected error")
+        raise
+
+
+if __name__ == "__main__":
+    main()

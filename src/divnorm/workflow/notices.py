@@ -1,0 +1,87 @@
+"""What a user should know before the workflow starts."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from divnorm.config.fields import ROLES
+from divnorm.data.manifest import read_manifest
+from divnorm.figures.catalog import CATALOG
+from divnorm.train.record import is_finished, read_record, read_start, weights_name
+from divnorm.train.run import Run
+from divnorm.workflow.plan import Plan
+
+
+def notices(plan: Plan) -> Iterator[str]:
+    generated = any(spec.dataset.generated for spec in plan.datasets.values())
+    yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.folder}/."
+    for role in ROLES:
+        if not plan.study.dataset_in(role):
+            targets = [target for target, entry in CATALOG.items() if entry.role == role]
+            yield f"Not run, since datasets.{role} is left out: {', '.join(targets)}."
+    yield from _other_sources(plan)
+    yield from _changed_settings(plan)
+    yield from _epochs_not_kept(plan)
+
+
+def _other_sources(plan: Plan) -> Iterator[str]:
+    for dataset in plan.datasets:
+        manifest, source = read_manifest(plan.packed(dataset)), plan.source(dataset)
+        if manifest and source and os.path.realpath(source) != manifest.source:
+            yield (
+                f"Using the {dataset} that was packed from {manifest.source}, not reading {source}. "
+                f"If that holds other images, delete {plan.packed(dataset)}."
+            )
+
+
+def _changed_settings(plan: Plan) -> Iterator[str]:
+    for dataset, runs in plan.main_runs.items():
+        folders_by_change = defaultdict(list)
+        for run in runs:
+            if run.seed == 0 and not read_start(run.folder) and (change := _smallest_change(run)):
+                folders_by_change[change].append(run.folder.parent.name)
+        for change, folders in folders_by_change.items():
+            yield (
+                f"Settings differ from the earlier runs on {dataset} ({change}). Those are kept; "
+                f"training goes into new folders: {', '.join(folders)}."
+            )
+
+
+def _smallest_change(run: Run) -> str | None:
+    new, changes = _flat(run.recipe.model_dump(mode="json")), []
+    for folder in sorted(run.folder.parents[1].glob(f"{run.model}-{'?' * len(run.recipe.key)}/seed0")):
+        if start := read_start(folder):
+            old = _flat(start.settings.model_dump(mode="json"))
+            # The schedule's drops are cut off at the last epoch, so that is no change of its own.
+            if old["drop_every"] == old["epochs"] and new["drop_every"] == new["epochs"]:
+                old["drop_every"] = new["drop_every"]
+            changes.append([_change(name, old[name], new[name]) for name in new if old[name] != new[name]])
+    return ", ".join(min(changes, key=len)) if changes else None
+
+
+def _change(name: str, old: Any, new: Any) -> str:
+    return "initial divisive values" if name == "divisive" else f"{name}: {old} -> {new}"
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    data = {f"data.{name}": value for name, value in settings.pop("data").items()}
+    return {**data, **settings.pop("network"), **settings}
+
+
+def _epochs_not_kept(plan: Plan) -> Iterator[str]:
+    lacking = [
+        run
+        for run in plan.runs.values()
+        if is_finished(run.folder)
+        and any(
+            epoch < run.recipe.epochs and not (run.folder / weights_name(epoch)).exists()
+            for epoch in plan.study.keep_epochs
+        )
+        and read_record(run.folder).status != "diverged"
+    ]
+    if lacking:
+        yield (
+            f"keep_epochs: {len(lacking)} finished runs, such as {lacking[0].id}, did not keep all of those epochs. "
+            "They are not trained again; move a run's folder away if you want that."
+        )
