@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test test-demo lint reference
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake all_figures --config study=demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo"
+
+test-demo: $(INSTALLED)
+	$(BIN)/pytest -m demo tests/workflow/test_demo.py
+
+reference: $(INSTALLED)
+	$(BIN)/python -m divnorm.config.reference
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ ENVIRONMENT = f"{workflow.basedir}/envs/divnorm.yaml"
 
 include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
+include: "workflow/rules/measure.smk"
 include: "workflow/rules/draw.smk"
 
 
@@ -41,7 +42,13 @@ rule train_all:
         wiring.receipts(),
 
 
-for target in CATALOG:
+rule measure_all:
+    input:
+        lambda _: wiring.all_measurements(),
+
+
+# table1, fig06, fig02_cifar100, measure_gini and so on.
+for target in wiring.targets:
 
     rule:
         name:

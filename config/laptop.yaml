@@ -12,3 +12,8 @@ training:
   drop_every: 9
   batch_size: {imagenet: 32}
   precision: auto
+
+sweep: {lam: [1, 10], k: [0.5, 10]}
+analyses:
+  attacks: {images: 64}
+  manifolds: {images: 50, dimensions: 1000}

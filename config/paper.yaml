@@ -36,3 +36,12 @@ training:
   weight_decay: 1.0e-4
   augmentation: resized-crop
   precision: bfloat16
+
+sweep:
+  models: [Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
+  lam: [1, 2, 5, 10]
+  k: [0.1, 0.5, 1, 10]
+
+analyses:
+  attacks: {norms: [l2], images: 1024, points: 9}
+  manifolds: {classes: 50, images: 100, samples: 5, dimensions: 5000}

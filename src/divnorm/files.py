@@ -53,9 +53,7 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged ({error}). Restore it, or move its folder aside.") from error
     if version > newest:
-        raise UserError(
-            f"{path} has format {version}, and this divnorm reads up to {newest}. Upgrade divnorm."
-        )
+        raise UserError(f"{path} has format {version}, and this divnorm reads up to {newest}. Upgrade divnorm.")
     return content
 
 

@@ -12,9 +12,7 @@ from divnorm.workflow.plan import Plan
 
 @pytest.fixture
 def load(tmp_path):
-    config = shutil.copytree(
-        ROOT / "config", tmp_path / "config", ignore=shutil.ignore_patterns("local.yaml")
-    )
+    config = shutil.copytree(ROOT / "config", tmp_path / "config", ignore=shutil.ignore_patterns("local.yaml"))
 
     def load(text=None, local=None, **overrides):
         if local:

@@ -15,9 +15,7 @@ from divnorm.data.pack import pack
 
 
 def with_torchvision(image, corner, extent, flip, size):
-    cut = v2.functional.resized_crop(
-        image.float(), *map(int, corner), *map(int, extent), [size, size], antialias=True
-    )
+    cut = v2.functional.resized_crop(image.float(), *map(int, corner), *map(int, extent), [size, size], antialias=True)
     return cut.flip(-1) if flip else cut
 
 
@@ -35,9 +33,7 @@ def test_a_batch_is_cut_as_torchvision_cuts_each_image(height, width, kind, seed
     crops = draw_crops(kind, np.tile([height, width], (4, 1)), rng)
     result = resample(images, torch.from_numpy(np.column_stack([crops.corner, crops.extent, crops.flip])), 32)
     each = zip(images.permute(0, 3, 1, 2), crops.corner, crops.extent, crops.flip, strict=True)
-    torch.testing.assert_close(
-        result, torch.stack([with_torchvision(*one, 32) for one in each]), atol=0.01, rtol=0
-    )
+    torch.testing.assert_close(result, torch.stack([with_torchvision(*one, 32) for one in each]), atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize("size", [(32, 32), (256, 341), (40, 900)])
@@ -73,10 +69,7 @@ def test_photographs_are_validated_as_in_pytorchs_example(photographs):
 def test_photographs_of_any_size_are_augmented_together(photographs, kind):
     images = [v2.functional.pil_to_tensor(photographs.packed.image(index)) for index in range(8)]
     crops = draw_crops(kind, np.array([image.shape[1:] for image in images]), np.random.default_rng(1))
-    expected = [
-        with_torchvision(*one, 224)
-        for one in zip(images, crops.corner, crops.extent, crops.flip, strict=True)
-    ]
+    expected = [with_torchvision(*one, 224) for one in zip(images, crops.corner, crops.extent, crops.flip, strict=True)]
     result = photographs.augmented(np.arange(8), kind, np.random.default_rng(1))
     # Large originals are shrunk in whole numbers, along each side in turn.
     torch.testing.assert_close(255 * result, torch.stack(expected), atol=1.01, rtol=0)

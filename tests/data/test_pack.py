@@ -36,9 +36,7 @@ def test_every_layout_gives_the_same_packed_set(layout, tmp_path, monkeypatch):
     assert len(manifest.splits["train"].shards) == 4
     assert (manifest.fingerprint, manifest.classes) == (expected.fingerprint, CLASSES)
     packed, (images, labels) = PackedSplit(tmp_path / "packed", "train"), splits["train"]
-    np.testing.assert_array_equal(
-        packed.all_pixels(), PackedSplit(tmp_path / "expected", "train").all_pixels()
-    )
+    np.testing.assert_array_equal(packed.all_pixels(), PackedSplit(tmp_path / "expected", "train").all_pixels())
     stored = sorted((packed.image(index).tobytes(), packed.labels[index]) for index in range(len(packed)))
     assert stored == sorted(zip(map(np.ndarray.tobytes, images), labels, strict=True))
     np.testing.assert_allclose(manifest.mean, images.mean(axis=(0, 1, 2)) / 255)
@@ -50,10 +48,7 @@ def test_the_fingerprint_sees_the_smallest_change(change, tmp_path):
     splits = pictures()
     before = pack(CIFAR, as_pickles(splits, tmp_path / "a"), tmp_path / "packed-a")
     splits["test"][change == "label"].flat[0] ^= 1
-    assert (
-        pack(CIFAR, as_pickles(splits, tmp_path / "b"), tmp_path / "packed-b").fingerprint
-        != before.fingerprint
-    )
+    assert pack(CIFAR, as_pickles(splits, tmp_path / "b"), tmp_path / "packed-b").fingerprint != before.fingerprint
 
 
 def test_python_2_pickles_are_read(tmp_path):
@@ -75,9 +70,7 @@ def test_all_of_cifar100_has_the_published_sums(test_data, tmp_path):
         packed = PackedSplit(tmp_path / "packed", split)
         assert packed.all_pixels().sum(dtype=np.int64) == manifest.splits[split].pixel_sum == total
         assert np.bincount(packed.labels).tolist() == [per_class] * 100
-    assert manifest.mean + manifest.std == pytest.approx(
-        [0.5071, 0.4865, 0.4409, 0.2673, 0.2564, 0.2762], abs=5e-5
-    )
+    assert manifest.mean + manifest.std == pytest.approx([0.5071, 0.4865, 0.4409, 0.2673, 0.2564, 0.2762], abs=5e-5)
 
 
 def test_real_photographs_are_packed(test_data, tmp_path):

@@ -62,7 +62,7 @@ def test_normalizations_come_in_the_order_given(norms):
 def test_a_normalization_by_import_path():
     model = network("demo", "Mine", "cifar100", models={"Mine": ["torch.nn:PReLU"]})
     assert model.block3[2].num_parameters == model.block3.conv.out_channels
-    with pytest.raises(ValueError, match="torch.nn:Missing"):
+    with pytest.raises(ValueError, match=r"torch\.nn:Missing"):
         network("demo", "Mine", "cifar100", models={"Mine": ["torch.nn:Missing"]})
 
 
@@ -70,18 +70,14 @@ def test_lrn_is_krizhevskys_formula_in_two_blocks():
     model = build_model("LRN", "imagenet", width=0.1)
     assert [name for name, _ in model.named_modules() if name.endswith("lrn")] == ["block1.lrn", "block2.lrn"]
     a = 100 * torch.rand(1, 8, 1, 1)
-    torch.testing.assert_close(
-        model.block1.lrn(a)[0, 3], a[0, 3] / (2 + 1e-4 * (a[0, 1:6] ** 2).sum()) ** 0.75
-    )
+    torch.testing.assert_close(model.block1.lrn(a)[0, 3], a[0, 3] / (2 + 1e-4 * (a[0, 1:6] ** 2).sum()) ** 0.75)
 
 
 def test_initial_values_and_weights_are_the_papers():
     torch.manual_seed(0)
     alone, combined = (build_model(name, "cifar100", width=0.25) for name in ("divisive", "DivisiveGroup"))
     assert [value.item() for value in alone.block5.divisive.parameters()] == pytest.approx([1, 0.1, 1, 0.5])
-    assert [value.item() for value in combined.block5.divisive.parameters()] == pytest.approx(
-        [10, 0.1, 1, 10]
-    )
+    assert [value.item() for value in combined.block5.divisive.parameters()] == pytest.approx([10, 0.1, 1, 10])
     assert combined.block2.group.num_groups == 4
     assert alone.block3.conv.weight.std().item() == pytest.approx((2 / (48 * 9)) ** 0.5, rel=0.02)
     assert not alone.block3.conv.bias.any()
@@ -112,7 +108,11 @@ def test_calibration_sets_each_layers_spread():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"name": "DivisveBatch"}, "DivisiveBatch"), ({"dataset": "cifar10"}, "cifar100"), ({"width": 0}, "width")],
+    [
+        ({"name": "DivisveBatch"}, "DivisiveBatch"),
+        ({"dataset": "cifar10"}, "cifar100"),
+        ({"width": 0}, "width"),
+    ],
 )
 def test_build_model_names_what_is_wrong(arguments, message):
     with pytest.raises(ValueError, match=message):

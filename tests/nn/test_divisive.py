@@ -35,8 +35,7 @@ def with_gradients(path, a, values, upstream):
 @pytest.mark.parametrize("case", CASES["names"])
 def test_matches_the_authors_layer(case, path, dtype, tolerance, layout, device):
     a, values, upstream = (
-        torch.tensor(CASES[f"{case}_{part}"], dtype=dtype, device=device)
-        for part in ("input", "params", "upstream")
+        torch.tensor(CASES[f"{case}_{part}"], dtype=dtype, device=device) for part in ("input", "params", "upstream")
     )
     results = with_gradients(path, a.contiguous(memory_format=layout), values, upstream)
     for result, part in zip(results, ("output", "grad_input", "grad_params"), strict=True):

@@ -123,12 +123,8 @@ def test_a_run_is_recorded_and_loads_as_it_was_scored(small_run, packed):
     logits = model((validation.plain(np.arange(20)) - mean) / std)
     predictions = pd.read_csv(run.folder / "predictions.csv")
     assert logits.argmax(1).tolist() == predictions.prediction.tolist()
-    assert record.validation_accuracy == pytest.approx(
-        100 * (predictions.label == predictions.prediction).mean()
-    )
-    assert load_model(run.folder, epoch=2).block1.divisive.beta.item() == pytest.approx(
-        history.block1_beta[2]
-    )
+    assert record.validation_accuracy == pytest.approx(100 * (predictions.label == predictions.prediction).mean())
+    assert load_model(run.folder, epoch=2).block1.divisive.beta.item() == pytest.approx(history.block1_beta[2])
     with pytest.raises(UserError, match="epoch001"):
         load_model(run.folder, epoch=1)
 
@@ -185,9 +181,7 @@ def test_bounds_in_use_are_counted(small_run, packed):
     assert sum(value for name, value in values.items() if name.endswith("at_bound")) == 0.5
 
 
-@pytest.mark.parametrize(
-    "settings", [{"momentum": 0}, {"drop_last": True}, {"training_accuracy": "after-epoch"}]
-)
+@pytest.mark.parametrize("settings", [{"momentum": 0}, {"drop_last": True}, {"training_accuracy": "after-epoch"}])
 def test_optional_settings_take_effect(settings, small_run, packed):
     usual, other = small_run(epochs=1), small_run(epochs=1, **settings)
     train(usual, packed, **CPU)
@@ -216,7 +210,7 @@ def test_precision_follows_the_processor(monkeypatch):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_a_missing_gpu_is_an_error_that_names_driver_and_build(small_run, packed):
-    with pytest.raises(UserError, match="driver: .* torch build: 2"):
+    with pytest.raises(UserError, match=r"driver: .* torch build: 2"):
         train(small_run(), packed, device="cuda", threads=1)
 
 

@@ -20,8 +20,6 @@ rule pack:
         study.data_dir / "{dataset}-{key}.receipt.json",
     log:
         plan.folder / "logs/pack-{dataset}-{key}.log",
-    wildcard_constraints:
-        dataset="[a-z0-9]+",
     params:
         job=wiring.command,
     conda:

@@ -1,6 +1,6 @@
 rule table:
     input:
-        unpack(wiring.product_inputs),
+        unpack(lambda wildcards: wiring.product_inputs("tables", wildcards)),
     output:
         multiext(f"{plan.folder}/tables/{{target}}", csv=".csv", md=".md", tex=".tex"),
     log:
@@ -15,5 +15,14 @@ rule table:
 
 
 use rule table as figure with:
+    input:
+        unpack(lambda wildcards: wiring.product_inputs("figures", wildcards)),
     output:
         multiext(f"{plan.folder}/figures/{{target}}", csv=".csv", pdf=".pdf", png=".png"),
+
+
+use rule table as gather with:
+    input:
+        unpack(lambda wildcards: wiring.product_inputs("measurements", wildcards)),
+    output:
+        csv=plan.folder / "measurements/{target}.csv",

@@ -74,18 +74,14 @@ def compare(name: str, manifolds: np.ndarray, repeats: int, *, wider: np.ndarray
     ours, baseline, *others = time_in_turns(tasks, repeats)
     difference = _largest_difference(ours.result, baseline.result)
     if not difference < 1e-6:
-        raise SystemExit(
-            f"The two solvers differ by {difference:.1e} on {name}, so their times mean nothing."
-        )
+        raise SystemExit(f"The two solvers differ by {difference:.1e} on {name}, so their times mean nothing.")
     print(f"\n{name}, {' x '.join(map(str, manifolds.shape))}, {manifolds.dtype}, {PROBES} probes")
     print(f"  {'':<24}{'wall s':>9}{'CPU s':>9}{'wall ratio':>12}{'CPU ratio':>12}")
     _print_row("batched", ours, ours)
     _print_row("one nnls call per probe", baseline, ours)
     for wide in others:
         _print_row(f"batched, {WIDENING} x features", wide, ours)
-    print(
-        f"  capacity {ours.result.capacity:.4f}, rank {ours.result.rank}; solvers agree to {difference:.0e}"
-    )
+    print(f"  capacity {ours.result.capacity:.4f}, rank {ours.result.rank}; solvers agree to {difference:.0e}")
 
 
 def _largest_difference(first: ManifoldCapacity, second: ManifoldCapacity) -> float:
@@ -136,9 +132,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print(f"Medians of {options.repeats} interleaved runs; ratios are to the first row.")
     rng = np.random.default_rng(0)
     batched(rng.standard_normal((4, 3, 10)))  # SciPy loads its modules on first use
-    normal, wider = (
-        rng.standard_normal((count, size, n), dtype=np.float32) for n in (width, WIDENING * width)
-    )
+    normal, wider = (rng.standard_normal((count, size, n), dtype=np.float32) for n in (width, WIDENING * width))
     compare("Standard normal", normal, options.repeats, wider=wider)
     if real is not None:
         compare(options.activations.name, real, options.repeats)

@@ -1,15 +1,16 @@
 """Checks that involve several settings, made once all sources are combined."""
 
 from divnorm.config.fields import ROLES, Role
-from divnorm.config.study import Study
+from divnorm.config.study import PAPER_MODELS, Study
 from divnorm.errors import UserError, suggestion
+from divnorm.measure.catalog import MEASUREMENTS
 from divnorm.nn.architecture import LAYOUTS, scaled
 
 RESERVED_NAMES = ("runs", "recorded", "stamps", "logs")
 
 
 def checked(study: Study) -> Study:
-    """The study, with each model's name spelled as under `models`."""
+    """The study, with each model's name spelled as under `models`, and added models in alphabetical order."""
     if study.name.lower() in RESERVED_NAMES:
         raise UserError(f"name: {study.name!r} is taken by a folder in results. Choose another.")
     study = _respelled(study)
@@ -18,6 +19,10 @@ def checked(study: Study) -> Study:
         raise UserError("datasets: both are left out, so there is nothing to do.")
     for role in roles:
         _check_network(study, role)
+    if plain := [model for model in study.sweep.models if "divisive" not in study.models[model]]:
+        raise UserError(f"sweep.models: {plain[0]} has no divisive normalization to sweep.")
+    if taken := [name for name in study.measurements if name in MEASUREMENTS or name == "all"]:
+        raise UserError(f"measurements: the name {taken[0]!r} is taken. Choose another.")
     epochs = max(study.training.epochs[role] for role in roles)
     if max(study.keep_epochs, default=0) > epochs:
         raise UserError(f"keep_epochs: {max(study.keep_epochs)} is past the last epoch, {epochs}.")
@@ -44,6 +49,8 @@ def _respelled(study: Study) -> Study:
             "only_models": study.only_models and names(study.only_models, "only_models"),
             "imagenet_only": names(study.imagenet_only, "imagenet_only"),
             "exceptions": exceptions,
+            "models": {model: study.models[model] for model in (*PAPER_MODELS, *sorted(study.models))},
+            "sweep": study.sweep.model_copy(update={"models": names(study.sweep.models, "sweep.models")}),
         }
     )
 

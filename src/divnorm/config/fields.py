@@ -59,3 +59,19 @@ UserPath = Annotated[Path, AfterValidator(_expand)]
 # Names become folders and Snakemake wildcards.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, coerce_numbers_to_str=True)]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("has an entry twice")
+    return values
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Listed = BeforeValidator(_listed)
+Distinct = AfterValidator(_distinct)
+Names = Annotated[list[Name], Listed, Distinct]
+IMPORT_PATH = r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*"

@@ -36,9 +36,7 @@ def load_study(
     command_line = dict(overrides or {})
     chosen = command_line.pop("study", None)
     local, local_choice = _local(config_dir / "local.yaml", with_local)
-    first = (
-        files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
-    )
+    first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
     layers = _with_ancestors(first, config_dir, chosen if files else None, ())
     layers += [Layer(str(path), read_yaml(path)) for path in files[1:]]
     layers.insert(sum(layer.built_in for layer in layers), local)
@@ -53,9 +51,7 @@ def _local(path: Path, wanted: bool) -> tuple[Layer, Any]:
     settings = read_yaml(path) if wanted and path.exists() else {}
     choice = settings.pop("study", None)
     if misplaced := [key for key in settings if key in Study.model_fields and key not in Site.model_fields]:
-        raise UserError(
-            f"{path}: {misplaced[0]} belongs in a study file. This file is for the site's settings."
-        )
+        raise UserError(f"{path}: {misplaced[0]} belongs in a study file. This file is for the site's settings.")
     return Layer(str(path), settings), choice
 
 
@@ -74,15 +70,11 @@ def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[P
         loop = " -> ".join(child.name for child in (*children, path))
         raise UserError(f"{path}: extends goes round in a loop: {loop}.")
     settings = read_yaml(path)
-    parents = {
-        str(name) for name in (settings.pop("extends", None), settings.pop("study", None), chosen) if name
-    }
+    parents = {str(name) for name in (settings.pop("extends", None), settings.pop("study", None), chosen) if name}
     if len(parents) > 1:
         raise UserError(f"{path}: asked to extend both {' and '.join(sorted(parents))}. Name one study.")
     # Without a name of its own, a study would overwrite the outputs of the one it extends.
-    settings["name"] = settings.get("name") or re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).strip(
-        "_.+-"
-    )
+    settings["name"] = settings.get("name") or re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).strip("_.+-")
     built_in = path.stem in BUILT_IN and path.resolve() == (config_dir / path.name).resolve()
     layer = Layer(str(path), settings, built_in)
     if built_in and path.stem == "paper":

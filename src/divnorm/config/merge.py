@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from divnorm.config.fields import ROLES, PerRole
+from divnorm.config.fields import NAME_PATTERN, ROLES, PerRole
 from divnorm.config.study import Study
 from divnorm.errors import UserError, suggestion
 
@@ -27,7 +27,8 @@ def overlay(study: Study, settings: dict[str, Any], origin: str) -> Study:
 def _with_nulls(value: Any) -> Any:
     """Snakemake hands over the `null` of a command line as text."""
     if isinstance(value, dict):
-        return {str(key): _with_nulls(item) for key, item in value.items()}
+        # A user's own settings are theirs to interpret.
+        return {str(key): item if key == "settings" else _with_nulls(item) for key, item in value.items()}
     return None if isinstance(value, str) and value.strip().lower() in ("", "null", "none") else value
 
 
@@ -69,13 +70,11 @@ def _describe(error: ErrorDetails, settings: Any) -> str:
     setting = ".".join(keys)
     if error["type"] == "extra_forbidden":
         return f"unknown setting {setting}."
+    if error["type"] == "missing":
+        return f"{setting} needs a `{error['loc'][-1]}`."
     if error["input"] is None:
-        return (
-            f"{setting} has no value{'; write [] for an empty list' if error['type'] == 'list_type' else ''}."
-        )
+        return f"{setting} has no value{'; write [] for an empty list' if error['type'] == 'list_type' else ''}."
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
-    if error["type"] == "string_pattern_mismatch" and not setting.endswith("md5"):
+    if error.get("ctx", {}).get("pattern") == NAME_PATTERN:
         problem = "should be up to 64 letters, digits and _ . + -, starting with a letter or digit"
-    return (
-        f"{setting}: {error['input']!r} {problem[0].lower()}{problem[1:]}{'' if problem[-1] in '.?' else '.'}"
-    )
+    return f"{setting}: {error['input']!r} {problem[0].lower()}{problem[1:]}{'' if problem[-1] in '.?' else '.'}"

@@ -23,26 +23,20 @@ def data_spec(study: Study, name: str) -> DataSpec:
     return DataSpec(name=name, **settings)
 
 
-def network_recipe(
-    study: Study, model: str, role: Role, initial: dict[str, float] | None = None
-) -> NetworkRecipe:
+def network_recipe(study: Study, model: str, role: Role, initial: dict[str, float] | None = None) -> NetworkRecipe:
     """`initial` replaces some of the initial λ, α, β and k."""
     network, norms = study.network, study.models[model]
     exception = study.exceptions.get(role, {}).get(model, ModelException())
     settings: dict[str, Any] = {}
     if "divisive" in norms:
         usual = study.divisive.combined if _has_canonical_norm(norms) else study.divisive.alone
-        values = (
-            usual.model_dump() | (exception.divisive.given() if exception.divisive else {}) | (initial or {})
-        )
+        values = usual.model_dump() | (exception.divisive.given() if exception.divisive else {}) | (initial or {})
         settings["divisive"] = [
             {name: value[block - 1] if isinstance(value, list) else value for name, value in values.items()}
             for block in BLOCKS
         ]
     if "group" in norms:
-        settings |= network.model_dump(
-            include={"channels_per_group" if network.channels_per_group else "groups"}
-        )
+        settings |= network.model_dump(include={"channels_per_group" if network.channels_per_group else "groups"})
     if "lrn" in norms:
         settings |= {"lrn_beta": network.lrn_beta, "lrn_blocks": sorted(set(network.lrn_blocks))}
     return NetworkRecipe(

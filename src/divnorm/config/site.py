@@ -24,8 +24,8 @@ class Sources(Section):
 class Download(Section):
     url: str
     """Where the archive is fetched from."""
-    md5: Annotated[Text, Field(pattern="^[0-9a-f]{32}$")]
-    """Its checksum."""
+    md5: Annotated[Text, Field(pattern="^[0-9a-f]{32}$")] | None
+    """Its checksum. The cue-conflict stimuli have none, and are checked by their number and size."""
 
 
 class Downloads(Section):
@@ -35,6 +35,10 @@ class Downloads(Section):
     imagenette: Download = Download(
         url="https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz",
         md5="fe2fc210e6bb7c5664d602c3cd71e612",
+    )
+    cue_conflict: Download = Download(
+        url="https://github.com/rgeirhos/texture-vs-shape/archive/ccd0c01d42c0a8a834e90ec141e7f24fa915dc23.tar.gz",
+        md5=None,
     )
 
 

@@ -1,17 +1,28 @@
 """All settings of a study. The defaults are the paper's."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
-from divnorm.config.fields import Count, Name, PerRole, Role, Section, per_role
+from divnorm.config.analyses import Analyses, CustomMeasurement, MeasurementName, Sweep
+from divnorm.config.fields import (
+    IMPORT_PATH,
+    Count,
+    Distinct,
+    Listed,
+    Name,
+    Names,
+    PerRole,
+    Role,
+    Section,
+    per_role,
+)
 from divnorm.config.recipe_sections import Divisive, ModelException, Network, Packing, Stabilizer, Training
 from divnorm.config.site import Site
 from divnorm.errors import suggestion
 from divnorm.nn.architecture import BUILT_IN_NORMS
 
-IMPORT_PATH = r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*"
 PAPER_MODELS = {
     "NoNorm": [],
     "LRN": ["lrn"],
@@ -33,20 +44,7 @@ def _norm(name: str) -> str:
     return name
 
 
-def _distinct(values: list[Any]) -> list[Any]:
-    if len(set(values)) < len(values):
-        raise ValueError("has an entry twice")
-    return values
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-Listed = BeforeValidator(_listed)
-Distinct = AfterValidator(_distinct)
 NormList = Annotated[list[Annotated[str, AfterValidator(_norm)]], Listed, Distinct]
-Names = Annotated[list[Name], Listed, Distinct]
 
 
 class Datasets(Section):
@@ -79,6 +77,11 @@ class Study(Site):
     packing: Packing = Packing()
     keep_epochs: Annotated[list[Annotated[int, Field(ge=0)]], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
+    sweep: Sweep = Sweep()
+    analyses: Analyses = Analyses()
+    measurements: dict[MeasurementName, CustomMeasurement] = Field(default={})
+    """Your own measurements, by name: a `function` (an import path), its `settings`, and the `datasets` it runs
+    on. See docs/extending.md."""
 
     def dataset_in(self, role: Role) -> str | None:
         name: str | None = getattr(self.datasets, role)
@@ -88,6 +91,5 @@ class Study(Site):
         return [
             model
             for model in self.models
-            if model in (self.only_models or self.models)
-            and (role == "imagenet" or model not in self.imagenet_only)
+            if model in (self.only_models or self.models) and (role == "imagenet" or model not in self.imagenet_only)
         ]

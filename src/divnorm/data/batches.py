@@ -23,9 +23,7 @@ LONGEST_CROP = 352
 class Batches:
     """Gives (N, 3, S, S) images in [0, 1]. Small images stay on the device; photographs are decoded in threads."""
 
-    def __init__(
-        self, folder: Path, split: Split, device: torch.device, *, resize: str = "short-side"
-    ) -> None:
+    def __init__(self, folder: Path, split: Split, device: torch.device, *, resize: str = "short-side") -> None:
         self.packed = PackedSplit(folder, split)
         self.manifest = self.packed.manifest
         self.device = device
@@ -69,10 +67,7 @@ class Batches:
     def _resample(self, pixels: Tensor, crops: Crops, size: int) -> Tensor:
         boxes = self._send(np.column_stack([crops.corner, crops.extent, crops.flip]))
         if pixels.shape[1:3] == (size, size) and (crops.extent == size).all() and not crops.corner.any():
-            return (
-                torch.where(boxes[:, 4, None, None, None] > 0, pixels.flip(2), pixels).permute(0, 3, 1, 2)
-                / 255
-            )
+            return torch.where(boxes[:, 4, None, None, None] > 0, pixels.flip(2), pixels).permute(0, 3, 1, 2) / 255
         return resample(pixels, boxes, size) / 255
 
     def _centre_crop(self, index: int) -> np.ndarray:
@@ -87,9 +82,7 @@ class Batches:
     def _send(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)
         # From pinned memory the copy does not make the host wait for the device.
-        return (
-            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
-        )
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
 
 
 def _on_one_canvas(photos: list[Image.Image], crops: Crops) -> tuple[np.ndarray, Crops]:

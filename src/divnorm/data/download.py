@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import shutil
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 
 from divnorm.errors import UserError
@@ -12,8 +13,13 @@ from divnorm.files import atomic
 TIMEOUT_SECONDS = 60
 
 
-def download(url: str, md5: str, target: Path, *, setting: str) -> None:
-    """`target` appears only if its checksum is right. `setting` is where a user can name a copy instead."""
+def download(
+    url: str, md5: str | None, target: Path, *, setting: str, check: Callable[[Path], None] | None = None
+) -> None:
+    """`target` appears only if its checksum is right and `check` passes.
+
+    `setting` is where a user can name a copy instead.
+    """
     if target.exists() and _md5(target) == md5:
         return
     advice = f"Try again, or fetch it yourself and set {setting} to its path."
@@ -26,8 +32,13 @@ def download(url: str, md5: str, target: Path, *, setting: str) -> None:
                 shutil.copyfileobj(response, file)
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise UserError(f"Cannot download {url}: {error}. {advice}") from error
-        if (found := _md5(temporary)) != md5:
+        if md5 and (found := _md5(temporary)) != md5:
             raise UserError(f"The download of {url} is damaged: its MD5 is {found}, not {md5}. {advice}")
+        try:
+            if check:
+                check(temporary)
+        except UserError as error:
+            raise UserError(f"The download of {url} is damaged. {error} {advice}") from error
 
 
 def _md5(path: Path) -> str:

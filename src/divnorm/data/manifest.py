@@ -36,9 +36,7 @@ def read_manifest(folder: Path) -> Manifest | None:
     if not (folder / MANIFEST).exists():
         return None
     manifest = Manifest.model_validate(read_versioned(folder / MANIFEST, FORMAT_VERSION))
-    files = [
-        name for split, summary in manifest.splits.items() for name in (index_name(split), *summary.shards)
-    ]
+    files = [name for split, summary in manifest.splits.items() for name in (index_name(split), *summary.shards)]
     return manifest if all((folder / name).exists() for name in files) else None
 
 

@@ -103,9 +103,7 @@ class _SplitWriter:
 
     def _stored(self, picture: Picture) -> bytes:
         if not 0 <= picture.label < len(self.classes):
-            raise UserError(
-                f"{picture.origin} has label {picture.label}, but there are {len(self.classes)} classes."
-            )
+            raise UserError(f"{picture.origin} has label {picture.label}, but there are {len(self.classes)} classes.")
         image = picture.decode()
         self.digests += hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16]
         self.labels.append(picture.label)
@@ -142,9 +140,7 @@ def _encode(spec: DataSpec, picture: Picture, image: Image.Image) -> tuple[Image
     """The image at its packed size, and the bytes to store."""
     if spec.dataset.role == "cifar100":
         if image.size != (32, 32):
-            raise UserError(
-                f"{picture.origin} is {image.width} x {image.height}; CIFAR-100 images are 32 x 32."
-            )
+            raise UserError(f"{picture.origin} is {image.width} x {image.height}; CIFAR-100 images are 32 x 32.")
         return image, image.tobytes()
     if spec.short_side is None and isinstance(picture.content, bytes):
         return image, picture.content

@@ -23,24 +23,18 @@ class PackedSplit:
         index = _mapped(folder / index_name(split))
         self.labels: NDArray[np.int64] = index["label"].to_numpy().astype(np.int64)
         self._rows = index["row"].to_numpy()
-        self._images = pa.concat_tables(_mapped(folder / name) for name in manifest.splits[split].shards)[
-            "image"
-        ]
+        self._images = pa.concat_tables(_mapped(folder / name) for name in manifest.splits[split].shards)["image"]
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def image(self, index: int) -> Image.Image:
         content = self._images[int(self._rows[index])].as_py()
-        return (
-            Image.frombytes("RGB", (32, 32), content) if self.manifest.encoding == "raw" else decode(content)
-        )
+        return Image.frombytes("RGB", (32, 32), content) if self.manifest.encoding == "raw" else decode(content)
 
     def all_pixels(self) -> Pixels:
         """(N, 32, 32, 3), for a data set stored as raw pixels."""
-        stored = [
-            np.frombuffer(chunk.buffers()[2], np.uint8, len(chunk) * 3072) for chunk in self._images.chunks
-        ]
+        stored = [np.frombuffer(chunk.buffers()[2], np.uint8, len(chunk) * 3072) for chunk in self._images.chunks]
         pixels: Pixels = np.concatenate(stored).reshape(-1, 32, 32, 3)[self._rows]
         return pixels
 
@@ -49,6 +43,4 @@ def _mapped(path: Path) -> pa.Table:
     try:
         return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     except (pa.ArrowException, OSError) as error:
-        raise UserError(
-            f"{path} is missing or damaged. Delete {path.parent} to have it packed again."
-        ) from error
+        raise UserError(f"{path} is missing or damaged. Delete {path.parent} to have it packed again.") from error

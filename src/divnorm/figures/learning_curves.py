@@ -2,19 +2,16 @@
 
 from pathlib import Path
 
-from matplotlib.ticker import MaxNLocator
-
-from divnorm.figures.sheet import Sheet, band, mean_and_error
+from divnorm.figures.curves import band, mean_and_error, whole_numbers
+from divnorm.figures.sheet import Sheet
 from divnorm.report.results import Results
 
 SPLITS = ("validation", "training")
 
 
 def by_model(results: Results, stem: Path) -> None:
-    history = results.histories()
-    if not history.empty:
-        history = history[history.epoch > 0].rename(columns={f"{split}_accuracy": split for split in SPLITS})
-        history = history.melt(["model", "epoch"], SPLITS, var_name="split", value_name="accuracy")
+    history = results.histories().query("epoch > 0").rename(columns={f"{split}_accuracy": split for split in SPLITS})
+    history = history.melt(["model", "epoch"], SPLITS, var_name="split", value_name="accuracy")
     numbers = mean_and_error(history, ["split", "model", "epoch"], "accuracy")
 
     sheet = Sheet(results, "Accuracy during training", height=2.9)
@@ -22,7 +19,7 @@ def by_model(results: Results, stem: Path) -> None:
         for model, curve in numbers[numbers.split == split].groupby("model", sort=False):
             band(axes, curve.epoch, curve, label=model, **sheet.styles[model])
         axes.set(title=split.capitalize(), xlabel="Epoch", ylabel="Top-1 accuracy (%)")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 3, 5, 10]))
+        whole_numbers(axes)
         axes.label_outer()
     sheet.legend()
     sheet.save(

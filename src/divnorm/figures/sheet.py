@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from divnorm.figures.style import PAGE_WIDTH, model_styles, use_style
+from divnorm.figures.style import PAGE_WIDTH, model_style, use_style
 from divnorm.files import atomic, write_text
 from divnorm.report.results import SYNTHETIC, Results
 
@@ -20,22 +21,28 @@ class Sheet:
     def __init__(self, results: Results, title: str, height: float) -> None:
         use_style()
         self.results = results
-        self.styles = model_styles(results.norms)
+        added = {model: number for number, model in enumerate(results.request.added_models)}
+        self.styles = {model: model_style(norms, added.get(model)) for model, norms in results.norms.items()}
         self.figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
-        self.figure.suptitle(title, fontsize=9.5, fontweight="bold")
+        self.figure.suptitle(title, fontsize=10)
 
     def panels(self, rows: int, columns: int, **options: Any) -> Any:
         """Always a two-dimensional array of axes."""
         return self.figure.subplots(rows, columns, squeeze=False, **options)
 
-    def legend(self) -> None:
-        """One entry for each label on any panel."""
+    def legend(self, *extra: Artist, inside: Axes | None = None) -> None:
+        """One entry for each label on any panel. It goes to the right, or `inside` a spare panel."""
         entries = {}
         for axes in self.figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
-        if entries:
-            self.figure.legend(list(entries.values()), list(entries), loc="outside right center")
+        ordered = {model: entries[model] for model in self.styles if model in entries} | entries
+        ordered |= {str(handle.get_label()): handle for handle in extra}
+        if inside:
+            inside.set_axis_off()
+            inside.legend(list(ordered.values()), list(ordered), loc="center").set_in_layout(False)
+        else:
+            self.figure.legend(list(ordered.values()), list(ordered), loc="outside right center")
 
     def save(self, stem: Path, numbers: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         """`numbers` are exactly those drawn."""
@@ -54,26 +61,13 @@ class Sheet:
         self.figure.set_figheight(height)
         self.figure.set_layout_engine("constrained", rect=(0, margin / height, 1, 1 - margin / height))
         for row, line in enumerate(reversed(lines)):
-            look: dict[str, Any] = (
-                {"color": "#b00020", "fontweight": "bold"} if line == SYNTHETIC else {"color": "0.25"}
-            )
+            colour = "#c00020" if line == SYNTHETIC else "0.25"
             y = NOTE_LINE_HEIGHT * (row + 0.5) / height
-            self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, **look)
+            self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
 
 
-def mean_and_error(frame: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
-    """The mean of `value`, its standard error and their count, for each combination of `by`."""
-    if frame.empty:
-        return pd.DataFrame(columns=[*by, "mean", "sem", "n"])
-    return (
-        frame.groupby(by, sort=False, dropna=False)[value]
-        .agg(mean="mean", sem="sem", n="count")
-        .reset_index()
-    )
-
-
-def band(axes: Axes, x: Any, numbers: pd.DataFrame, **style: Any) -> None:
-    """A line through `mean`, with a band of one `sem` to each side."""
-    mean, error = numbers["mean"].to_numpy(float), numbers["sem"].to_numpy(float)
-    axes.plot(x, mean, **{"marker": "o" if len(mean) <= 12 else None, **style})
-    axes.fill_between(x, mean - error, mean + error, color=style["color"], alpha=0.2, linewidth=0)
+def blank(results: Results, stem: Path, reason: str) -> None:
+    """In place of a figure that has nothing to show."""
+    sheet = Sheet(results, f"Figure {int(results.request.target[3:])}", height=1.5)
+    sheet.figure.text(0.5, 0.6, textwrap.fill(reason, 100), ha="center", va="center", parse_math=False)
+    sheet.save(stem, pd.DataFrame({"not_drawn": [reason]}))

@@ -44,18 +44,9 @@ def use_style() -> None:
     mpl.rcParams.update(RC)  # type: ignore[arg-type]
 
 
-def model_styles(norms_by_model: dict[str, tuple[str, ...]]) -> dict[str, dict[str, Any]]:
-    """One normalization is light and dashed, a combination dark and solid. A user's models are dotted."""
-    styles: dict[str, dict[str, Any]] = {}
-    added = 0
-    for model, norms in norms_by_model.items():
-        if norms in _COLOURS:
-            styles[model] = {"color": _COLOURS[norms], "linestyle": "--" if len(norms) == 1 else "-"}
-        else:
-            dashes, colour = divmod(added, len(_OTHER_COLOURS))
-            styles[model] = {
-                "color": _OTHER_COLOURS[colour],
-                "linestyle": _OTHER_DASHES[dashes % len(_OTHER_DASHES)],
-            }
-            added += 1
-    return styles
+def model_style(norms: tuple[str, ...], added: int | None) -> dict[str, Any]:
+    """One normalization is light and dashed, a combination dark and solid. A user's `added`-th model is dotted."""
+    if added is None and norms in _COLOURS:
+        return {"color": _COLOURS[norms], "linestyle": "--" if len(norms) == 1 else "-"}
+    dashes, colour = divmod(added or 0, len(_OTHER_COLOURS))
+    return {"color": _OTHER_COLOURS[colour], "linestyle": _OTHER_DASHES[dashes % len(_OTHER_DASHES)]}

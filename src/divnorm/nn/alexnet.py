@@ -19,9 +19,7 @@ class AlexNet(nn.Module):
     std: tuple[float, ...]
     classes: tuple[str, ...]
 
-    def __init__(
-        self, layout: Layout, norms: Norms, *, num_classes: int, width: float, second_filter: int
-    ) -> None:
+    def __init__(self, layout: Layout, norms: Norms, *, num_classes: int, width: float, second_filter: int) -> None:
         super().__init__()
         inputs, size = 3, layout.image_size
         for block, full_width in zip(BLOCKS, layout.channels, strict=True):
@@ -57,6 +55,4 @@ def _filter(layout: Layout, block: int, second_filter: int) -> tuple[int, int, i
 
 
 def _hidden(inputs: int, units: int) -> nn.Sequential:
-    return nn.Sequential(
-        OrderedDict(dropout=nn.Dropout(0.5), linear=nn.Linear(inputs, units), relu=nn.ReLU())
-    )
+    return nn.Sequential(OrderedDict(dropout=nn.Dropout(0.5), linear=nn.Linear(inputs, units), relu=nn.ReLU()))

@@ -39,9 +39,7 @@ class DivisiveNorm(nn.Module):
 
     def forward(self, a: Tensor) -> Tensor:
         if a.dim() < 2 or not a.is_floating_point():
-            raise ValueError(
-                f"DivisiveNorm needs floats of shape (N, C, ...), not {a.dtype} {tuple(a.shape)}"
-            )
+            raise ValueError(f"DivisiveNorm needs floats of shape (N, C, ...), not {a.dtype} {tuple(a.shape)}")
         # Squares overflow float16, and bfloat16 cannot count channels past 256.
         dtype = torch.promote_types(a.dtype, torch.float32)
         parameters = {name: value.to(dtype) for name, value in self.bounded().items()}

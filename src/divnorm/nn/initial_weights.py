@@ -30,8 +30,7 @@ def calibrate(model: nn.Module, images: Tensor) -> None:
         if layer.bias is not None:
             layer.bias.zero_()
     hooks = [
-        layer.register_forward_hook(partial(_rescale, spread))
-        for layer, spread in zip(layers, spreads, strict=True)
+        layer.register_forward_hook(partial(_rescale, spread)) for layer, spread in zip(layers, spreads, strict=True)
     ]
     for module in model.modules():
         module.train(not isinstance(module, nn.Dropout))

@@ -59,7 +59,5 @@ def _imported(path: str, channels: int) -> nn.Module:
     except (ImportError, AttributeError, TypeError) as error:
         raise ValueError(f"Cannot make the normalization {path}({channels}): {error}") from error
     if not isinstance(layer, nn.Module):
-        raise ValueError(
-            f"The normalization {path}({channels}) gave a {type(layer).__name__}, not a torch Module"
-        )
+        raise ValueError(f"The normalization {path}({channels}) gave a {type(layer).__name__}, not a torch Module")
     return layer

@@ -31,14 +31,11 @@ def write(results: Results, stem: Path) -> None:
     columns = [column for column in HEADERS if on_cifar or column != "validation_augmented"]
     kept = ["model", "runs", "learned", "failed_to_learn", "diverged"]
     kept += [name for column in columns for name in (column, f"{column}_sem")]
-    write_text(
-        stem.with_suffix(".csv"), results.labelled(pd.DataFrame(rows, columns=kept)).to_csv(index=False)
-    )
+    write_text(stem.with_suffix(".csv"), results.labelled(pd.DataFrame(rows, columns=kept)).to_csv(index=False))
 
     text = [["Model", "Learned", *(HEADERS[column] for column in columns)]]
     text += [
-        [row["model"], f"{row['learned']}/{row['runs']}", *(_cell(row, column) for column in columns)]
-        for row in rows
+        [row["model"], f"{row['learned']}/{row['runs']}", *(_cell(row, column) for column in columns)] for row in rows
     ]
     notes = [
         *results.notes(),

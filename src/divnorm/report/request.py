@@ -1,5 +1,7 @@
 """What a table or figure is made from. This is the content of its stamp."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 
@@ -8,6 +10,11 @@ class RunRef(BaseModel):
     model: str
     norms: tuple[str, ...]
     seed: int
+
+
+class MeasurementRef(BaseModel):
+    file: str  # in each run's folder
+    settings: dict[str, Any]
 
 
 class Request(BaseModel):
@@ -19,3 +26,6 @@ class Request(BaseModel):
     generated: bool
     full_size: tuple[int, int, int] | None
     runs: list[RunRef]
+    added_models: list[str]  # all of the study's own, so that each looks the same in every figure
+    measurements: dict[str, MeasurementRef]
+    options: dict[str, str]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +21,7 @@ class Results:
         self._runs_dir = results_dir / "runs"
         self.records = {run.id: read_record(self.folder(run)) for run in request.runs}
         self.norms = {run.model: run.norms for run in request.runs}
+        self.seeds = len({run.seed for run in request.runs})
         self.learned = [run for run in request.runs if self.records[run.id].status == "learned"]
         for run, previous in zip(request.runs[1:], request.runs, strict=False):
             fingerprint, expected = (self.records[each.id].data.fingerprint for each in (run, previous))
@@ -32,22 +34,33 @@ class Results:
         return Counter(self.records[run.id].status for run in self.request.runs if run.model == model)
 
     def histories(self) -> pd.DataFrame:
-        """history.csv of each run that learned, with its model and seed. Empty if none did."""
-        frames = [
-            pd.read_csv(self.folder(run) / HISTORY).assign(model=run.model, seed=run.seed)
-            for run in self.learned
-        ]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        """history.csv of each run that learned, with its model and seed."""
+        return self._gathered(HISTORY)
+
+    def measured(self, name: str) -> pd.DataFrame:
+        """A measurement of each run that learned, with its model and seed."""
+        return self._gathered(self.request.measurements[name].file)
+
+    def _gathered(self, file: str) -> pd.DataFrame:
+        tables = []
+        for run in self.learned:
+            with suppress(pd.errors.EmptyDataError):
+                table = pd.read_csv(
+                    self.folder(run) / file,
+                    keep_default_na=False,
+                    na_values=[""],
+                    float_precision="round_trip",
+                )
+                tables.append(table.assign(model=run.model, seed=run.seed, run=run.id))
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:
         """With columns that say where they come from, so that a CSV file does so by itself."""
-        return numbers.assign(
-            study=self.request.study, dataset=self.request.dataset, synthetic=self.request.generated
-        )
+        return numbers.assign(study=self.request.study, dataset=self.request.dataset, synthetic=self.request.generated)
 
     def notes(self) -> list[str]:
         learned = f"{len(self.learned)} of {len(self.records)} runs learned."
-        notes = [f"Study {self.request.study}: {self._scale()}.", learned, *self._failures()]
+        notes = [f"Study {self.request.study}: {self._scale()}.", learned, *self._failures(), *self._help()]
         return [SYNTHETIC, *notes] if self.request.generated else notes
 
     def _scale(self) -> str:
@@ -57,22 +70,27 @@ class Results:
         size = len(record.data.classes), record.data.training_images, record.data.validation_images
         part = "" if self.request.full_size in (None, size) else "NOT the standard set: "
         return (
-            f"{self.request.dataset} ({part}{size[0]:,} classes, {size[1]:,} training and {size[2]:,} validation images), "
+            f"{self.request.dataset} ({part}{size[0]:,} classes, "
+            f"{size[1]:,} training and {size[2]:,} validation images), "
             f"width {record.settings.network.width:g}, {counted(record.settings.epochs, 'epoch')}, "
-            f"{counted(len({run.seed for run in self.request.runs}), 'seed')}"
+            f"{counted(self.seeds, 'seed')}"
         )
+
+    def _help(self) -> Iterator[str]:
+        """A change to the paper's recipe, which no reader should miss."""
+        helped = {run.model: self.records[run.id].settings for run in self.request.runs}
+        helped = {model: recipe for model, recipe in helped.items() if recipe.calibrate or recipe.clip_norm}
+        if recipe := next(iter(helped.values()), None):
+            means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
+            yield f"Unlike in the paper, {', '.join(helped)} had {' and '.join(name for name in means if means[name])}."
 
     def _failures(self) -> Iterator[str]:
         for model in self.norms:
             counts = self.statuses(model)
             if lost := [
-                f"{count} {status.replace('_', ' ')}"
-                for status, count in counts.items()
-                if status != "learned"
+                f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status != "learned"
             ]:
-                outcome = (
-                    f"has {counts['learned']} of {counts.total()} runs" if counts["learned"] else "is missing"
-                )
+                outcome = f"has {counts['learned']} of {counts.total()} runs" if counts["learned"] else "is missing"
                 yield f"{model} {outcome}: {', '.join(lost)}."
 
 

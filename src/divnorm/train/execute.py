@@ -1,6 +1,7 @@
 """Taking a run from any state to finished."""
 
 import platform
+import shutil
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -17,6 +18,7 @@ from divnorm.train import hardware, progress
 from divnorm.train.loop import Loop
 from divnorm.train.record import (
     FINISHED,
+    MEASUREMENTS,
     PREDICTIONS,
     STARTED,
     DataFacts,
@@ -50,9 +52,7 @@ def train(
             return
         start = read_start(run.folder)
         if start and start.hardware["device"] == "cpu":
-            threads = start.hardware[
-                "threads"
-            ]  # sums are split among threads, so their number shows in the weights
+            threads = start.hardware["threads"]  # sums are split among threads, so their number shows in the weights
         where = hardware.set_up(device, threads)
         precision = hardware.choose_precision(start.precision if start else run.recipe.precision, where)
         hardware.use_precision(precision)
@@ -62,6 +62,7 @@ def train(
         start = start or _describe_start(run, data.manifest, precision, where)
         check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
         trainer = Trainer(run.recipe, run.seed, data, precision)
+        shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
         progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
@@ -108,9 +109,7 @@ def _finish(loop: Loop, start: Start, score: Score | None) -> None:
 def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
     save_tensors(loop.folder / weights_name(), loop.trainer.model.state_dict())
     pairs = enumerate(zip(loop.validation.packed.labels, score.predictions, strict=True))
-    rows = [
-        {"image": image, "label": label, "prediction": prediction} for image, (label, prediction) in pairs
-    ]
+    rows = [{"image": image, "label": label, "prediction": prediction} for image, (label, prediction) in pairs]
     write_rows(loop.folder / PREDICTIONS, rows)
     results = {
         "status": "learned" if score.accuracy >= 2 * 100 / len(start.data.classes) else "failed_to_learn",
@@ -118,9 +117,7 @@ def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
         "training_accuracy": loop.position.history[-1]["training_accuracy"],
     }
     if start.settings.network.layout == "cifar100":
-        results["validation_accuracy_augmented"] = loop.trainer.score(
-            loop.validation, augmented=True
-        ).accuracy
+        results["validation_accuracy_augmented"] = loop.trainer.score(loop.validation, augmented=True).accuracy
     return results
 
 

@@ -64,9 +64,7 @@ class Loop:
         seconds = self.position.epoch_seconds
         results = {"training_loss": loss, "training_accuracy": accuracy}
         results |= {"validation_loss": score.loss, "validation_accuracy": score.accuracy}
-        self._record(
-            epoch, {"learning_rate": trainer.recipe.learning_rate_in(epoch), **results, "seconds": seconds}
-        )
+        self._record(epoch, {"learning_rate": trainer.recipe.learning_rate_in(epoch), **results, "seconds": seconds})
         self._say(
             f"epoch {epoch}/{trainer.recipe.epochs}: loss {loss:.3f}, training {accuracy:.2f}%, "
             f"validation {score.accuracy:.2f}%, {seconds:.0f} s"
@@ -84,9 +82,7 @@ class Loop:
                 self.trainer.step(position.epoch, position.step, batches[position.step])
                 position.step += 1
                 advance()
-                if position.step % STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(
-                    self.trainer.running_score()[0]
-                ):
+                if position.step % STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(self.trainer.running_score()[0]):
                     return False
                 self._save_if_due()
         return True
@@ -98,9 +94,7 @@ class Loop:
             save_state(self.folder, self.trainer.state(), self.position)
             self._saved_at = time.monotonic()
         if stopping:
-            raise Interrupted(
-                f"{self.label} saved at epoch {self.position.epoch}, step {self.position.step}."
-            )
+            raise Interrupted(f"{self.label} saved at epoch {self.position.epoch}, step {self.position.step}.")
 
     def _record(self, epoch: int, results: dict[str, float]) -> None:
         columns = "learning_rate training_loss training_accuracy validation_loss validation_accuracy seconds"
@@ -112,9 +106,7 @@ class Loop:
 
     def _diverged(self) -> Score | None:
         self._add_time()
-        self._say(
-            f"diverged: the loss was not finite by step {self.position.step} of epoch {self.position.epoch}"
-        )
+        self._say(f"diverged: the loss was not finite by step {self.position.step} of epoch {self.position.epoch}")
         return None
 
     def _add_time(self) -> None:

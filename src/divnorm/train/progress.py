@@ -33,9 +33,7 @@ def bar(label: str, done: int, total: int) -> Iterator[Callable[[], None]]:
             MofNCompleteColumn(),
             TimeRemainingColumn(),
         )
-        progress = Progress(
-            *columns, console=Console(file=sys.__stderr__), transient=True, refresh_per_second=4
-        )
+        progress = Progress(*columns, console=Console(file=sys.__stderr__), transient=True, refresh_per_second=4)
         task = progress.add_task(label, total=total, completed=done)
         with progress:
             yield lambda: progress.advance(task)

@@ -11,7 +11,7 @@ from divnorm.train.recipe import Recipe
 
 FORMAT_VERSION = 1
 FINISHED, STARTED = "run.json", "started.json"
-HISTORY, PREDICTIONS = "history.csv", "predictions.csv"
+HISTORY, PREDICTIONS, MEASUREMENTS = "history.csv", "predictions.csv", "measurements"
 Status = Literal["learned", "failed_to_learn", "diverged"]
 
 

@@ -14,9 +14,7 @@ class Interrupted(Exception):
 def stop_requests() -> Iterator[threading.Event]:
     """The handler only sets a flag: a signal can come twice, or in the middle of a save."""
     requested = threading.Event()
-    before = {
-        kind: signal.signal(kind, lambda *_: requested.set()) for kind in (signal.SIGTERM, signal.SIGINT)
-    }
+    before = {kind: signal.signal(kind, lambda *_: requested.set()) for kind in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield requested
     finally:

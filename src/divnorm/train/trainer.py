@@ -41,9 +41,7 @@ class Trainer:
         self.recipe, self.seed, self.data, self.precision = recipe, seed, data, precision
         self.steps_per_epoch = (math.floor if recipe.drop_last else math.ceil)(len(data) / recipe.batch_size)
         if not self.steps_per_epoch:
-            raise UserError(
-                f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images."
-            )
+            raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
         self.model = self._initial_model()
         self.divisive = {
             name.partition(".")[0]: layer
@@ -106,18 +104,14 @@ class Trainer:
         rng = self._rng(Stream.SCORING)
         losses, predictions = [], []
         for indices in data.in_order(self.recipe.batch_size):
-            images = (
-                data.augmented(indices, self.recipe.augmentation, rng) if augmented else data.plain(indices)
-            )
+            images = data.augmented(indices, self.recipe.augmentation, rng) if augmented else data.plain(indices)
             logits = self._logits(data.standardise(images))
             losses.append(cross_entropy(logits, data.labels(indices), reduction="sum"))
             predictions.append(logits.argmax(dim=1))
         self.model.train()
         predicted = torch.cat(predictions).cpu().numpy()
         correct = int((predicted == data.packed.labels).sum())
-        return Score(
-            torch.stack(losses).double().sum().item() / len(data), 100 * correct / len(data), predicted
-        )
+        return Score(torch.stack(losses).double().sum().item() / len(data), 100 * correct / len(data), predicted)
 
     def _initial_model(self) -> nn.Module:
         self._seed_torch(Stream.WEIGHTS)

@@ -25,9 +25,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> AlexNet:
     record = read_record(folder)
     path = folder / weights_name(None if epoch == record.settings.epochs else epoch)
     if not path.exists():
-        raise UserError(
-            f"{folder} has no {path.name}{': the run diverged' if record.status == 'diverged' else ''}."
-        )
+        raise UserError(f"{folder} has no {path.name}{': the run diverged' if record.status == 'diverged' else ''}.")
     with torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's generator alone
         model = build_network(record.settings.network, len(record.data.classes))
     try:

@@ -12,6 +12,7 @@ from divnorm.errors import UserError
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
 
 
+@cache
 def code_hash(*modules: str) -> str:
     """Covers the modules and, transitively, what they import from their own package or from beside them.
 
@@ -26,10 +27,7 @@ def code_hash(*modules: str) -> str:
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
 
 
-def forget_sources() -> None:
-    _read.cache_clear()
-
-
+@cache
 def source_file(module: str) -> Path | None:
     search: list[str] | None = (
         [_PACKAGE_PARENT] if module.partition(".")[0] == "divnorm" else [str(Path.cwd()), *sys.path]
@@ -38,9 +36,7 @@ def source_file(module: str) -> Path | None:
     for part in module.split("."):
         if not search or not (spec := PathFinder.find_spec(part, search)):
             return None
-        search = list(
-            getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations) or []
-        )
+        search = list(getattr(spec.submodule_search_locations, "_path", spec.submodule_search_locations) or [])
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
@@ -48,9 +44,7 @@ def source_file(module: str) -> Path | None:
 def _read(module: str) -> tuple[str, list[str]]:
     path = source_file(module)
     if path is None:
-        raise UserError(
-            f"Cannot find the Python module {module!r} in the working folder or on Python's path."
-        )
+        raise UserError(f"Cannot find the Python module {module!r} in the working folder or on Python's path.")
     try:
         tree = ast.parse(path.read_bytes())
     except SyntaxError as error:
@@ -97,8 +91,4 @@ def _essence(node: object) -> object:
 
 
 def _is_bare_string(node: object) -> bool:
-    return (
-        isinstance(node, ast.Expr)
-        and isinstance(node.value, ast.Constant)
-        and isinstance(node.value.value, str)
-    )
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from divnorm.data.manifest import read_manifest
+from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
-from divnorm.train.record import check_fingerprint, is_finished, read_start
+from divnorm.train.record import check_fingerprint, is_finished, read_record, read_start, weights_name
+from divnorm.train.run import Run
 from divnorm.workflow.plan import RECEIPT, Plan
 
 
@@ -31,10 +34,28 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
                 f"config/local.yaml, as `sources: {{{name}: /path/to/{name}}}`. To go on without it, add "
                 f"--config 'datasets={{{dataset.role}: null}}', or ask only for CIFAR-100 targets such as table2."
             )
-        if not os.access(source, os.R_OK):
-            raise UserError(
-                f"sources.{name}: {source} {'cannot be read' if os.path.lexists(source) else 'does not exist'}."
-            )
+        _check_readable(name, source)
+
+
+def check_stimuli(plan: Plan) -> None:
+    if source := plan.source("cue_conflict"):
+        _check_readable("cue_conflict", source)
+        identity(source)
+
+
+def check_weights(run: Run, measurement: str) -> None:
+    """Before a measurement is made again: Snakemake deletes the old one first."""
+    weights = run.folder / weights_name()
+    if is_finished(run.folder) and not weights.exists() and read_record(run.folder).status == "learned":
+        raise UserError(
+            f"The measurement {measurement} is missing or out of date, and making it needs {weights}, "
+            "which is not there. Copy the weights here, or measure where they are."
+        )
+
+
+def _check_readable(name: str, source: Path) -> None:
+    if not os.access(source, os.R_OK):
+        raise UserError(f"sources.{name}: {source} {'cannot be read' if source.exists() else 'does not exist'}.")
 
 
 def drop_empty_receipts(plan: Plan) -> None:

@@ -1,21 +1,23 @@
 """The commands that rules call. Internal. Each imports only what it needs, since torch takes seconds."""
 
+import gc
 import logging
 import sys
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
+from divnorm.data.stimuli import check_published
 from divnorm.errors import UserError
-from divnorm.files import write_json
+from divnorm.files import write_json, write_text
 from divnorm.train.record import is_finished, read_record
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import guards
+from divnorm.workflow.frozen import frozen_study
+from divnorm.workflow.measurements import measurements_of
 from divnorm.workflow.plan import RECEIPT, Plan
 from divnorm.workflow.stamps import stamped
-from divnorm.workflow.wiring import frozen_study
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 log = logging.getLogger("divnorm")
@@ -36,7 +38,8 @@ def download(dataset: str) -> None:
     plan = Plan(frozen_study())
     wanted = getattr(plan.study.downloads, dataset)
     log.info("downloading %s", wanted.url)
-    download(wanted.url, wanted.md5, plan.archive(dataset), setting=f"sources.{dataset}")
+    check = check_published if dataset == "cue_conflict" and not wanted.md5 else None
+    download(wanted.url, wanted.md5, plan.archive(dataset), setting=f"sources.{dataset}", check=check)
 
 
 @app.command()
@@ -73,13 +76,27 @@ def train(run_id: str, threads: int = 1) -> None:
 
 
 @app.command()
-def draw(stamp: Path, output: Path) -> None:
-    from divnorm.report.request import Request
-    from divnorm.report.results import Results
+def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
+    from divnorm.measure.checkpoint import Checkpoint
+    from divnorm.measure.execute import measure
 
-    with stamped(stamp) as settings:
-        request = Request.model_validate(settings)
-        resolve_name(request.function)(Results(request, frozen_study().results_dir), output.with_suffix(""))
+    plan = Plan(frozen_study())
+    run = plan.runs[run_id]
+    measurement = measurements_of(plan, run.dataset)[name]
+    if measurement.key != key:
+        raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
+    device = plan.study.device if measurement.kind.uses_gpu else "cpu"
+    checkpoint = Checkpoint(run.folder, plan.packed(run.dataset), measurement.stimuli, device, threads)
+    with measurement.storing(run) as file:
+        write_text(file, measure(measurement.kind.function, checkpoint, measurement.settings))
+
+
+@app.command()
+def draw(stamp: Path, output: Path) -> None:
+    from divnorm.report.make import make
+
+    with stamped(stamp) as request:
+        make(request, frozen_study().results_dir, output.with_suffix(""))
 
 
 def main() -> None:
@@ -93,6 +110,8 @@ def main() -> None:
     except Exception:
         log.exception("unexpected error")
         raise
+    finally:
+        gc.freeze()  # or Python searches torch's objects for garbage on its way out, for over a second
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The runs and data sets that a study needs, and where their files are."""
 
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from divnorm.config.fields import ROLES
@@ -24,7 +25,18 @@ class Plan:
 
     @cached_property
     def runs(self) -> dict[str, Run]:
-        return {run.id: run for runs in self.main_runs.values() for run in runs}
+        """By id, so a sweep cell that equals a main run is that run."""
+        return {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
+
+    @cached_property
+    def sweep_runs(self) -> list[Run]:
+        study, sweep, dataset = self.study, self.study.sweep, self.study.dataset_in("cifar100")
+        models = [model for model in sweep.models if model in study.models_in("cifar100")]
+        return [
+            Run(model, recipe(study, model, dataset, {"lam": lam, "k": k}), seed, study.results_dir)
+            for model, lam, k, seed in product(models, sorted(sweep.lam), sorted(sweep.k), range(sweep.seeds))
+            if dataset
+        ]
 
     def packed(self, dataset: str) -> Path:
         return self.datasets[dataset].folder(self.study.data_dir)

@@ -1,9 +1,11 @@
 """Stamps: the code and settings behind an output, in a file that is rewritten only when they change.
 
-A job reads its settings from its stamp and from nowhere else, so it cannot depend on one that the stamp lacks.
+A table or figure reads its settings from its stamp alone, so it cannot depend on one that the stamp lacks.
 """
 
 import json
+import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +19,14 @@ from divnorm.workflow.code_hash import code_hash
 def write_stamp(path: Path, modules: list[str], settings: dict[str, Any]) -> None:
     stamp = {"modules": modules, "code": code_hash(*modules), "settings": settings}
     write_if_changed(path, json.dumps(stamp, indent=1, sort_keys=True) + "\n")
+
+
+def outdate(stamp: Path, *outputs: Path) -> None:
+    """Make the stamp newer than these outputs, so that Snakemake makes them again."""
+    newest = max((path.stat().st_mtime_ns for path in outputs if path.exists()), default=0)
+    if stamp.stat().st_mtime_ns <= newest:
+        now = max(time.time_ns(), newest + 10**6)
+        os.utime(stamp, ns=(now, now))
 
 
 @contextmanager

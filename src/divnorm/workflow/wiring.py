@@ -1,6 +1,5 @@
 """The Snakefile's view of a study. The rules ask it for paths, and it holds their few decisions."""
 
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -8,20 +7,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
+
 from divnorm.config.load import load_study
 from divnorm.config.study import Study
 from divnorm.data.manifest import read_manifest
 from divnorm.errors import UserError
-from divnorm.files import short_hash, write_if_changed
+from divnorm.figures.catalog import CATALOG
 from divnorm.train.record import is_finished
 from divnorm.workflow import guards
+from divnorm.workflow.code_hash import code_hash
+from divnorm.workflow.frozen import freeze, frozen_study
+from divnorm.workflow.measurements import kinds_of, measurements_of
 from divnorm.workflow.notices import notices
 from divnorm.workflow.plan import RECEIPT, Plan
-from divnorm.workflow.products import products_of
+from divnorm.workflow.products import targets_of
 from divnorm.workflow.run_list import write_run_list
-
-# Names the resolved settings for jobs, so that they are not affected by files edited after the start.
-FROZEN_STUDY = "DIVNORM_FROZEN_STUDY"
+from divnorm.workflow.stamps import outdate
 
 
 @contextmanager
@@ -33,17 +35,17 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
-def frozen_study() -> Study:
-    return Study.model_validate_json(Path(os.environ[FROZEN_STUDY]).read_bytes())
-
-
 class Wiring:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
         with plain_errors():
             self.study = self._load_study() if workflow.is_main_process else frozen_study()
             self.plan = Plan(self.study)
-            self.products = products_of(self.plan)
+            self.kinds = kinds_of(self.study)
+            self.measurements = {dataset: measurements_of(self.plan, dataset) for dataset in self.plan.datasets}
+            self.targets = targets_of(self.plan, self.measurements)
+            self.products = {product.name: product for products in self.targets.values() for product in products}
+            self._measurement_rules = {self.rule_name(name): name for name in self.kinds}
             if workflow.is_main_process:
                 self._prepare()
 
@@ -52,6 +54,9 @@ class Wiring:
         """Starts a job in Snakemake's own Python, even if its environment is not activated."""
         conda = any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
         return f"{'python' if conda else shlex.quote(sys.executable)} -m divnorm.workflow.job"
+
+    def rule_name(self, measurement: str) -> str:
+        return f"my_{measurement}" if measurement in self.study.measurements else measurement
 
     def pack_inputs(self, wildcards: Any) -> list[Path]:
         dataset = wildcards.dataset
@@ -63,27 +68,52 @@ class Wiring:
         run = self.plan.runs[wildcards.run]
         return [] if is_finished(run.folder) else [self.plan.packed_receipt(run.dataset)]
 
-    def product_inputs(self, wildcards: Any) -> dict[str, Any]:
-        product = self.products[wildcards.target]
-        return {"stamp": product.stamp, "results": product.inputs}
+    def measure_inputs(self, name: str, wildcards: Any) -> list[Any]:
+        run = self.plan.runs[wildcards.run]
+        measurement = self.measurements[run.dataset][name]
+        current = measurement.is_current(run)
+        forcing = self._workflow.dag_settings.forceall or self._workflow.dag_settings.forcerun
+        # Purged data are not packed again for a measurement that is already there.
+        data = [path for path in measurement.data_inputs if forcing or not current or path.exists()]
+        inputs = [ancient(str(path)) for path in (run.folder / RECEIPT, *data)]
+        if self._workflow.is_main_process and not current:
+            measurement.write_stamp()
+            outdate(measurement.stamp, measurement.file(run))
+        return inputs if current else [*inputs, measurement.stamp]
+
+    def product_inputs(self, folder: str, wildcards: Any) -> dict[str, Any]:
+        product = self.products[f"{folder}/{wildcards.target}"]
+        inputs = product.inputs()
+        if self._workflow.is_main_process:
+            product.write_stamp()
+            # Snakemake would not miss a deleted run while the table made from it is still there.
+            if not all(path.exists() for path in inputs):
+                outdate(product.stamp, *product.outputs)
+        return {"stamp": product.stamp, "results": inputs}
 
     def files_of(self, *targets: str) -> list[Path]:
-        """With their inputs: Snakemake would not miss a deleted run while the table made from it is there."""
-        products = [self.products[target] for target in targets if target in self.products]
-        return list(
-            dict.fromkeys(path for product in products for path in (*product.outputs, *product.inputs))
-        )
+        return [path for target in targets for product in self.targets[target] for path in product.outputs]
+
+    def all_measurements(self) -> list[Path]:
+        """Those behind the figures, and the user's own."""
+        targets = [*CATALOG, *(f"measure_{name}" for name in self.study.measurements)]
+        products = [product for target in targets for product in self.targets[target] if product.measurements]
+        return list(dict.fromkeys(path for product in products for path in product.inputs()))
 
     def receipts(self) -> list[Path]:
         return [run.folder / RECEIPT for run in self.plan.runs.values()]
 
     def before_jobs(self) -> None:
         """Not called in a dry run, which therefore needs no data."""
-        packing = [
-            job.wildcards.dataset for job in self._workflow.dag.needrun_jobs() if job.rule.name == "pack"
-        ]
+        jobs = [(job.rule.name, job.wildcards) for job in self._workflow.dag.needrun_jobs()]
         with plain_errors():
-            guards.check_sources(self.plan, packing)
+            guards.check_sources(self.plan, [wildcards.dataset for rule, wildcards in jobs if rule == "pack"])
+            for rule, wildcards in jobs:
+                if name := self._measurement_rules.get(rule):
+                    run = self.plan.runs[wildcards.run]
+                    guards.check_weights(run, name)
+                    if self.measurements[run.dataset][name].needs_real_stimuli:
+                        guards.check_stimuli(self.plan)
 
     def after_jobs(self) -> None:
         with plain_errors():
@@ -99,10 +129,8 @@ class Wiring:
         for dataset in self.plan.datasets:
             guards.check_fingerprints(self.plan, dataset)
         guards.drop_empty_receipts(self.plan)
-        for product in self.products.values():
-            product.write_stamp()
+        # Read the code now: an error raised later, in an input function, would come with a traceback.
+        functions = {each.function for each in (*CATALOG.values(), *self.kinds.values())}
+        code_hash(*(function.partition(":")[0] for function in functions))
         write_run_list(self.plan)
-        settings = self.study.model_dump_json()
-        frozen = Path(".snakemake", "divnorm", f"{self.study.name}-{short_hash(settings)}.json").absolute()
-        write_if_changed(frozen, settings)
-        os.environ[FROZEN_STUDY] = str(frozen)
+        freeze(self.study)

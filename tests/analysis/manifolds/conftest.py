@@ -8,9 +8,7 @@ REFERENCE = Path(__file__).parents[2] / "reference" / "manifolds"
 
 def load(name):
     with np.load(REFERENCE / f"{name}.npz") as arrays:
-        return {
-            key: value.astype(float) if value.dtype == np.float32 else value for key, value in arrays.items()
-        }
+        return {key: value.astype(float) if value.dtype == np.float32 else value for key, value in arrays.items()}
 
 
 @pytest.fixture(scope="session")

@@ -21,9 +21,7 @@ def test_stops_if_the_solvers_disagree(monkeypatch):
         benchmark.main(SMALL)
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("flat.npy", "shape (P, M, N)"), ("absent.npy", "cannot read")]
-)
+@pytest.mark.parametrize(("name", "message"), [("flat.npy", "shape (P, M, N)"), ("absent.npy", "cannot read")])
 def test_refuses_a_bad_file(tmp_path, capsys, name, message):
     np.save(tmp_path / "flat.npy", np.ones((3, 4)))
     with pytest.raises(SystemExit):

@@ -95,9 +95,7 @@ def test_the_removed_directions_leave_the_offsets_too(rng):
     for size in (3, 40):
         points = np.repeat(rng.standard_normal((12, 1, 30)), size, axis=1)
         spread = rng.standard_normal((12, size))
-        points[:, :, 0] = 300 * rng.choice([-1, 1], (12, 1)) + 5 * (
-            spread - spread.mean(axis=1, keepdims=True)
-        )
+        points[:, :, 0] = 300 * rng.choice([-1, 1], (12, 1)) + 5 * (spread - spread.mean(axis=1, keepdims=True))
         assert manifold_capacity(points, rank=1, n_probes=50).radius < 0.03
 
 

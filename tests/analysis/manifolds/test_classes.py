@@ -51,9 +51,7 @@ def test_images_depend_on_the_seed_and_not_on_other_classes():
 
 
 def test_a_whole_class_is_one_sample():
-    assert np.array_equal(
-        sample_images(LABELS, [3], per_class=10, sample=0, seed=0)[0], np.where(LABELS == 3)[0]
-    )
+    assert np.array_equal(sample_images(LABELS, [3], per_class=10, sample=0, seed=0)[0], np.where(LABELS == 3)[0])
 
 
 @pytest.mark.parametrize(

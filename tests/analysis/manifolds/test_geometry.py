@@ -69,9 +69,7 @@ def test_disc(kappa, capacity):
 )
 def test_ball(rng, radius, dimensions, capacity):
     lengths, alongs = np.linspace(0, 14, 701)[:, None], np.linspace(-8, 8, 801)
-    weighted = (
-        ball_cost(lengths, alongs, radius, 0) * stats.chi.pdf(lengths, dimensions) * stats.norm.pdf(alongs)
-    )
+    weighted = ball_cost(lengths, alongs, radius, 0) * stats.chi.pdf(lengths, dimensions) * stats.norm.pdf(alongs)
     expected_cost = integrate.trapezoid(integrate.trapezoid(weighted, alongs), lengths[:, 0])
     assert 1 / expected_cost == pytest.approx(capacity, rel=1e-4)
     # No sample fills a ball, but a probe only meets the two points of it that lie along the probe.

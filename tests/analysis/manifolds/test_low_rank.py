@@ -16,9 +16,7 @@ def test_matches_the_original_program_at_its_own_subspace(ensembles, name):
     centres, basis = centres_of(ensembles[f"{name}_data"]), ensembles[f"{name}_run0_basis"]
     residuals = without(centres, basis)
     assert objective(centres, basis)[0] == pytest.approx(ensembles[f"{name}_run0_objective"], rel=1e-6)
-    assert np.linalg.norm(residuals, axis=1) == pytest.approx(
-        ensembles[f"{name}_run0_centre_norms"], rel=1e-6
-    )
+    assert np.linalg.norm(residuals, axis=1) == pytest.approx(ensembles[f"{name}_run0_centre_norms"], rel=1e-6)
     assert mean_absolute_cosine(residuals) == pytest.approx(ensembles[f"{name}_residual_runs"][0], rel=1e-6)
 
 

@@ -53,9 +53,7 @@ def _absolute_cosines(means: np.ndarray) -> np.ndarray:
     return cosines
 
 
-def sample_images(
-    labels: ArrayLike, classes: ArrayLike, *, per_class: int, sample: int, seed: int
-) -> np.ndarray:
+def sample_images(labels: ArrayLike, classes: ArrayLike, *, per_class: int, sample: int, seed: int) -> np.ndarray:
     """Return the indices (classes, per_class) of one sample of images, increasing along each row.
 
     The seed shuffles each class once, and samples 0, 1, 2, … are consecutive stretches of that order. They

@@ -10,9 +10,7 @@ from divnorm.analysis.manifolds.inputs import as_matrix, check_count
 BLOCK = 2048
 
 
-def random_projection(
-    features: ArrayLike, *, dimensions: int = 5000, seed: int | Sequence[int]
-) -> np.ndarray:
+def random_projection(features: ArrayLike, *, dimensions: int = 5000, seed: int | Sequence[int]) -> np.ndarray:
     """Project onto random directions of unit length: y_i = g_i·x / ‖g_i‖, with g_i standard normal.
 
     Wide layers get this treatment in the program that Miller, Chung and Miller (ICLR 2022) used,

@@ -30,8 +30,7 @@ def is_separable(points: np.ndarray, labels: np.ndarray) -> bool:
             if verdict is not None:
                 return verdict
     raise SolverError(
-        f"no solver could prove or rule out that {len(points)} points in {points.shape[1]} dimensions "
-        "are separable"
+        f"no solver could prove or rule out that {len(points)} points in {points.shape[1]} dimensions are separable"
     )
 
 

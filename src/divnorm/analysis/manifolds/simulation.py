@@ -32,9 +32,7 @@ class SimulatedCapacity:
     separable_share: dict[int, float] = field(repr=False)
 
 
-def simulated_capacity(
-    manifolds: Iterable[ArrayLike], *, trials: int = 50, seed: int = 0
-) -> SimulatedCapacity:
+def simulated_capacity(manifolds: Iterable[ArrayLike], *, trials: int = 50, seed: int = 0) -> SimulatedCapacity:
     """Measure capacity by simulation (Cohen, Chung, Lee and Sompolinsky, Nat. Commun. 11, 746, 2020).
 
     A trial projects the points onto n fresh Gaussian directions, labels a random half of the manifolds +1
@@ -99,9 +97,7 @@ def _crossing(shares: dict[int, float]) -> float | None:
     return float(np.interp(0.5, [shares[low], shares[high]], [low, high]))
 
 
-def _separable_share(
-    points: np.ndarray, sizes: list[int], width: int, trials: int, rng: np.random.Generator
-) -> float:
+def _separable_share(points: np.ndarray, sizes: list[int], width: int, trials: int, rng: np.random.Generator) -> float:
     outcomes: list[bool] = []
     for _ in range(trials):
         outcomes.append(_trial(points, sizes, width, rng))

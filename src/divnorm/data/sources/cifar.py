@@ -33,9 +33,7 @@ def matches(folder: Path) -> bool:
 
 def read(folder: Path) -> Source:
     (classes,) = _fields(folder / "meta", "fine_label_names")
-    return Source(
-        list(classes), {"train": _pictures(folder / "train"), "validation": _pictures(folder / "test")}
-    )
+    return Source(list(classes), {"train": _pictures(folder / "train"), "validation": _pictures(folder / "test")})
 
 
 def _fields(path: Path, *names: str) -> list[Any]:

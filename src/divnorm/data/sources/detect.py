@@ -1,16 +1,11 @@
 """Finding out which layout a source has."""
 
-import lzma
-import tarfile
-import zipfile
-import zlib
 from pathlib import Path
 
 from divnorm.data.pictures import Source
 from divnorm.data.sources import cifar, folders, parquet
+from divnorm.data.sources.archives import unpack
 from divnorm.errors import UserError
-
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def open_source(path: Path, scratch: Path) -> Source:
@@ -32,21 +27,3 @@ def open_source(path: Path, scratch: Path) -> Source:
         f"{path} holds no data set in a known layout: class folders under train/ and val/, "
         "train*.parquet and test*.parquet, or CIFAR-100's train, test and meta files."
     )
-
-
-def unpack(archive: Path, target: Path) -> Path:
-    try:
-        if archive.suffix.lower() == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(target)
-        else:
-            with tarfile.open(archive) as tar:
-                tar.extractall(target, filter="data")
-                # The checksum of a compressed stream is checked only at its very end.
-                while tar.fileobj.read(1 << 20):
-                    pass
-    except _DAMAGE as error:
-        cause = str(error).splitlines()[0].rstrip(":")
-        raise UserError(f"Cannot unpack {archive}: {cause}. If it is damaged, get a fresh copy.") from error
-    target.mkdir(exist_ok=True)
-    return target

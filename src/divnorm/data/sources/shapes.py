@@ -1,5 +1,6 @@
 """Generated data: each class is one shape filled with one texture, in random colours and places."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -53,9 +54,7 @@ def draw(shape: int, texture: int, size: int, rng: np.random.Generator) -> Pixel
 
 
 def generate(size: int, per_class: int) -> Source:
-    return Source(
-        CLASSES, {"train": _pictures(size, per_class, 0), "validation": _pictures(size, per_class // 4, 1)}
-    )
+    return Source(CLASSES, {"train": _pictures(size, per_class, 0), "validation": _pictures(size, per_class // 4, 1)})
 
 
 def _pictures(size: int, per_class: int, stream: int) -> Iterator[Picture]:
@@ -63,3 +62,11 @@ def _pictures(size: int, per_class: int, stream: int) -> Iterator[Picture]:
         for number in range(per_class):
             rng = np.random.default_rng([stream, label, number])
             yield Picture(f"generated {name} {number}", label, draw(label, label, size, rng))
+
+
+def cue_conflicts(size: int, per_pair: int = 2) -> Iterator[tuple[str, str, Picture]]:
+    """Each shape with each class's texture: the shape's class, the texture's class, and the picture."""
+    for shape, texture, number in itertools.product(range(len(CLASSES)), range(len(CLASSES)), range(per_pair)):
+        pixels = draw(shape, texture, size, np.random.default_rng([2, shape, texture, number]))
+        name = f"generated-{CLASSES[shape]}{number}-{CLASSES[texture]}"
+        yield CLASSES[shape], CLASSES[texture], Picture(name, shape, pixels)

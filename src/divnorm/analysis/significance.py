@@ -1,0 +1,33 @@
+"""Whether two samples differ."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from divnorm.analysis.arrays import finite
+
+
+class Comparison(NamedTuple):
+    first_median: float
+    second_median: float
+    first_skew: float
+    second_skew: float
+    ks_p: float
+    mann_whitney_p: float
+
+
+def compare_samples(first: ArrayLike, second: ArrayLike) -> Comparison:
+    """Medians, skews (without bias correction), and two-sided Kolmogorov-Smirnov and Mann-Whitney p-values.
+
+    >>> round(compare_samples([1, 2, 3], [4, 5, 6]).mann_whitney_p, 9)  # 2 of the 20 orders are this far apart
+    0.1
+    """
+    samples = finite(first, "first", axes=1).ravel(), finite(second, "second", axes=1).ravel()
+    return Comparison(
+        *(float(np.median(sample)) for sample in samples),
+        *(float(scipy.stats.skew(sample)) for sample in samples),
+        float(scipy.stats.ks_2samp(*samples, alternative="two-sided").pvalue),
+        float(scipy.stats.mannwhitneyu(*samples, alternative="two-sided").pvalue),
+    )

@@ -1,0 +1,42 @@
+"""Means with their standard errors, and drawing them."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from divnorm.report.results import Results
+
+
+def mean_and_error(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
+    """The mean of `value`, its standard error and their count, for each combination of `by`."""
+    return table.groupby(by, sort=False, dropna=False)[value].agg(mean="mean", sem="sem", n="count").reset_index()
+
+
+def summarise(
+    results: Results, table: pd.DataFrame, by: list[str], value: str, within: str
+) -> tuple[pd.DataFrame, str]:
+    """`mean_and_error` over seeds, and a note that says so.
+
+    A study with one seed has only the variation `within` a run: over its rows, or in its own `sem` column.
+    """
+    if results.seeds > 1:
+        per_run = table.groupby([*by, "seed"], sort=False, dropna=False)[value].mean().reset_index()
+        return mean_and_error(per_run, by, value), "Means and standard errors over the seeds that learned."
+    note = f"Means and standard errors over {within}, which leave out the variation between seeds."
+    if "sem" in table:
+        return table.rename(columns={value: "mean", within: "n"})[[*by, "mean", "sem", "n"]], note
+    return mean_and_error(table, by, value), note
+
+
+def band(axes: Axes, x: Any, numbers: pd.DataFrame, **style: Any) -> None:
+    """A line through `mean`, with a band of one `sem` to each side."""
+    mean, error = numbers["mean"].to_numpy(float), numbers["sem"].to_numpy(float)
+    axes.plot(x, mean, **{"marker": "o" if len(mean) <= 12 else None, **style})
+    if (error > 0).any():
+        axes.fill_between(x, mean - error, mean + error, color=style["color"], alpha=0.2, linewidth=0)
+
+
+def whole_numbers(axes: Axes, most: int = 8) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(most, integer=True, min_n_ticks=1, steps=[1, 2, 3, 5, 10]))

@@ -1,0 +1,60 @@
+"""Figures 3, 4 and 20 to 23: the first layer's filters."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from divnorm.figures.sheet import Sheet
+from divnorm.report.results import Results
+
+CHANNELS = ("red", "green", "blue")
+
+
+def by_channel(results: Results, stem: Path) -> None:
+    numbers, filters, about = _first_filters(results, 16)
+    sheet = Sheet(results, f"First {len(filters)} filters of {numbers.model.iloc[0]}, by colour channel", height=2.6)
+    panels = sheet.panels(1, 3)[0]
+    for number, (axes, channel) in enumerate(zip(panels, CHANNELS, strict=True)):
+        image = _mosaic(axes, filters[..., number], 4, cmap="RdBu_r", vmin=-1, vmax=1)
+        axes.set_title(channel.capitalize())
+    sheet.figure.colorbar(image, ax=panels, shrink=0.8, label="Weight / filter's largest |weight|")
+    sheet.save(stem, numbers, [about])
+
+
+def in_colour(results: Results, stem: Path) -> None:
+    numbers, filters, about = _first_filters(results, 25)
+    sheet = Sheet(
+        results,
+        f"First {len(filters)} filters of {numbers.model.iloc[0]}",
+        height=0.4 + 0.8 * -(-len(filters) // 5),
+    )
+    _mosaic(sheet.panels(1, 1)[0, 0], (filters + 1) / 2, 5)
+    sheet.save(stem, numbers, [about, "Mid-grey is zero."])
+
+
+def _first_filters(results: Results, count: int) -> tuple[pd.DataFrame, np.ndarray, str]:
+    """Of the first run that learned: the table, its scaled weights as (filters, H, W, 3), and a note."""
+    run, table = results.learned[0], results.measured("filters")
+    numbers = table[(table.run == run.id) & (table["filter"] < count)].drop(columns="run")
+    largest = numbers.weight.abs().groupby(numbers["filter"]).transform("max")
+    numbers["scaled"] = numbers.weight / largest.where(largest > 0, 1)
+    size = numbers.row.max() + 1
+    filters = numbers.scaled.to_numpy().reshape(-1, 3, size, size).transpose(0, 2, 3, 1)
+    return (
+        numbers,
+        filters,
+        f"Seed {run.seed}; {size} x {size} filters in reading order, each divided by its largest |weight|.",
+    )
+
+
+def _mosaic(axes: Axes, tiles: np.ndarray, columns: int, **options: Any) -> Any:
+    for number, tile in enumerate(tiles):
+        row, column = divmod(number, columns)
+        extent = (column + 0.04, column + 0.96, row + 0.96, row + 0.04)
+        image = axes.imshow(tile, extent=extent, interpolation="nearest", **options)
+    axes.set(xlim=(0, columns), ylim=(row + 1, 0))
+    axes.set_axis_off()
+    return image

@@ -1,0 +1,20 @@
+"""What the manifold figures say about their samples."""
+
+import pandas as pd
+
+from divnorm.report.results import Results, counted
+
+
+def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
+    settings, classes = results.request.measurements["manifolds_relu"].settings, table.classes.max()
+    choice = f"{classes} {settings['choice'].replace('-', ' ')} classes"
+    if classes == len(next(iter(results.records.values())).data.classes):
+        choice = f"All {classes} classes"
+    notes = [
+        f"{choice}, {counted(settings['samples'], 'sample')} of {settings['images']} training images each, "
+        f"at most {settings['dimensions']:,} features, margin {settings['kappa']:g}."
+    ]
+    for model, rows in table[table.problem.notna()].groupby("model", sort=False):
+        where = ", ".join(rows.operation.unique())
+        notes.append(f"{model}: {counted(len(rows), 'value')} left out, at {where} ({rows.problem.iloc[0]}).")
+    return notes

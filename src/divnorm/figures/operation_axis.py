@@ -1,0 +1,88 @@
+"""An axis of operations, shared by models that do not all have the same ones."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from divnorm.figures.curves import band
+
+_PLAIN_KINDS = ("conv", "relu", "pool", "linear")
+_MARKERS = {"divisive": "^", "other": "s"}
+
+
+class OperationAxis:
+    def __init__(self, numbers: pd.DataFrame) -> None:
+        """`numbers` has each model's `layer` and `kind` in the order in which they run."""
+        steps = {
+            model: list(dict.fromkeys(zip(rows.layer, rows.kind, strict=True)))
+            for model, rows in numbers.groupby("model", sort=False)
+        }
+        self.slots = merged(list(steps.values()))
+        self.positions = {model: positions_in(self.slots, own) for model, own in steps.items()}
+
+    def plot(self, axes: Axes, model: str, curve: pd.DataFrame, style: Mapping[str, Any]) -> None:
+        """A model's line, with a mark on each normalization."""
+        x = np.array(self.positions[model])
+        band(axes, x, curve, label=model, marker=".", **style)
+        for name, marker in _MARKERS.items():
+            marked = (
+                curve.kind == name if name == "divisive" else ~curve.kind.isin([*_PLAIN_KINDS, "divisive"])
+            ).to_numpy()
+            axes.plot(x[marked], curve["mean"][marked], marker, color=style["color"], markersize=4)
+
+    def decorate(self, axes: Axes, *, labels: bool = True) -> None:
+        names = [kind.replace("relu", "ReLU")[-10:] for _, kind in self.slots]
+        axes.set_xticks(range(len(names)), names if labels else [], rotation=90, fontsize=6.5)
+        axes.set_xlim(-0.5, len(names) - 0.5)
+        layers = {
+            layer: [x for x, _ in slots] for layer, slots in groupby(enumerate(self.slots), lambda slot: slot[1][0])
+        }
+        for layer, xs in layers.items():
+            if layer % 2 == 0:
+                axes.axvspan(xs[0] - 0.5, xs[-1] + 0.5, color="0.94", zorder=0, linewidth=0)
+            axes.text(
+                float(np.mean(xs)),
+                1.01,
+                layer,
+                transform=axes.get_xaxis_transform(),
+                ha="center",
+                va="bottom",
+                fontsize=6.5,
+                color="0.35",
+            )
+
+    @staticmethod
+    def legend_entries() -> list[Line2D]:
+        labels = {"divisive": "divisive step", "other": "other norm"}
+        return [
+            Line2D([], [], color="0.4", linestyle="", marker=_MARKERS[kind], markersize=4, label=label)
+            for kind, label in labels.items()
+        ]
+
+
+def merged(sequences: Sequence[Sequence[Any]]) -> list[Any]:
+    """A sequence that holds each of these in its own order.
+
+    >>> "".join(merged(["crp", "crbp", "crdbp", "crbdp"]))
+    'crdbdp'
+    """
+    slots: list[Any] = []
+    for sequence in sorted(sequences, key=len, reverse=True):
+        at = 0
+        for step in sequence:
+            if step not in slots[at:]:
+                slots.insert(at, step)
+            at = slots.index(step, at) + 1
+    return slots
+
+
+def positions_in(slots: list[Any], sequence: Sequence[Any]) -> list[int]:
+    positions: list[int] = []
+    for step in sequence:
+        positions.append(slots.index(step, positions[-1] + 1 if positions else 0))
+    return positions

@@ -1,0 +1,94 @@
+"""Figure 31: circular variance of the first layer's filters, and whether divisive normalization changes it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from divnorm.analysis.significance import compare_samples
+from divnorm.figures.families import family
+from divnorm.figures.sheet import Sheet
+from divnorm.report.results import Results
+
+HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p"]
+
+
+def violins(results: Results, stem: Path) -> None:
+    table = results.measured("circular_variance")
+    samples = dict(iter(table.dropna().groupby("model", sort=False).circular_variance))
+    shown = [model for model in samples if family("batch")(results.norms[model])]
+    tests = _tests(results, samples)
+
+    sheet = Sheet(results, "Orientation selectivity of the first layer's filters", height=4.2)
+    top, bottom = sheet.panels(2, 1, height_ratios=[2.6, 1])[:, 0]
+    for x, model in enumerate(shown):
+        _violin(top, x, samples[model], sheet.styles[model]["color"])
+    top.set_xticks(range(len(shown)), shown)
+    top.set(ylabel="Circular variance (0 is most selective)")
+    _table(bottom, tests)
+
+    notes = [
+        "One value for each filter and colour channel, pooled over seeds. Dots are medians; bars, quartiles.",
+        "The tests are two-sided, and treat these values as independent.",
+    ]
+    if empty := table.empty_bins.max():
+        notes.append(f"The filters are so small that {empty} of the 12 orientation bins are empty.")
+    if uniform := table.circular_variance.isna().sum():
+        notes.append(f"{uniform} uniform filters have no orientation and are left out.")
+    values = table[table.model.isin(shown)].dropna().rename(columns={"circular_variance": "value"})
+    values = values.assign(statistic="circular_variance")[["statistic", "model", "seed", "filter", "channel", "value"]]
+    statistics = tests.melt(["model", "second_model"], var_name="statistic")
+    sheet.save(stem, pd.concat([values, statistics]).convert_dtypes(), notes)
+
+
+def _tests(results: Results, samples: dict[str, pd.Series]) -> pd.DataFrame:
+    """For each model, against the same with a divisive step added."""
+    rows = [
+        {
+            "model": plain,
+            "second_model": combined,
+            **compare_samples(samples[plain], samples[combined])._asdict(),
+        }
+        for plain in samples
+        for combined in samples
+        if "divisive" in results.norms[combined]
+        and tuple(norm for norm in results.norms[combined] if norm != "divisive") == results.norms[plain]
+    ]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["model", "second_model"])
+
+
+def _violin(axes: Axes, x: int, values: pd.Series, colour: str) -> None:
+    if values.nunique() > 1:
+        for body in axes.violinplot(values, [x], widths=0.75, showextrema=False)["bodies"]:  # type: ignore[attr-defined]
+            body.set(facecolor=colour, alpha=0.55)
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    axes.vlines(x, low, high, color="black", linewidth=3)
+    axes.plot(x, median, "o", color="white", markeredgecolor="black", markersize=4)
+
+
+def _table(axes: Axes, tests: pd.DataFrame) -> None:
+    axes.set_axis_off()
+    cells = [
+        [
+            f"{row.model} → {row.second_model}",
+            f"{row.first_median:.3f} → {row.second_median:.3f}",
+            f"{row.first_skew:.2f} → {row.second_skew:.2f}",
+            f"{row.ks_p:.2g}",
+            f"{row.mann_whitney_p:.2g}",
+        ]
+        for row in tests.itertuples()
+    ]
+    if cells:
+        table = axes.table(
+            cells,
+            colLabels=HEADER,
+            colWidths=[0.32, 0.2, 0.2, 0.11, 0.17],
+            cellLoc="center",
+            edges="horizontal",
+            bbox=(0, 0, 1, 1),
+        )  # type: ignore[arg-type]
+        table.auto_set_font_size(False)
+        table.set_fontsize(7.5)
+        for cell in table.get_celld().values():
+            cell.set(linewidth=0.4, edgecolor="0.6")

@@ -1,0 +1,33 @@
+"""Figure 6: the Gini index after every operation."""
+
+from pathlib import Path
+
+from divnorm.figures.curves import summarise
+from divnorm.figures.families import by_family
+from divnorm.figures.operation_axis import OperationAxis
+from divnorm.figures.sheet import Sheet
+from divnorm.report.results import Results, counted
+
+SIGNED = {"abs": "count by their magnitude", "shift": "are shifted by their minimum"}
+
+
+def gini(results: Results, stem: Path) -> None:
+    table = results.measured("gini")
+    numbers, note = summarise(results, table, ["model", "operation", "layer", "kind"], "gini", "images")
+    families = by_family(results.norms)
+
+    sheet = Sheet(results, "Sparsity after each operation", height=0.5 + 2.0 * len(families))
+    for axes, (family, models) in zip(sheet.panels(len(families), 1, sharey=True).flat, families.items(), strict=True):
+        rows = numbers[numbers.model.isin(models)]
+        axis = OperationAxis(rows)
+        for model, curve in rows.groupby("model", sort=False):
+            axis.plot(axes, model, curve, sheet.styles[model])
+        axis.decorate(axes)
+        axes.set_title(family, pad=11)
+        axes.set_ylabel("Gini index (1 is sparsest)")
+    axes.set_xlabel("Operation, in layers 1 to 7")
+    sheet.legend(*OperationAxis.legend_entries())
+    signed = SIGNED[results.request.measurements["gini"].settings["signed"]]
+    images = counted(table.images.max(), "validation image")
+    about = f"Over a layer's units, for each of {images}; signed outputs {signed}."
+    sheet.save(stem, numbers, [note, about])

@@ -1,0 +1,1 @@
+"""From a run to tidy CSV files: one module for each measurement."""

@@ -1,0 +1,40 @@
+"""The distribution, over each layer's units, of the probability of being active."""
+
+import numpy as np
+import pandas as pd
+
+from divnorm.analysis.activations import record_activations
+from divnorm.analysis.activity import ActivityCount
+from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.operations import operations_of
+
+BINS = 25
+
+
+def measure(checkpoint: Checkpoint, *, images: int | None) -> pd.DataFrame:
+    # Of each layer, the last operation before pooling: its ReLU, or its last normalization.
+    last = {step.layer: step.operation for step in operations_of(checkpoint.model) if step.kind != "pool"}
+    counts = {name: ActivityCount() for name in last.values()}
+    batches = (batch for batch, _ in checkpoint.batches(images=images))
+    for outputs in record_activations(checkpoint.model, batches, operations=list(counts)):
+        for name, count in counts.items():
+            count.add(outputs.pop(name).cpu().numpy())
+    return pd.concat(_histogram(layer, name, counts[name]) for layer, name in last.items())
+
+
+def _histogram(layer: int, operation: str, count: ActivityCount) -> pd.DataFrame:
+    # In whole numbers, so that a probability on a bin's edge cannot be rounded into the one below.
+    bins = np.minimum(count.active.ravel() * BINS // count.images, BINS - 1)
+    units = np.bincount(bins, minlength=BINS)
+    return pd.DataFrame(
+        {
+            "layer": layer,
+            "operation": operation,
+            "low": np.arange(BINS) / BINS,
+            "high": np.arange(1, BINS + 1) / BINS,
+            "units": units,
+            "share": units / units.sum(),
+            "layer_mean": count.active.mean() / count.images,
+            "images": count.images,
+        }
+    )

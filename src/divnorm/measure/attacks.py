@@ -1,0 +1,49 @@
+"""Accuracy against the size of the perturbation, for PGD, FGSM and Gaussian noise."""
+
+import numpy as np
+import pandas as pd
+
+from divnorm.analysis.robustness import Outcome, attack
+from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.standardised import Standardised
+from divnorm.nn.architecture import LAYOUTS
+
+BATCH_SIZE = 64
+# The smallest and largest ε, by image size. The paper gives none.
+RANGES = {
+    32: {"l2": (0.01, 3), "linf": (0.0003, 0.1), "noise": (1, 64)},
+    224: {"l2": (0.03, 10), "linf": (0.0001, 0.03), "noise": (10, 320)},
+}
+
+
+def measure(
+    checkpoint: Checkpoint, *, norms: list[str], images: int, points: int, steps: int | None, seed: int
+) -> pd.DataFrame:
+    model = Standardised(checkpoint.model, checkpoint.model.mean, checkpoint.model.std)
+    data, size = checkpoint.data("validation"), LAYOUTS[checkpoint.record.settings.network.layout].image_size
+    sample = np.random.default_rng(seed).permutation(len(data))[:images]
+    table = _conditions(norms, size, points)
+    counts = np.zeros((len(table), len(Outcome._fields)), np.int64)
+    for start in range(0, len(sample), BATCH_SIZE):
+        indices = sample[start : start + BATCH_SIZE]
+        pixels, labels = data.plain(indices).contiguous(), data.labels(indices)
+        batch_seed = int(np.random.SeedSequence([seed, start]).generate_state(1)[0])
+        for row, (name, norm, epsilon) in enumerate(table.itertuples(index=False)):
+            outcome = attack(model, pixels, labels, name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
+            counts[row] += [int(flags.sum()) for flags in outcome]
+
+    table["sigma"] = (table.epsilon / np.sqrt(3 * size**2)).where(table.attack == "noise")
+    table["images"] = len(sample)
+    table[list(Outcome._fields)] = counts
+    table["correct"] = table.correct.astype("Int64").where(table.invalid == 0)
+    return table.assign(accuracy=100 * table.correct / len(sample))
+
+
+def _conditions(norms: list[str], size: int, points: int) -> pd.DataFrame:
+    attacks = [(name, norm) for name in ("pgd", "fgsm") for norm in norms] + [("noise", "l2")]
+    rows = [
+        (name, norm, float(epsilon))
+        for name, norm in attacks
+        for epsilon in (0, *np.geomspace(*RANGES[size]["noise" if name == "noise" else norm], points))
+    ]
+    return pd.DataFrame(rows, columns=["attack", "norm", "epsilon"])

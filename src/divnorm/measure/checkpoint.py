@@ -1,0 +1,77 @@
+"""What a measurement is given. torch is imported only if it asks for the network or the images."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from divnorm.data.manifest import Split
+from divnorm.errors import UserError
+from divnorm.train.record import Record, check_fingerprint, read_record, weights_name
+
+if TYPE_CHECKING:
+    import torch
+
+    from divnorm.data.batches import Batches
+    from divnorm.nn.alexnet import AlexNet
+
+# Every operation's output for a batch is held at once: 10 MB an image at 224 pixels, 3 MB at 32.
+BATCH_SIZE = 32
+
+
+@dataclass
+class Checkpoint:
+    """A run that learned. A user's measurement may rely on `folder`, `weights`, `model` and `batches`."""
+
+    folder: Path
+    packed: Path
+    stimuli: Path | None = None
+    wanted_device: str = "cpu"
+    threads: int = 1
+
+    @cached_property
+    def record(self) -> Record:
+        return read_record(self.folder)
+
+    def weights(self, name: str) -> np.ndarray:
+        """One entry of the model's state_dict, such as "block1.conv.weight"."""
+        try:
+            with safe_open(self.folder / weights_name(), "numpy") as stored:
+                weights: np.ndarray = stored.get_tensor(name)
+        except SafetensorError as error:
+            raise UserError(f"Cannot read {name} from {self.folder / weights_name()}: {error}") from error
+        return weights
+
+    @cached_property
+    def device(self) -> "torch.device":
+        from divnorm.train import hardware
+
+        hardware.use_precision("float32")
+        return hardware.set_up(self.wanted_device, self.threads)
+
+    @cached_property
+    def model(self) -> "AlexNet":
+        """In evaluation mode and float32, with its parameters frozen."""
+        from divnorm.train.weights import load_trained
+
+        device = self.device
+        return load_trained(self.folder).to(device).requires_grad_(False)
+
+    def data(self, split: Split) -> "Batches":
+        from divnorm.data.batches import Batches
+
+        data = Batches(self.packed, split, self.device, resize=self.record.settings.validation_resize)
+        check_fingerprint(self.folder, self.record.data.fingerprint, self.packed, data.manifest.fingerprint)
+        return data
+
+    def batches(
+        self, split: Split = "validation", *, images: int | None = None
+    ) -> Iterator[tuple["torch.Tensor", "torch.Tensor"]]:
+        """Standardised images, without augmentation, and their labels. The packed order is as good as random."""
+        data = self.data(split)
+        for indices in data.in_order(BATCH_SIZE, images):
+            yield data.standardise(data.plain(indices)), data.labels(indices)

@@ -1,0 +1,39 @@
+"""Running one measurement on one run."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import pandas as pd
+
+from divnorm.errors import UserError
+from divnorm.measure.checkpoint import Checkpoint
+
+
+def measure(function: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> str:
+    """The measurement as CSV text. It is empty for a run that did not learn."""
+    if checkpoint.record.status != "learned":
+        return ""
+    result = _load(function, checkpoint, settings)(checkpoint, **settings)
+    try:
+        table = pd.DataFrame(result)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{function} must return a DataFrame, or a list of rows as dictionaries: {error}") from error
+    if result is None:
+        raise UserError(f"{function} returned nothing. It must return a DataFrame, or a list of rows.")
+    text: str = table.to_csv(index=any(table.index.names))
+    return text
+
+
+def _load(function: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> Callable[..., Any]:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        loaded: Callable[..., Any] = resolve_name(function)
+        inspect.signature(loaded).bind(checkpoint, **settings)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise UserError(f"Cannot call {function}(checkpoint, **settings): {error}") from error
+    return loaded

@@ -1,0 +1,25 @@
+"""The Gini index over each operation's units, averaged over the validation images."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from divnorm.analysis.activations import record_activations
+from divnorm.analysis.sparsity import gini
+from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.operations import operations_of
+
+
+def measure(checkpoint: Checkpoint, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
+    table = pd.DataFrame(operations_of(checkpoint.model))
+    names = table.operation.tolist()
+    batches = (batch for batch, _ in checkpoint.batches(images=images))
+    sums = np.zeros((3, len(names)))
+    for outputs in record_activations(checkpoint.model, batches, operations=names):
+        values = np.array([gini(outputs.pop(name).flatten(1).cpu().numpy(), signed=signed) for name in names])
+        sums += [(values**power).sum(axis=1) for power in range(3)]
+    count, total, squares = sums
+    with np.errstate(invalid="ignore", divide="ignore"):
+        variance = np.maximum(squares - total**2 / count, 0) / (count - 1)
+    return table.assign(gini=total / count, sem=np.sqrt(variance / count), images=count.astype(int))

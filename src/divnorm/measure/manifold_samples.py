@@ -1,0 +1,114 @@
+"""The manifolds of a network: samples of images from chosen classes, as each operation represents them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from divnorm.analysis.activations import record_activations
+from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
+from divnorm.analysis.manifolds.projection import random_projection
+from divnorm.data.batches import Batches
+from divnorm.errors import UserError
+from divnorm.measure.checkpoint import BATCH_SIZE, Checkpoint
+from divnorm.measure.operations import Operation
+
+# Activations held at once before they are projected. Each further chunk draws the projection again.
+CHUNK_BYTES = 3 * 10**9
+
+
+@dataclass(frozen=True)
+class Sampling:
+    classes: int
+    choice: str
+    images: int
+    samples: int
+    dimensions: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    manifolds: np.ndarray  # (classes, images, features)
+    seed: int
+    description: dict[str, object]  # the columns that every manifold measurement starts with
+
+
+def ensembles(checkpoint: Checkpoint, operations: Sequence[Operation], sampling: Sampling) -> Iterator[Ensemble]:
+    """One for each sample and operation. Only one operation's activations are in memory at a time."""
+    data = checkpoint.data("train")
+    classes = choose_classes(data, sampling)
+    for sample in range(sampling.samples):
+        indices = _sample(data, classes, sampling, sample)
+        # Decoded once, and kept as bytes.
+        pixels = [data.plain(batch).mul(255).round().byte() for batch in _in_batches(indices.ravel())]
+        for step in operations:
+            seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
+            features, units = _features(checkpoint.model, data, pixels, step.operation, sampling.dimensions, seed)
+            description = step._asdict() | {
+                "sample": sample,
+                "classes": len(classes),
+                "images": sampling.images,
+            }
+            description |= {"units": units, "features": features.shape[1]}
+            yield Ensemble(features.reshape(*indices.shape, -1), seed + 1, description)
+
+
+def choose_classes(data: Batches, sampling: Sampling) -> np.ndarray:
+    """From the images alone, so that all models get the same classes."""
+    labels, available = data.packed.labels, len(data.manifest.classes)
+    if available <= sampling.classes:
+        return np.arange(available)
+    if sampling.choice == "random":
+        return np.sort(np.random.default_rng(sampling.seed).choice(available, sampling.classes, replace=False))
+    means = None
+    for label in range(available):
+        members = np.flatnonzero(labels == label)[: sampling.images]
+        total = torch.stack([data.plain(batch).sum(dim=0) for batch in _in_batches(members)]).sum(dim=0)
+        means = np.empty((available, total.numel()), np.float32) if means is None else means
+        means[label] = total.flatten().cpu().numpy() / len(members)
+    assert means is not None
+    return least_correlated_classes(means, sampling.classes)
+
+
+def _sample(data: Batches, classes: np.ndarray, sampling: Sampling, sample: int) -> np.ndarray:
+    try:
+        return sample_images(data.packed.labels, classes, per_class=sampling.images, sample=sample, seed=sampling.seed)
+    except ValueError as error:
+        raise UserError(f"analyses.manifolds.images is too large for {data.manifest.name}: {error}") from error
+
+
+def _in_batches(indices: np.ndarray) -> list[np.ndarray]:
+    return np.split(indices, range(BATCH_SIZE, len(indices), BATCH_SIZE))
+
+
+def _features(
+    model: torch.nn.Module,
+    data: Batches,
+    pixels: list[torch.Tensor],
+    operation: str,
+    dimensions: int,
+    seed: int,
+) -> tuple[np.ndarray, int]:
+    """An operation's projected output for each image, and its number of units before the projection."""
+
+    def outputs(batches: list[torch.Tensor]) -> Iterator[np.ndarray]:
+        images = (data.standardise(batch / 255) for batch in batches)
+        return (
+            each[operation].flatten(1).cpu().numpy()
+            for each in record_activations(model, images, operations=[operation])
+        )
+
+    units = next(outputs([pixels[0][:1]])).shape[1]
+    per_chunk = max(1, CHUNK_BYTES // (4 * units * BATCH_SIZE))
+    buffer = np.empty((min(per_chunk, len(pixels)) * BATCH_SIZE, units), np.float32)
+    projected = []
+    for start, stop in pairwise([*range(0, len(pixels), per_chunk), len(pixels)]):
+        filled = 0
+        for output in outputs(pixels[start:stop]):
+            buffer[filled : filled + len(output)] = output
+            filled += len(output)
+        projected.append(np.array(random_projection(buffer[:filled], dimensions=dimensions, seed=seed)))
+    return np.concatenate(projected), units

@@ -1,0 +1,42 @@
+"""Mean-field capacity, radius, dimension and centre correlation."""
+
+from typing import Any
+
+import pandas as pd
+
+from divnorm.analysis.manifolds.capacity import manifold_capacity
+from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
+from divnorm.errors import UserError
+from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.manifold_samples import Sampling, ensembles
+from divnorm.measure.operations import operations_of
+
+RESULTS = ("capacity", "radius", "dimension", "correlation", "rank", "stability")
+
+
+def at_relus(checkpoint: Checkpoint, **settings: Any) -> pd.DataFrame:
+    return _measure(checkpoint, True, **settings)
+
+
+def at_other_operations(checkpoint: Checkpoint, **settings: Any) -> pd.DataFrame:
+    return _measure(checkpoint, False, **settings)
+
+
+def _measure(
+    checkpoint: Checkpoint, relus: bool, *, kappa: float, probes: int, rank: int | None, **sampling: Any
+) -> pd.DataFrame:
+    operations = operations_of(checkpoint.model)
+    chosen = [step for step in operations if (step.kind == "relu") == relus]
+    rows = []
+    for ensemble in ensembles(checkpoint, chosen, Sampling(**sampling)):
+        position = [step.operation for step in operations].index(str(ensemble.description["operation"]))
+        row = {"position": position, **ensemble.description, **dict.fromkeys(RESULTS), "problem": None}
+        try:
+            result = manifold_capacity(ensemble.manifolds, kappa=kappa, n_probes=probes, rank=rank, seed=ensemble.seed)
+            row |= {name: getattr(result, name) for name in RESULTS}
+        except (NotMeasurableError, SolverError) as error:
+            row["problem"] = str(error)
+        except ValueError as error:
+            raise UserError(f"Cannot measure {row['operation']} of {checkpoint.folder}: {error}") from error
+        rows.append(row)
+    return pd.DataFrame(rows)

@@ -1,0 +1,23 @@
+"""A network that takes pixels in [0, 1]."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class Standardised(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        self.model = model
+        device = next(model.parameters()).device
+        self.register_buffer("mean", torch.tensor(mean, device=device).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std, device=device).view(3, 1, 1))
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits: Tensor = self.model(((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return logits

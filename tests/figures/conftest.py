@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from helpers import study
+
+from divnorm.data.pack import pack
+from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.execute import measure
+from divnorm.report.make import make
+from divnorm.train.execute import train
+from divnorm.train.record import is_finished
+from divnorm.workflow.measurements import measurements_of
+from divnorm.workflow.plan import Plan
+from divnorm.workflow.products import targets_of
+
+
+class Bench:
+    """The workflow's steps in this process, on tiny real runs of generated images."""
+
+    def __init__(self, folder, **settings):
+        usual = {
+            "datasets": {"imagenet": None},
+            "results_dir": folder / "results",
+            "data_dir": folder / "data",
+            "models": {"BatchDivisive": ["batch", "divisive"], "My_Instance": ["instance"]},
+            "network": {"width": 0.0625},
+            "packing": {"generated_per_class": 40},
+            "training": {"epochs": 3, "precision": "float32", "augmentation": "flip"},
+            "sweep": {"lam": [3, 10], "k": [10]},
+            "analyses": {"attacks": {"norms": ["l2", "linf"], "images": 8, "points": 2, "steps": 2}},
+        }
+        self.plan = Plan(study("demo", **usual | settings))
+        self.measurements = measurements_of(self.plan, "shapes32")
+        self.targets = targets_of(self.plan, {"shapes32": self.measurements})
+        self.packed = self.plan.packed("shapes32")
+        pack(self.plan.datasets["shapes32"], None, self.packed)
+
+    def checkpoint(self, run):
+        if not is_finished(run.folder):
+            # Group is made to diverge, under its usual name.
+            recipe = run.recipe.model_copy(update={"weight_decay": 1e12}) if run.model == "Group" else run.recipe
+            doomed = type(run)(run.model, recipe, run.seed, run.results_dir)
+            doomed.__dict__["id"] = run.id
+            train(doomed, self.packed, device="cpu", threads=1)
+        return Checkpoint(run.folder, self.packed)
+
+    def make(self, target):
+        """The path of the outputs, less their suffix."""
+        (product,) = self.targets[target] or self.targets[f"{target}_cifar100"]
+        for run in product.runs:
+            checkpoint = self.checkpoint(run)
+            for measurement in product.measurements:
+                if not measurement.is_current(run):
+                    with measurement.storing(run) as file:
+                        file.parent.mkdir(exist_ok=True)
+                        file.write_text(measure(measurement.kind.function, checkpoint, measurement.settings))
+        product.write_stamp()
+        stem = product.outputs[0].with_suffix("")
+        make(json.loads(product.stamp.read_text())["settings"], self.plan.study.results_dir, stem)
+        return stem
+
+    def runs(self, model):
+        return [run for run in self.plan.main_runs["shapes32"] if run.model == model]
+
+
+@pytest.fixture(scope="session")
+def bench_with(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bench")
+    return lambda **settings: Bench(folder, **settings)

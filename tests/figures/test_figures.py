@@ -1,0 +1,201 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.text import Text
+from PIL import Image
+
+from divnorm import analysis, load_model
+from divnorm.data.batches import Batches
+from divnorm.figures.catalog import CATALOG
+from divnorm.figures.operation_axis import merged, positions_in
+from divnorm.figures.sheet import Sheet
+from divnorm.measure import manifold_samples
+from divnorm.measure.execute import measure
+from divnorm.measure.manifold_samples import Sampling, choose_classes, ensembles
+from divnorm.measure.operations import operations_of
+from divnorm.train.weights import save_tensors
+
+pytestmark = pytest.mark.xdist_group("bench")
+FIGURES = [target for target in CATALOG if target.startswith("fig")]
+WITH_GROUP = {"fig01", "fig02", "fig06", "fig14", "fig18", "fig24", "fig25", "fig26", "fig29", "fig31"}
+
+
+@pytest.fixture
+def draw(monkeypatch):
+    """Gives a figure's numbers, its Matplotlib object and all of its text."""
+    figures, save = [], Sheet.save
+    monkeypatch.setattr(Sheet, "save", lambda sheet, *rest: (save(sheet, *rest), figures.append(sheet.figure)))
+
+    def draw(bench, target):
+        stem = bench.make(target)
+        assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        assert Image.open(stem.with_suffix(".png")).width == 1400
+        text = " ".join(each.get_text() for each in figures[-1].findobj(Text))
+        return pd.read_csv(stem.with_suffix(".csv")), figures[-1], text
+
+    return draw
+
+
+def validation(bench):
+    data = Batches(bench.packed, "validation", torch.device("cpu"))
+    return data.standardise(data.plain(np.arange(len(data)))), data.packed.labels
+
+
+def test_there_are_31():
+    assert [f"fig{number:02d}" for number in range(1, 32)] == FIGURES
+
+
+@pytest.mark.parametrize("target", FIGURES)
+def test_every_figure_is_drawn_from_its_csv_and_names_what_is_missing(target, bench_with, draw):
+    numbers, figure, text = draw(bench_with(seeds=1), target)
+    assert "SYNTHETIC" in text and "Study demo" in text and re.search(r"\d+ of \d+ runs learned", text)
+    assert ("Group is missing: 1 diverged" in text) == (target in WITH_GROUP)
+    assert numbers.synthetic.all() and "Group" not in set(numbers.model)
+    if "mean" in numbers and target != "fig27":
+        lines = [line for axes in figure.axes for line in axes.lines if line.get_transform() is axes.transData]
+        plotted = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines if line.get_linewidth() != 0.6])
+        assert set(plotted[np.isfinite(plotted)].round(9)) == set(numbers["mean"].dropna().round(9))
+
+
+@pytest.mark.parametrize("target", ["fig01", "fig02", "fig06", "fig24", "table2"])
+def test_added_models_show_up(target, bench_with):
+    assert {"BatchDivisive", "My_Instance"} <= set(
+        pd.read_csv(bench_with(seeds=1).make(target).with_suffix(".csv")).model
+    )
+
+
+@pytest.mark.parametrize(("target", "reason"), [("fig29", "No run learned"), ("fig03", "none of this figure's models")])
+def test_a_figure_with_nothing_to_show_says_why(target, reason, bench_with, draw):
+    assert reason in draw(bench_with(seeds=1, only_models=["Group"]), target)[2]
+
+
+def test_table2_and_figure_1_are_means_over_seeds(bench_with):
+    bench = bench_with(seeds=2, only_models=["Batch", "Group", "My_Instance"])
+    stem = bench.make("table2")
+    table = pd.read_csv(stem.with_suffix(".csv"), index_col="model")
+    final = [json.loads((run.folder / "run.json").read_text())["training_accuracy"] for run in bench.runs("Batch")]
+    expected = (final[0] + final[1]) / 2, abs(final[0] - final[1]) / 2
+    assert expected[1] > 0
+    assert tuple(table.loc["Batch", ["training", "training_sem", "paper_validation"]]) == pytest.approx(
+        (*expected, 53.96)
+    )
+    assert (table.learned.Group, table.diverged.Group) == (0, 2) and np.isnan(table.validation.Group)
+    assert np.isnan(table.paper_validation.My_Instance)
+    assert "{:.2f} ± {:.2f}".format(*expected) in stem.with_suffix(".md").read_text()
+    assert "My\\_Instance &" in stem.with_suffix(".tex").read_text()
+    curve = pd.read_csv(bench.make("fig01").with_suffix(".csv")).query("model == 'Batch' and split == 'training'")
+    assert tuple(curve.iloc[-1][["mean", "sem"]]) == pytest.approx(expected)
+
+
+def test_gini_and_activity_are_those_of_the_layers_run_by_hand(bench_with):
+    bench = bench_with(seeds=1)
+    gini, activity = (
+        pd.read_csv(bench.make(target).with_suffix(".csv")).query("model == 'DivisiveBatch'")
+        for target in ("fig06", "fig17")
+    )
+    model, (images, _) = load_model(bench.runs("DivisiveBatch")[0].folder).requires_grad_(False), validation(bench)
+    assert len(gini) == 5 * 4 + 3 + 2 * 2
+    each = analysis.gini(model.block2[:3](model.block1(images)).flatten(1))
+    assert tuple(gini.set_index("operation").loc["block2.divisive", ["mean", "sem"]]) == pytest.approx(
+        (each.mean(), scipy.stats.sem(each)), rel=1e-4
+    )
+    probability = (model.block1[:4](images) > 0).double().mean(dim=0).numpy()
+    counts, _ = np.histogram(probability.clip(max=0.999) + 1e-9, 25, (0, 1))
+    assert activity.query("layer == 1")["mean"].tolist() == pytest.approx(100 * counts / probability.size, abs=0.05)
+
+
+def test_weights_are_drawn_in_the_right_place(bench_with, draw):
+    bench = bench_with(seeds=1)
+    _, figure, _ = draw(bench, "fig03")
+    weights = load_model(bench.runs("Divisive")[0].folder).block1.conv.weight.detach().numpy()
+    np.testing.assert_allclose(
+        figure.axes[1].images[2].get_array(), weights[2, 1] / np.abs(weights[2]).max(), rtol=1e-5
+    )
+    power = draw(bench, "fig02")[0].query("model == 'Divisive' and channel == 'blue'")["mean"]
+    assert power.sum() == pytest.approx((weights[:, 2] ** 2).sum() / len(weights), rel=1e-5)
+
+
+def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
+    bench = bench_with(seeds=1, only_models=["Batch"], analyses={"attacks": {"images": 1000, "points": 2, "steps": 1}})
+    numbers, figure, _ = draw(bench, "fig26")
+    bottom, top = (axes.transData.transform([(x, 0) for x in axes.get_xticks()])[:, 0] for axes in figure.axes)
+    assert top == pytest.approx(bottom)  # each σ stands above its ε
+    assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.018", "1.15"]
+    assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
+    assert numbers.epsilon.tolist() == [0, 1, 64] and numbers.sigma[2] == pytest.approx(64 / 3072**0.5)
+
+
+def test_a_sweep_cell_equal_to_a_main_run_is_that_run(bench_with):
+    plan = bench_with(seeds=1).plan
+    shared = {run.id for run in plan.sweep_runs} & {run.id for run in plan.main_runs["shapes32"]}
+    assert sorted(plan.runs[run].model for run in shared) == ["DivisiveBatch", "DivisiveGroup", "DivisiveLayer"]
+
+
+def test_manifolds_do_not_depend_on_the_chunks_and_samples_differ(bench_with, monkeypatch):
+    bench = bench_with(seeds=1)
+    checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(5, "least-correlated", 9, 2, 50, 0)
+    steps = operations_of(checkpoint.model)[:1]
+    first, second = ensembles(checkpoint, steps, sampling)
+    monkeypatch.setattr(manifold_samples, "CHUNK_BYTES", 1)
+    np.testing.assert_allclose(next(ensembles(checkpoint, steps, sampling)).manifolds, first.manifolds, atol=1e-4)
+    assert first.manifolds.shape == (5, 9, 50) and not np.allclose(first.manifolds, second.manifolds)
+
+
+def test_a_manifold_holds_the_activations_of_one_class(bench_with):
+    bench = bench_with(seeds=1)
+    checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(3, "least-correlated", 40, 1, 5000, 0)
+    (ensemble,) = ensembles(checkpoint, operations_of(checkpoint.model)[:1], sampling)
+    data = checkpoint.data("train")
+    for manifold, label in zip(ensemble.manifolds, choose_classes(data, sampling), strict=True):
+        images = data.standardise(data.plain(np.flatnonzero(data.packed.labels == label)))
+        np.testing.assert_allclose(manifold, checkpoint.model.block1.conv(images).flatten(1), atol=1e-5)
+
+
+def test_a_dead_layer_is_named_and_not_a_number(bench_with, draw, tmp_path):
+    bench = bench_with(seeds=1, only_models=["NoNorm"], results_dir=tmp_path)
+    checkpoint = bench.checkpoint(bench.runs("NoNorm")[0])
+    checkpoint.model.hidden2.linear.bias.fill_(-1e6)
+    save_tensors(checkpoint.folder / "model.safetensors", checkpoint.model.state_dict())
+    for target in ("fig05", "fig16"):
+        numbers, _, text = draw(bench, target)
+        assert (numbers["mean"].isna() == (numbers.layer == 7)).all()
+        assert "NoNorm: 2 values left out, at hidden2.relu" in text
+
+
+def test_a_capacity_that_is_only_bounded_is_drawn_as_a_bound(bench_with, draw):
+    analyses = {"manifolds": {"images": 30, "dimensions": 4, "samples": 1}, "mean_field": {"probes": 10, "rank": 0}}
+    numbers, _, text = draw(bench_with(seeds=1, only_models=["Batch"], analyses=analyses), "fig16")
+    first = numbers.query("method == 'simulation'").iloc[0]
+    assert (first.upper_bound, first["mean"]) == (True, 8 / 4) and "upper bound" in text
+
+
+def test_classes_that_do_not_cover_the_categories_give_no_shape_bias(bench_with, draw, tmp_path):
+    bench = bench_with(seeds=1, only_models=["Batch"], results_dir=tmp_path)
+    record = bench.checkpoint(bench.runs("Batch")[0]).folder / "run.json"
+    record.write_text(record.read_text().replace('"generated": true', '"generated": false'))
+    assert "do not cover" in draw(bench, "fig27")[2]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [("os.path:absent", "Cannot call"), ("builtins:print", "returned nothing"), ("builtins:id", "must return")],
+)
+def test_a_users_function_that_is_no_measurement_is_refused(function, message, bench_with):
+    bench = bench_with(seeds=1)
+    with pytest.raises(ValueError, match=message):
+        measure(function, bench.checkpoint(bench.runs("Batch")[0]), {})
+
+
+@given(st.lists(st.permutations("abcde").flatmap(lambda order: st.integers(0, 5).map(lambda n: order[:n])), max_size=5))
+def test_the_shared_axis_keeps_each_models_order(sequences):
+    slots = merged(sequences)
+    for sequence in sequences:
+        positions = positions_in(slots, sequence)
+        assert [slots[at] for at in positions] == list(sequence) and positions == sorted(set(positions))

@@ -1,0 +1,77 @@
+"""A private copy of the project, in which the real Snakemake runs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from helpers import ROOT
+
+PARTS = ("Snakefile", "workflow", "config", "profiles", "envs", "src")
+
+
+@dataclass
+class Outcome:
+    code: int
+    stdout: str
+    text: str
+
+    @property
+    def jobs(self):
+        """How often each rule ran, or would run, less the targets."""
+        rules = re.findall(r"^(?:local)?rule (\w+):$", self.text, re.MULTILINE)
+        return Counter(rule for rule in rules if not re.match(r"fig\d|table\d|all_|measure_|train_all", rule))
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    @classmethod
+    def fresh(cls, folder):
+        for part in PARTS:
+            if (ROOT / part).is_dir():
+                shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("local.yaml"))
+            else:
+                shutil.copy(ROOT / part, folder)
+        return cls(folder)
+
+    def __truediv__(self, path):
+        return self.folder / path
+
+    def write(self, name, **settings):
+        (self / name).write_text(yaml.safe_dump(settings, sort_keys=False))
+
+    def edit(self, name, old, new):
+        text = (self / name).read_text()
+        assert old in text
+        (self / name).write_text(text.replace(old, new))
+        # Python's own cache goes by size and whole seconds.
+        for cached in (self / name).parent.glob(f"__pycache__/{Path(name).stem}.*"):
+            cached.unlink()
+
+    def start(self, *arguments, study="tiny.yaml", **options):
+        command = [sys.executable, "-m", "snakemake", *arguments, *(["--configfile", study] if study else [])]
+        environment = {**os.environ, "PYTHONPATH": str(self / "src"), "TERM": "xterm", "PYTHONUTF8": "1"}
+        return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **options)
+
+    def snakemake(self, *arguments, study="tiny.yaml", fails=False):
+        process = self.start(*arguments, study=study, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        stdout, stderr = process.communicate(timeout=1800)
+        outcome = Outcome(process.returncode, stdout, stdout + stderr)
+        assert (outcome.code != 0) == fails, outcome.text
+        assert "Traceback" not in outcome.text, outcome.text
+        return outcome
+
+    def run_files(self):
+        """The content and time of every file that training made."""
+        return {
+            path.relative_to(self.folder): (path.read_bytes(), path.stat().st_mtime_ns)
+            for path in self.folder.glob("results/runs/*/*/seed*/[!.]*.*")
+            if path.name != "receipt.json"
+        }

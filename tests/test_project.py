@@ -1,0 +1,52 @@
+"""Rules about the package as a whole."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from helpers import ROOT
+
+from divnorm.config.reference import generated_files
+
+SOURCE = ROOT / "src/divnorm"
+
+
+def modules_in(*packages):
+    files = [path for package in packages for path in (SOURCE / package).rglob("[!_]*.py")]
+    return [".".join(path.relative_to(SOURCE.parent).with_suffix("").parts) for path in files]
+
+
+@pytest.mark.parametrize("package", ["nn", "analysis"])
+def test_the_layer_and_the_mathematics_stand_alone(package):
+    nodes = [node for path in (SOURCE / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    assert {name.split(".")[1] for name in imported if name.startswith("divnorm")} == {package}
+
+
+@pytest.mark.parametrize(
+    ("modules", "heavy"),
+    [
+        (["divnorm", *modules_in("workflow", "config")], ["torch", "pandas", "matplotlib"]),
+        (modules_in("figures", "report"), ["torch"]),
+        (["divnorm.measure.execute", "divnorm.measure.correlation", "divnorm.measure.radial_power"], ["torch"]),
+    ],
+)
+def test_light_parts_stay_light(modules, heavy):
+    code = f"import sys, {', '.join(modules)}; print(*set({heavy}) & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []
+
+
+def test_the_conda_environment_follows_pyproject():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    python, _, packages = yaml.safe_load((ROOT / "envs/divnorm.yaml").read_text())["dependencies"]
+    assert python == f"python{project['requires-python']}"
+    assert packages["pip"] == project["dependencies"]
+
+
+def test_the_settings_reference_is_current():
+    for name, text in generated_files().items():
+        assert (ROOT / "config" / name).read_text() == text, "run `make reference`"
