@@ -94,3 +94,15 @@ def test_graphs_go_through_dot(arguments, most_nodes, finished):
     )
     nodes = [node.findtext("{*}text") for node in svg.iterfind(".//{*}g[@class='node']")]
     assert {"pack", "train", "gini", "figure"} <= set(nodes) and len(nodes) <= most_nodes
+
+
+def test_a_measurement_made_by_other_code_is_made_again_under_an_unchanged_stamp(finished):
+    origin = next(finished.folder.glob("results/runs/*/*/*/measurements/gini-*.json"))
+    finished.edit(origin.relative_to(finished.folder), '"code": "', '"code": "other')
+    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 1, "figure": 1}
+
+
+def test_a_run_that_another_study_trained_anew_reaches_the_table(finished):
+    shutil.rmtree(next(finished.folder.glob("results/runs/cifar100/Batch-*")))
+    finished.snakemake("table2", "--config", "name=other")
+    assert finished.snakemake("table2", "-n").jobs == {"table": 1}

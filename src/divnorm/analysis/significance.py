@@ -24,10 +24,12 @@ def compare_samples(first: ArrayLike, second: ArrayLike) -> Comparison:
     >>> round(compare_samples([1, 2, 3], [4, 5, 6]).mann_whitney_p, 9)  # 2 of the 20 orders are this far apart
     0.1
     """
-    samples = finite(first, "first", axes=1).ravel(), finite(second, "second", axes=1).ravel()
+    a, b = finite(first, "first", axes=1).ravel(), finite(second, "second", axes=1).ravel()
     return Comparison(
-        *(float(np.median(sample)) for sample in samples),
-        *(float(scipy.stats.skew(sample)) for sample in samples),
-        float(scipy.stats.ks_2samp(*samples, alternative="two-sided").pvalue),
-        float(scipy.stats.mannwhitneyu(*samples, alternative="two-sided").pvalue),
+        float(np.median(a)),
+        float(np.median(b)),
+        float(scipy.stats.skew(a)),
+        float(scipy.stats.skew(b)),
+        float(scipy.stats.ks_2samp(a, b, alternative="two-sided").pvalue),
+        float(scipy.stats.mannwhitneyu(a, b, alternative="two-sided").pvalue),
     )

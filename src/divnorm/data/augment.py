@@ -35,7 +35,7 @@ def draw_crops(kind: Augmentation, sizes: Integers, rng: np.random.Generator) ->
 def _resized_boxes(sizes: Integers, rng: np.random.Generator) -> tuple[Integers, Integers]:
     """The distribution of torchvision's RandomResizedCrop: the first of ten tries that fits, else the centre."""
     area = sizes.prod(axis=1)[:, None] * rng.uniform(*AREA, (len(sizes), TRIES))
-    aspect = np.exp(rng.uniform(*np.log(ASPECT), (len(sizes), TRIES)))
+    aspect = np.exp(rng.uniform(np.log(ASPECT[0]), np.log(ASPECT[1]), (len(sizes), TRIES)))
     tries = np.sqrt(np.stack([area / aspect, area * aspect], axis=-1)).round().astype(np.int64)
     fits = ((tries > 0) & (tries <= sizes[:, None])).all(axis=-1)
     found = fits.any(axis=1, keepdims=True)

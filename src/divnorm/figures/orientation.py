@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 
 from divnorm.analysis.significance import compare_samples
 from divnorm.figures.families import family
@@ -86,8 +87,8 @@ def _table(axes: Axes, tests: pd.DataFrame) -> None:
             colWidths=[0.32, 0.2, 0.2, 0.11, 0.17],
             cellLoc="center",
             edges="horizontal",
-            bbox=(0, 0, 1, 1),
-        )  # type: ignore[arg-type]
+            bbox=Bbox.unit(),
+        )
         table.auto_set_font_size(False)
         table.set_fontsize(7.5)
         for cell in table.get_celld().values():

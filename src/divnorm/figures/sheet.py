@@ -32,7 +32,7 @@ class Sheet:
 
     def legend(self, *extra: Artist, inside: Axes | None = None) -> None:
         """One entry for each label on any panel. It goes to the right, or `inside` a spare panel."""
-        entries = {}
+        entries: dict[str, Artist] = {}
         for axes in self.figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
@@ -60,9 +60,9 @@ class Sheet:
         height = self.figure.get_figheight() + margin
         self.figure.set_figheight(height)
         self.figure.set_layout_engine("constrained", rect=(0, margin / height, 1, 1 - margin / height))
-        for row, line in enumerate(reversed(lines)):
+        for row, line in enumerate(lines):
             colour = "#c00020" if line == SYNTHETIC else "0.25"
-            y = NOTE_LINE_HEIGHT * (row + 0.5) / height
+            y = NOTE_LINE_HEIGHT * (len(lines) - row - 0.5) / height
             self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
 
 

@@ -1,6 +1,7 @@
 """Figure 16: mean-field capacity against the simulated one."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.lines import Line2D
@@ -10,7 +11,7 @@ from divnorm.figures.manifold_notes import manifold_notes
 from divnorm.figures.sheet import Sheet
 from divnorm.report.results import Results
 
-BOUND = {"marker": "v", "markerfacecolor": "none", "markersize": 4, "linestyle": ""}
+BOUND: dict[str, Any] = {"marker": "v", "markerfacecolor": "none", "markersize": 4, "linestyle": ""}
 
 
 def compare(results: Results, stem: Path) -> None:

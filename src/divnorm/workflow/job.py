@@ -72,7 +72,8 @@ def train(run_id: str, threads: int = 1) -> None:
             keep_epochs=study.keep_epochs,
             save_every_seconds=study.save_every_seconds,
         )
-    write_json(run.folder / RECEIPT, {"status": read_record(run.folder).status})
+    # Snakemake goes by a small file's content, so the receipt of a run that was trained anew must differ.
+    write_json(run.folder / RECEIPT, read_record(run.folder).model_dump(include={"status", "finished", "seconds"}))
 
 
 @app.command()

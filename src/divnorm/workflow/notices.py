@@ -49,7 +49,8 @@ def _changed_settings(plan: Plan) -> Iterator[str]:
 
 
 def _smallest_change(run: Run) -> str | None:
-    new, changes = _flat(run.recipe.model_dump(mode="json")), []
+    new = _flat(run.recipe.model_dump(mode="json"))
+    changes: list[list[str]] = []
     for folder in sorted(run.folder.parents[1].glob(f"{run.model}-{'?' * len(run.recipe.key)}/seed0")):
         if start := read_start(folder):
             old = _flat(start.settings.model_dump(mode="json"))
@@ -57,7 +58,8 @@ def _smallest_change(run: Run) -> str | None:
             if old["drop_every"] == old["epochs"] and new["drop_every"] == new["epochs"]:
                 old["drop_every"] = new["drop_every"]
             changes.append([_change(name, old[name], new[name]) for name in new if old[name] != new[name]])
-    return ", ".join(min(changes, key=len)) if changes else None
+    changes.sort(key=len)
+    return ", ".join(changes[0]) if changes else None
 
 
 def _change(name: str, old: Any, new: Any) -> str:

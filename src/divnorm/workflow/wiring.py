@@ -16,7 +16,6 @@ from divnorm.errors import UserError
 from divnorm.figures.catalog import CATALOG
 from divnorm.train.record import is_finished
 from divnorm.workflow import guards
-from divnorm.workflow.code_hash import code_hash
 from divnorm.workflow.frozen import freeze, frozen_study
 from divnorm.workflow.measurements import kinds_of, measurements_of
 from divnorm.workflow.notices import notices
@@ -76,19 +75,16 @@ class Wiring:
         # Purged data are not packed again for a measurement that is already there.
         data = [path for path in measurement.data_inputs if forcing or not current or path.exists()]
         inputs = [ancient(str(path)) for path in (run.folder / RECEIPT, *data)]
-        if self._workflow.is_main_process and not current:
-            measurement.write_stamp()
-            outdate(measurement.stamp, measurement.file(run))
+        if self._workflow.is_main_process and not current and measurement.file(run).exists():
+            outdate(measurement.stamp)
         return inputs if current else [*inputs, measurement.stamp]
 
     def product_inputs(self, folder: str, wildcards: Any) -> dict[str, Any]:
         product = self.products[f"{folder}/{wildcards.target}"]
         inputs = product.inputs()
-        if self._workflow.is_main_process:
-            product.write_stamp()
-            # Snakemake would not miss a deleted run while the table made from it is still there.
-            if not all(path.exists() for path in inputs):
-                outdate(product.stamp, *product.outputs)
+        # Snakemake would not miss a deleted run while the table made from it is still there.
+        if self._workflow.is_main_process and product.outputs[0].exists() and not all(map(Path.exists, inputs)):
+            outdate(product.stamp)
         return {"stamp": product.stamp, "results": inputs}
 
     def files_of(self, *targets: str) -> list[Path]:
@@ -129,8 +125,11 @@ class Wiring:
         for dataset in self.plan.datasets:
             guards.check_fingerprints(self.plan, dataset)
         guards.drop_empty_receipts(self.plan)
-        # Read the code now: an error raised later, in an input function, would come with a traceback.
-        functions = {each.function for each in (*CATALOG.values(), *self.kinds.values())}
-        code_hash(*(function.partition(":")[0] for function in functions))
+        # All of them, and now: Snakemake lists each folder once, and would not see one that is written later.
+        measurements = [each for by_name in self.measurements.values() for each in by_name.values()]
+        for measurement in measurements:
+            measurement.write_stamp()
+        for product in self.products.values():
+            product.write_stamp()
         write_run_list(self.plan)
         freeze(self.study)
