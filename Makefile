@@ -2,16 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-demo lint reference
+.PHONY: demo test test-demo test-slurm lint reference
 
 demo: $(INSTALLED)
 	$(BIN)/snakemake all_figures --config study=demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo"
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"
 
 test-demo: $(INSTALLED)
 	$(BIN)/pytest -m demo tests/workflow/test_demo.py
+
+test-slurm: $(INSTALLED)
+	$(BIN)/pytest -m slurm tests/slurm
 
 reference: $(INSTALLED)
 	$(BIN)/python -m divnorm.config.reference

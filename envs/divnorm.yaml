@@ -19,6 +19,7 @@ dependencies:
       - safetensors>=0.4
       - scipy>=1.13,<2
       - snakemake>=9.27
+      - snakemake-executor-plugin-slurm>=2.8
       - torch>=2.11
       - torchvision>=0.26
       - typer>=0.12

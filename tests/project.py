@@ -31,6 +31,7 @@ class Outcome:
 class Project:
     def __init__(self, folder):
         self.folder = Path(folder)
+        self.prefix = []  # of every command
 
     @classmethod
     def fresh(cls, folder):
@@ -39,6 +40,7 @@ class Project:
                 shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("local.yaml"))
             else:
                 shutil.copy(ROOT / part, folder)
+        (folder / "slurm").symlink_to((ROOT / "slurm").readlink())
         return cls(folder)
 
     def __truediv__(self, path):
@@ -55,13 +57,16 @@ class Project:
         for cached in (self / name).parent.glob(f"__pycache__/{Path(name).stem}.*"):
             cached.unlink()
 
-    def start(self, *arguments, study="tiny.yaml", **options):
-        command = [sys.executable, "-m", "snakemake", *arguments, *(["--configfile", study] if study else [])]
+    def start(self, *arguments, study="tiny.yaml", module="snakemake", **options):
+        command = [*self.prefix, sys.executable, "-m", module, *arguments, *(["--configfile", study] if study else [])]
         environment = {**os.environ, "PYTHONPATH": str(self / "src"), "TERM": "xterm", "PYTHONUTF8": "1"}
         return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **options)
 
-    def snakemake(self, *arguments, study="tiny.yaml", fails=False):
-        process = self.start(*arguments, study=study, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    def divnorm(self, *arguments, fails=False):
+        return self.snakemake(*arguments, study=None, module="divnorm.cli", fails=fails)
+
+    def snakemake(self, *arguments, fails=False, **options):
+        process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
         stdout, stderr = process.communicate(timeout=1800)
         outcome = Outcome(process.returncode, stdout, stdout + stderr)
         assert (outcome.code != 0) == fails, outcome.text

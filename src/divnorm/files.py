@@ -1,6 +1,7 @@
 """Writing files so that none is ever seen half-written, and reading versioned ones."""
 
 import csv
+import errno
 import hashlib
 import json
 import os
@@ -23,6 +24,13 @@ def atomic(path: Path) -> Iterator[Path]:
         with temporary.open("rb") as written:
             os.fsync(written.fileno())
         temporary.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"Cannot write {path}: the disk or your quota is full. What was saved before is intact. "
+            "Free some space and start again."
+        ) from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import CLASSES, as_archive, as_folders, as_parquet, as_pickles, pictures, png
 from PIL import Image
 
-from divnorm.data import pack as packing
+from divnorm.data import shards
 from divnorm.data.catalog import DataSpec
 from divnorm.data.manifest import read_manifest
 from divnorm.data.pack import pack
@@ -29,11 +29,10 @@ def as_zip(splits, folder):
 def test_every_layout_gives_the_same_packed_set(layout, tmp_path, monkeypatch):
     splits = pictures()
     expected = pack(CIFAR, as_folders(splits, tmp_path / "folders"), tmp_path / "expected")
-    monkeypatch.setattr(packing, "IMAGES_PER_BATCH", 5)
-    monkeypatch.setattr(packing, "IMAGES_PER_SHARD", 10)
-    manifest = pack(CIFAR, layout(splits, tmp_path / "source"), tmp_path / "packed")
+    monkeypatch.setattr(shards, "IMAGES_PER_BATCH", 5)
+    monkeypatch.setattr(shards, "SOURCE_BYTES_PER_SHARD", 1)
+    manifest = pack(CIFAR, layout(splits, tmp_path / "source"), tmp_path / "packed", threads=2)
 
-    assert len(manifest.splits["train"].shards) == 4
     assert (manifest.fingerprint, manifest.classes) == (expected.fingerprint, CLASSES)
     packed, (images, labels) = PackedSplit(tmp_path / "packed", "train"), splits["train"]
     np.testing.assert_array_equal(packed.all_pixels(), PackedSplit(tmp_path / "expected", "train").all_pixels())
@@ -135,7 +134,7 @@ class RunsCode:
         (as_pickles, lambda path: (path / "train").unlink(), "no data set in a known layout"),
         (as_parquet, lambda path: cut(path / "test-00001-of-00002.parquet"), "test-00001.* as Parquet"),
         (as_parquet, lambda path: (path / "train-00001-of-00002.parquet").unlink(), "1 train files"),
-        (as_folders, lambda path: cut(next(path.glob("test/bear/*"))), "Cannot read the image .*bear"),
+        (as_folders, lambda path: cut(next(path.glob("test/bear/*"))), r"cannot be read: 1\..*\n.*bear.* is damaged"),
         (as_folders, lambda path: (path / "test/bear/x.jpg").write_text("x"), "x.jpg is not an image"),
         (
             as_folders,
@@ -160,7 +159,7 @@ def test_a_damaged_source_is_named_and_leaves_nothing(layout, damage, message, t
     damage(source)
     with pytest.raises(UserError, match=message):
         pack(CIFAR, source, tmp_path / "data/packed")
-    assert [path.name for path in (tmp_path / "data").iterdir() if path.suffix != ".lock"] == []
+    assert not (tmp_path / "data/packed").exists() and not list(tmp_path.glob("data/**/*.tmp"))
 
 
 def test_a_partly_purged_set_is_packed_again_and_a_whole_one_is_not(tmp_path):

@@ -1,15 +1,13 @@
-import json
-
 import pytest
 from helpers import study
 
 from divnorm.data.pack import pack
+from divnorm.files import write_text
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
 from divnorm.report.make import make
 from divnorm.train.execute import train
 from divnorm.train.record import is_finished
-from divnorm.workflow.measurements import measurements_of
 from divnorm.workflow.plan import Plan
 from divnorm.workflow.products import targets_of
 
@@ -30,8 +28,7 @@ class Bench:
             "analyses": {"attacks": {"norms": ["l2", "linf"], "images": 8, "points": 2, "steps": 2}},
         }
         self.plan = Plan(study("demo", **usual | settings))
-        self.measurements = measurements_of(self.plan, "shapes32")
-        self.targets = targets_of(self.plan, {"shapes32": self.measurements})
+        self.targets = targets_of(self.plan)
         self.packed = self.plan.packed("shapes32")
         pack(self.plan.datasets["shapes32"], None, self.packed)
 
@@ -51,12 +48,12 @@ class Bench:
             checkpoint = self.checkpoint(run)
             for measurement in product.measurements:
                 if not measurement.is_current(run):
-                    with measurement.storing(run) as file:
-                        file.parent.mkdir(exist_ok=True)
-                        file.write_text(measure(measurement.kind.function, checkpoint, measurement.settings))
-        product.write_stamp()
+                    with measurement.making(run):
+                        write_text(
+                            measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings)
+                        )
         stem = product.outputs[0].with_suffix("")
-        make(json.loads(product.stamp.read_text())["settings"], self.plan.study.results_dir, stem)
+        make(product.request, self.plan.study.results_dir, stem)
         return stem
 
     def runs(self, model):

@@ -46,8 +46,8 @@ def terminate_twice():
 def train_until(monkeypatch, run, packed, at, event, **options):
     real_step = Trainer.step
 
-    def step(self, epoch, number, indices):
-        real_step(self, epoch, number, indices)
+    def step(self, epoch, number, *batch):
+        real_step(self, epoch, number, *batch)
         if (epoch, number) == at:
             event()
 
@@ -71,12 +71,8 @@ def test_steps_are_those_of_a_textbook_loop(model, small_run, packed):
     schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2)
     losses, correct = [], []
     for epoch in (1, 2, 3):
-        indices = trainer.batches(epoch)[-1 if epoch == 2 else 0]
-        trainer.step(epoch, 0, indices)
-        images, labels = (
-            trainer._augmented(indices, trainer._rng(Stream.CROPS, epoch, 0)),
-            trainer.data.labels(indices),
-        )
+        images, labels = next(trainer.feed(epoch, 5 if epoch == 2 else 0))
+        trainer.step(epoch, 0, images, labels)
         trainer._seed_torch(Stream.DROPOUT, epoch, 0)
         logits = plain(images)
         each = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
@@ -96,8 +92,8 @@ def test_all_models_see_the_same_images_for_a_seed(small_run, packed):
     def seen(model, seed):
         trainer, images = trainer_of(small_run(model, seed), packed), []
         trainer.model.register_forward_pre_hook(lambda _model, inputs: images.append(inputs[0]))
-        for step, indices in enumerate(trainer.batches(2)):
-            trainer.step(2, step, indices)
+        for step, batch in enumerate(trainer.feed(2)):
+            trainer.step(2, step, *batch)
         assert sorted(np.concatenate(trainer.batches(2))) == list(range(44))
         return torch.cat(images)
 
@@ -155,6 +151,24 @@ def test_a_run_does_not_resume_on_other_images(small_run, packed, monkeypatch, t
     assert (run.folder / "resume.safetensors").exists()
 
 
+def test_saved_state_that_does_not_fit_the_model_is_kept(small_run, packed, monkeypatch):
+    run, state = small_run(), Trainer.state
+    train_until(monkeypatch, run, packed, (1, 1), terminate_twice)
+    monkeypatch.setattr(Trainer, "state", lambda trainer: state(trainer) | {"added": torch.zeros(1)})
+    with pytest.raises(UserError, match="does not fit the model, in added"):
+        train(run, packed, **CPU)
+    assert (run.folder / "resume.safetensors").exists()
+
+
+def test_a_record_from_a_later_release_asks_for_an_upgrade(small_run, packed):
+    run = small_run(epochs=1)
+    train(run, packed, **CPU)
+    path = run.folder / "run.json"
+    path.write_text(path.read_text().replace('"epochs":', '"warm_up": 1, "epochs":'))
+    with pytest.raises(UserError, match=r"settings\.warm_up.*upgrade"):
+        load_model(run.folder)
+
+
 def test_a_diverged_run_is_recorded(small_run, packed):
     run = small_run("NoNorm", learning_rate=1e12, stabilizer={"calibrate": False, "clip_norm": None})
     train(run, packed, **CPU)
@@ -175,7 +189,7 @@ def test_bounds_in_use_are_counted(small_run, packed):
     trainer = trainer_of(small_run(learning_rate=1e-9), packed)
     trainer.model.block2.divisive.k.data.fill_(-5)
     for step in range(3):
-        trainer.step(1, step, trainer.batches(1)[step])
+        trainer.step(1, step, *next(trainer.feed(1, step)))
     values = trainer.divisive_values()
     assert (values["block2_k"], values["block2_k_at_bound"]) == pytest.approx((0.001, 0.5))
     assert sum(value for name, value in values.items() if name.endswith("at_bound")) == 0.5
@@ -193,7 +207,7 @@ def test_a_bfloat16_step_is_near_a_float32_one(small_run, packed):
     losses = []
     for precision in ("float32", "bfloat16"):
         trainer = trainer_of(small_run(), packed, precision=precision)
-        trainer.step(1, 0, trainer.batches(1)[0])
+        trainer.step(1, 0, *next(trainer.feed(1, 0)))
         losses.append(trainer.running_score()[0])
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)
 
@@ -224,10 +238,10 @@ def test_a_run_learns_on_a_gpu(small_run, packed):
 @needs_gpu
 def test_a_step_never_waits_for_the_gpu(small_run, packed):
     trainer = trainer_of(small_run("Divisive"), packed, "cuda")
-    trainer.step(1, 0, trainer.batches(1)[0])
+    trainer.step(1, 0, *next(trainer.feed(1, 0)))
     torch.cuda.set_sync_debug_mode("error")
     try:
-        trainer.step(1, 1, trainer.batches(1)[1])
+        trainer.step(1, 1, *next(trainer.feed(1, 1)))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert np.isfinite(trainer.running_score()[0])

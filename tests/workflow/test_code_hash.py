@@ -4,7 +4,6 @@ from divnorm.errors import UserError
 from divnorm.figures.catalog import CATALOG
 from divnorm.measure.catalog import MEASUREMENTS
 from divnorm.workflow import code_hash as hashing
-from divnorm.workflow.stamps import stamped, write_stamp
 
 
 @pytest.fixture
@@ -72,7 +71,7 @@ def test_measurements_and_figures_do_not_depend_on_each_other():
     ]
 
 
-def test_a_job_whose_stamp_changes_under_it_fails(tmp_path):
-    write_stamp(tmp_path / "stamp.json", ["divnorm.errors"], {"a": 1})
-    with pytest.raises(UserError, match="changed while it ran"), stamped(tmp_path / "stamp.json"):
-        write_stamp(tmp_path / "stamp.json", ["divnorm.errors"], {"a": 2})
+def test_only_a_users_own_normalizations_are_hashed(hash_of):
+    assert hashing.own_code_hash(("batch", "lab.main:Norm")) is None  # not there
+    hashing.own_code_hash.cache_clear()
+    assert hash_of(lab_main="Norm = 1") == hashing.own_code_hash(("batch", "torch.nn:PReLU", "lab.main:Norm"))

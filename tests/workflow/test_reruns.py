@@ -1,5 +1,6 @@
 """What a change makes again: all that it affects, and nothing else."""
 
+import os
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -106,3 +107,17 @@ def test_a_run_that_another_study_trained_anew_reaches_the_table(finished):
     shutil.rmtree(next(finished.folder.glob("results/runs/cifar100/Batch-*")))
     finished.snakemake("table2", "--config", "name=other")
     assert finished.snakemake("table2", "-n").jobs == {"table": 1}
+
+
+def test_a_run_replaced_by_an_older_copy_is_noticed(finished):
+    record = next(finished.folder.glob("results/runs/*/*/*/run.json"))
+    record.write_text(record.read_text().replace('"learned"', '"failed_to_learn"'))
+    os.utime(record, (0, 0))
+    assert finished.snakemake("table2", "fig06", "-n").jobs == {"table": 1, "figure": 1}
+
+
+def test_forcing_a_target_redraws_it_and_a_dry_run_changes_no_result(finished):
+    listing = (finished / "results/tiny/runs.csv").read_text()
+    finished.snakemake("table2", "-n", "--config", "seeds=3")
+    assert (finished / "results/tiny/runs.csv").read_text() == listing
+    assert finished.snakemake("fig06", "-f", "-n").jobs == {"figure": 1}

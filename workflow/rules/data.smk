@@ -20,9 +20,12 @@ rule pack:
         study.data_dir / "{dataset}-{key}.receipt.json",
     log:
         plan.folder / "logs/pack-{dataset}-{key}.log",
+    threads: study.threads
+    resources:
+        **wiring.resources.pack(),
     params:
         job=wiring.command,
     conda:
         ENVIRONMENT
     shell:
-        "{params.job} --log {log:q} pack {wildcards.dataset}"
+        "{params.job} --log {log:q} pack {wildcards.dataset} --threads {threads}"

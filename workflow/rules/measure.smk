@@ -13,6 +13,9 @@ for measurement, kind in wiring.kinds.items():
         log:
             plan.folder / f"logs/{measurement}-{{key}}/{{run}}.log",
         threads: 1 if kind.reads == "weights" else study.threads
+        localrule: kind.reads == "weights"  # a second each
+        resources:
+            **({} if kind.reads == "weights" else wiring.resources.measure(measurement, kind)),
         params:
             job=wiring.command,
             name=measurement,

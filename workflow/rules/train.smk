@@ -6,8 +6,10 @@ rule train:
     output:
         study.results_dir / "runs/{run}/receipt.json",
     log:
-        plan.folder / "logs/train/{run}.log",
+        plan.training_log("{run}"),
     threads: study.threads
+    resources:
+        **wiring.resources.train(),
     params:
         job=wiring.command,
     conda:

@@ -111,5 +111,9 @@ class Packing(Section):
     """Photographs are shrunk to this short side when packed. `null` keeps the original files."""
     jpeg_quality: Annotated[Count, Field(le=100)] = 90
     """Of the packed photographs."""
+    skip_unreadable: bool = False
+    """Leave out images that cannot be read, instead of stopping. They are named in the manifest."""
+    allow_incomplete: bool = False
+    """Train on an ImageNet that does not have the standard number of classes and images."""
     generated_per_class: PerRole[Annotated[Count, Field(ge=4, le=100_000)]] = per_role(400, 80)
     """Training images of each class in generated data. Validation gets a quarter as many."""

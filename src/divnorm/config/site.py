@@ -16,7 +16,7 @@ class Sources(Section):
     imagenette: UserPath | None = None
     """The archive, or class folders. Downloaded if not set."""
     imagenet: UserPath | None = None
-    """Class folders under `train/` and `val/`. It cannot be downloaded."""
+    """The folder with the official tars, class folders, Kaggle's layout or Parquet. It cannot be downloaded."""
     cue_conflict: UserPath | None = None
     """The stimuli, as `<shape>/<shape>N-<texture>M.png`. Downloaded if not set."""
 
@@ -49,6 +49,12 @@ class Slurm(Section):
     """For jobs that need a GPU."""
     cpu_partition: Text | None = None
     """For the others."""
+    gpu_type: Annotated[Text, Field(pattern=r"^[\w.-]+$")] | None = None
+    """As in `--gpus=TYPE:1`."""
+    max_minutes: Annotated[Count, Field(ge=5)] = 1440
+    """The longest time limit to ask for. Training that needs more is requeued, and resumes."""
+    max_memory_gb: Count = 64
+    """The most memory to ask for. A job that fails asks for twice as much next time, up to this."""
 
 
 class Site(Section):
@@ -58,6 +64,8 @@ class Site(Section):
     """Where downloads and packed data sets go. Shared between studies."""
     results_dir: UserPath = Path("results")
     """Where runs and each study's outputs go."""
+    node_dir: str | None = None
+    """A folder on each node's own disk, such as `$TMPDIR`. Training copies packed photographs there first."""
     device: Literal["auto", "cpu", "cuda"] = "cuda"
     """With `cuda`, a job that finds no GPU fails at once."""
     threads: Count = 8

@@ -77,6 +77,9 @@ class Study(Site):
     packing: Packing = Packing()
     keep_epochs: Annotated[list[Annotated[int, Field(ge=0)]], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
+    partial: bool = False
+    """Make tables and figures from the runs finished so far, in `<name>/partial/`. Nothing is trained or measured,
+    so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
     measurements: dict[MeasurementName, CustomMeasurement] = Field(default={})

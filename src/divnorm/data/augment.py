@@ -19,6 +19,9 @@ class Crops:
     extent: Integers  # (N, 2): height, width
     flip: NDArray[np.bool_]
 
+    def boxes(self) -> Integers:
+        return np.column_stack([self.corner, self.extent, self.flip])
+
 
 def draw_crops(kind: Augmentation, sizes: Integers, rng: np.random.Generator) -> Crops:
     """A random box and flip for each of the (height, width) `sizes`."""

@@ -1,6 +1,6 @@
 """Batches of packed images on a device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,14 +10,13 @@ from PIL import Image
 from torch import Tensor
 
 from divnorm.config.recipe_sections import Augmentation
-from divnorm.data.augment import Crops, Integers, draw_crops, resample
+from divnorm.data.augment import Integers, draw_crops, resample
+from divnorm.data.cuts import PHOTO_SIZE, Cuts, Draw
 from divnorm.data.manifest import Split
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import with_short_side
 
-PHOTO_SIZE, VALIDATION_SIDE = 224, 256
-# Longer crops are resized one by one, or a single large original would set the size of the whole batch.
-LONGEST_CROP = 352
+VALIDATION_SIDE = 256
 
 
 class Batches:
@@ -56,17 +55,25 @@ class Batches:
         return pixels.permute(0, 3, 1, 2) / 255
 
     def augmented(self, indices: Integers, kind: Augmentation, rng: np.random.Generator) -> Tensor:
-        if self._pixels is not None:
-            crops = draw_crops(kind, np.full((len(indices), 2), 32), rng)
-            return self._resample(self._pixels[self._send(indices)], crops, 32)
-        photos = list(self._decoders.map(self.packed.image, indices))
-        crops = draw_crops(kind, np.array([photo.size[::-1] for photo in photos]), rng)
-        canvas, crops = _on_one_canvas(photos, crops)
-        return self._resample(self._send(canvas), crops, PHOTO_SIZE)
+        return next(self.augmented_stream([(indices, rng)], kind))
 
-    def _resample(self, pixels: Tensor, crops: Crops, size: int) -> Tensor:
-        boxes = self._send(np.column_stack([crops.corner, crops.extent, crops.flip]))
-        if pixels.shape[1:3] == (size, size) and (crops.extent == size).all() and not crops.corner.any():
+    def augmented_stream(self, draws: Sequence[Draw], kind: Augmentation, workers: int = 0) -> Iterator[Tensor]:
+        """A batch for each draw. With `workers`, photographs are decoded ahead, in that many processes."""
+        if self._pixels is not None:
+            for indices, rng in draws:
+                boxes = torch.from_numpy(draw_crops(kind, np.full((len(indices), 2), 32), rng).boxes())
+                yield self._resample(self._pixels[self._send(indices)], boxes, 32)
+            return
+        cuts = Cuts(self.packed, draws, kind, map if workers else self._decoders.map)
+        pinned = self.device.type == "cuda"
+        for canvas, boxes in cuts.ahead(workers, pinned=pinned) if workers else map(cuts.__getitem__, range(len(cuts))):
+            yield self._resample(self._send(canvas), boxes, PHOTO_SIZE)
+
+    def _resample(self, pixels: Tensor, boxes: Tensor, size: int) -> Tensor:
+        """`boxes` are still on the host, where looking at them costs nothing."""
+        whole = pixels.shape[1:3] == (size, size) and boxes[:, :4].eq(torch.tensor([0, 0, size, size])).all()
+        boxes = self._send(boxes)
+        if whole:
             return torch.where(boxes[:, 4, None, None, None] > 0, pixels.flip(2), pixels).permute(0, 3, 1, 2) / 255
         return resample(pixels, boxes, size) / 255
 
@@ -79,22 +86,7 @@ class Batches:
         left, top = (round((side - PHOTO_SIZE) / 2) for side in photo.size)
         return np.asarray(photo.crop((left, top, left + PHOTO_SIZE, top + PHOTO_SIZE)))
 
-    def _send(self, array: np.ndarray) -> Tensor:
-        tensor = torch.from_numpy(array)
+    def _send(self, array: np.ndarray | Tensor) -> Tensor:
+        tensor = torch.as_tensor(array)
         # From pinned memory the copy does not make the host wait for the device.
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
-
-
-def _on_one_canvas(photos: list[Image.Image], crops: Crops) -> tuple[np.ndarray, Crops]:
-    """Cut out each box and lay it in the corner of an (N, H, W, 3) array."""
-    cut = []
-    for photo, (top, left), (height, width) in zip(photos, crops.corner, crops.extent, strict=True):
-        piece = photo.crop((left, top, left + width, top + height))
-        if max(piece.size) > LONGEST_CROP:
-            piece = piece.resize((PHOTO_SIZE, PHOTO_SIZE), Image.Resampling.BILINEAR)
-        cut.append(np.asarray(piece))
-    extent = np.array([piece.shape[:2] for piece in cut])
-    canvas = np.zeros((len(cut), *extent.max(axis=0), 3), np.uint8)
-    for slot, pixels in zip(canvas, cut, strict=True):
-        slot[: pixels.shape[0], : pixels.shape[1]] = pixels
-    return canvas, Crops(np.zeros_like(extent), extent, crops.flip)

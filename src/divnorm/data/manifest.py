@@ -17,6 +17,7 @@ class SplitSummary(BaseModel):
     images: int
     pixel_sum: int
     shards: list[str]
+    skipped: list[str] = []  # what was wrong with each image that was left out
 
 
 class Manifest(BaseModel):
@@ -30,14 +31,16 @@ class Manifest(BaseModel):
     splits: dict[Split, SplitSummary]
     source: str | None
 
+    def files(self) -> list[str]:
+        return [name for split, summary in self.splits.items() for name in (index_name(split), *summary.shards)]
+
 
 def read_manifest(folder: Path) -> Manifest | None:
     """None if nothing is packed there, or if a purge of old files has taken some of it."""
     if not (folder / MANIFEST).exists():
         return None
     manifest = Manifest.model_validate(read_versioned(folder / MANIFEST, FORMAT_VERSION))
-    files = [name for split, summary in manifest.splits.items() for name in (index_name(split), *summary.shards)]
-    return manifest if all((folder / name).exists() for name in files) else None
+    return manifest if all((folder / name).exists() for name in manifest.files()) else None
 
 
 def index_name(split: Split) -> str:

@@ -1,8 +1,9 @@
 """Pictures as sources hand them over, and decoding them."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,13 @@ from PIL import Image, UnidentifiedImageError
 
 from divnorm.data.manifest import Split
 from divnorm.errors import UserError
+from divnorm.files import short_hash
 
 Pixels = NDArray[np.uint8]
+
+
+class UnreadableImage(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,32 @@ class Picture:
         try:
             return decode(self.content)
         except UnidentifiedImageError as error:
-            raise UserError(f"{self.origin} is not an image. Replace or remove it.") from error
+            raise UnreadableImage(f"{self.origin} is not an image") from error
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise UserError(f"Cannot read the image {self.origin}: {error}. Replace or remove it.") from error
+            raise UnreadableImage(f"{self.origin} is damaged: {error}") from error
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of a split's pictures, which can be read without the others."""
+
+    read: Callable[[], Iterable[Picture]]
+    size: int  # bytes in the source
+    signature: str  # changes if the pictures or their labels do
 
 
 @dataclass(frozen=True)
 class Source:
     classes: list[str]
-    splits: dict[Split, Iterable[Picture]]
+    splits: dict[Split, list[Part]]
+
+
+def part_of(
+    files: Iterable[Path], read: Callable[[], Iterable[Picture]], *, share: int | None = None, detail: object = None
+) -> Part:
+    """A part that is read from these files, or from a `share` of their bytes that `detail` identifies."""
+    facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
+    return Part(read, sum(size for _, size, _ in facts) if share is None else share, short_hash([facts, detail]))
 
 
 def decode(content: bytes) -> Image.Image:

@@ -14,6 +14,8 @@ def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
         f"{choice}, {counted(settings['samples'], 'sample')} of {settings['images']} training images each, "
         f"at most {settings['dimensions']:,} features, margin {settings['kappa']:g}."
     ]
+    if table["rank"].notna().any():
+        notes.append(f"Shared directions removed from the centres: {table['rank'].min():g} to {table['rank'].max():g}.")
     for model, rows in table[table.problem.notna()].groupby("model", sort=False):
         where = ", ".join(rows.operation.unique())
         notes.append(f"{model}: {counted(len(rows), 'value')} left out, at {where} ({rows.problem.iloc[0]}).")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from divnorm.figures.style import PAGE_WIDTH, model_style, use_style
 from divnorm.files import atomic, write_text
-from divnorm.report.results import SYNTHETIC, Results
+from divnorm.report.results import Results
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 140, 0.115  # points, characters, inches
 
@@ -54,14 +54,14 @@ class Sheet:
         write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
 
     def _write_notes(self, notes: list[str]) -> None:
-        lines = [SYNTHETIC] if SYNTHETIC in notes else []
-        lines += textwrap.wrap(" ".join(note for note in notes if note != SYNTHETIC), NOTE_COLUMNS)
+        warnings = self.results.warnings()
+        lines = warnings + textwrap.wrap(" ".join(notes), NOTE_COLUMNS)
         margin = NOTE_LINE_HEIGHT * (len(lines) + 0.6)
         height = self.figure.get_figheight() + margin
         self.figure.set_figheight(height)
         self.figure.set_layout_engine("constrained", rect=(0, margin / height, 1, 1 - margin / height))
         for row, line in enumerate(lines):
-            colour = "#c00020" if line == SYNTHETIC else "0.25"
+            colour = "#c00020" if line in warnings else "0.25"
             y = NOTE_LINE_HEIGHT * (len(lines) - row - 0.5) / height
             self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
 

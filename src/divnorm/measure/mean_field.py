@@ -11,7 +11,16 @@ from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.manifold_samples import Sampling, ensembles
 from divnorm.measure.operations import operations_of
 
-RESULTS = ("capacity", "radius", "dimension", "correlation", "rank", "stability")
+RESULTS = (
+    "capacity",
+    "radius",
+    "dimension",
+    "correlation",
+    "rank",
+    "stability",
+    "residual_correlation",
+    "search_cut_short",
+)
 
 
 def at_relus(checkpoint: Checkpoint, **settings: Any) -> pd.DataFrame:

@@ -38,6 +38,7 @@ def write(results: Results, stem: Path) -> None:
         [row["model"], f"{row['learned']}/{row['runs']}", *(_cell(row, column) for column in columns)] for row in rows
     ]
     notes = [
+        *results.warnings(),
         *results.notes(),
         "Means over the runs that learned, ± the standard error where there are several.",
     ]

@@ -1,4 +1,4 @@
-"""What a table or figure is made from. This is the content of its stamp."""
+"""What a table or figure is made from."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ class Request(BaseModel):
     study: str
     target: str
     function: str
+    planned_runs: int | None  # set if `runs` are only those that are ready so far
     dataset: str
     role: str
     generated: bool

@@ -56,12 +56,19 @@ class Results:
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:
         """With columns that say where they come from, so that a CSV file does so by itself."""
-        return numbers.assign(study=self.request.study, dataset=self.request.dataset, synthetic=self.request.generated)
+        request = self.request
+        marks = {"partial": True} if request.planned_runs is not None else {}
+        return numbers.assign(study=request.study, dataset=request.dataset, synthetic=request.generated, **marks)
+
+    def warnings(self) -> list[str]:
+        warnings = [SYNTHETIC] if self.request.generated else []
+        if (planned := self.request.planned_runs) is not None:
+            warnings.append(f"PARTIAL: from the {len(self.records)} of {planned} runs that are ready so far.")
+        return warnings
 
     def notes(self) -> list[str]:
         learned = f"{len(self.learned)} of {len(self.records)} runs learned."
-        notes = [f"Study {self.request.study}: {self._scale()}.", learned, *self._failures(), *self._help()]
-        return [SYNTHETIC, *notes] if self.request.generated else notes
+        return [f"Study {self.request.study}: {self._scale()}.", learned, *self._failures(), *self._help()]
 
     def _scale(self) -> str:
         if not self.records:

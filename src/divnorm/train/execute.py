@@ -13,11 +13,13 @@ from filelock import FileLock
 
 from divnorm.data.batches import Batches
 from divnorm.data.manifest import Manifest
+from divnorm.data.node_copy import on_node
 from divnorm.files import write_json, write_rows
 from divnorm.train import hardware, progress
 from divnorm.train.loop import Loop
 from divnorm.train.record import (
     FINISHED,
+    LOCK,
     MEASUREMENTS,
     PREDICTIONS,
     STARTED,
@@ -44,10 +46,12 @@ def train(
     threads: int,
     keep_epochs: Sequence[int] = (),
     save_every_seconds: float = 120,
+    node_dir: str | None = None,
+    own_code: str | None = None,
 ) -> None:
     """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
     run.folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(run.folder / ".lock"), stop_requests() as stop:
+    with FileLock(run.folder / LOCK), stop_requests() as stop:
         if is_finished(run.folder):
             return
         start = read_start(run.folder)
@@ -57,20 +61,22 @@ def train(
         precision = hardware.choose_precision(start.precision if start else run.recipe.precision, where)
         hardware.use_precision(precision)
 
+        packed = on_node(packed, node_dir) if node_dir else packed
         resize = run.recipe.validation_resize
         data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
-        start = start or _describe_start(run, data.manifest, precision, where)
+        start = start or _describe_start(run, data.manifest, precision, where, own_code)
         check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
         trainer = Trainer(run.recipe, run.seed, data, precision)
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
         progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
-        loop = Loop(trainer, validation, run.folder, run.label, keep_epochs, save_every_seconds, stop)
+        workers = threads - 1 if where.type == "cuda" else 0  # on a CPU the steps need the cores
+        loop = Loop(trainer, validation, run.folder, run.label, keep_epochs, save_every_seconds, stop, workers)
         _finish(loop, start, loop.run())
 
 
-def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.device) -> Start:
+def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.device, own_code: str | None) -> Start:
     data = DataFacts(
         generated=run.recipe.data.dataset.generated,
         training_images=manifest.splits["train"].images,
@@ -83,6 +89,7 @@ def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.
         seed=run.seed,
         settings=run.recipe,
         data=data,
+        own_code=own_code,
         precision=precision,
         hardware=hardware.describe(device),
         versions={"python": platform.python_version(), "torch": str(torch.__version__), **versions},

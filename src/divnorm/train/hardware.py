@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from divnorm.errors import UserError
+from divnorm.train.gpu_locks import claim_gpu
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -27,7 +28,10 @@ def set_up(wanted: str, threads: int) -> torch.device:
     torch.set_num_threads(threads)
     if wanted != "cpu" and torch.cuda.is_available():
         torch.backends.cudnn.benchmark = True
-        return torch.device("cuda")
+        if torch.cuda.device_count() > 1:
+            names = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
+            torch.cuda.set_device(claim_gpu(names))
+        return torch.device("cuda", torch.cuda.current_device())
     _keep_freed_memory()
     return torch.device("cpu")
 

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Loop:
     keep_epochs: Sequence[int]
     save_every_seconds: float
     stop: threading.Event
+    workers: int = 0
     position: Position = field(default_factory=Position)
     _saved_at: float = field(default_factory=time.monotonic)
     _timed_at: float = 0.0
@@ -75,14 +77,15 @@ class Loop:
 
     def _steps(self) -> bool:
         """The rest of this epoch's steps. False as soon as the loss is seen not to be finite."""
-        position, batches = self.position, self.trainer.batches(self.position.epoch)
-        label = f"{self.label}, epoch {position.epoch}/{self.trainer.recipe.epochs}"
-        with progress.bar(label, position.step, len(batches)) as advance:
-            while position.step < len(batches):
-                self.trainer.step(position.epoch, position.step, batches[position.step])
+        trainer, position = self.trainer, self.position
+        label = f"{self.label}, epoch {position.epoch}/{trainer.recipe.epochs}"
+        feed = trainer.feed(position.epoch, position.step, self.workers)
+        with progress.bar(label, position.step, trainer.steps_per_epoch) as advance, closing(feed):
+            for images, labels in feed:
+                trainer.step(position.epoch, position.step, images, labels)
                 position.step += 1
                 advance()
-                if position.step % STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(self.trainer.running_score()[0]):
+                if position.step % STEPS_BETWEEN_CHECKS == 0 and not math.isfinite(trainer.running_score()[0]):
                     return False
                 self._save_if_due()
         return True

@@ -1,6 +1,7 @@
 """A model, its optimizer and its data: one step, one evaluation."""
 
 import math
+from collections.abc import Generator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -69,11 +70,14 @@ class Trainer:
         size = self.recipe.batch_size
         return [order[step * size : (step + 1) * size] for step in range(self.steps_per_epoch)]
 
-    def step(self, epoch: int, step: int, indices: Integers) -> None:
-        images, labels = (
-            self._augmented(indices, self._rng(Stream.CROPS, epoch, step)),
-            self.data.labels(indices),
-        )
+    def feed(self, epoch: int, first_step: int = 0, workers: int = 0) -> Generator[tuple[Tensor, Tensor], None, None]:
+        """The images and labels of each remaining step of an epoch."""
+        draws = [(indices, self._rng(Stream.CROPS, epoch, step)) for step, indices in enumerate(self.batches(epoch))]
+        stream = self.data.augmented_stream(draws[first_step:], self.recipe.augmentation, workers)
+        for images, (indices, _) in zip(stream, draws[first_step:], strict=True):
+            yield self.data.standardise(images), self.data.labels(indices)
+
+    def step(self, epoch: int, step: int, images: Tensor, labels: Tensor) -> None:
         self._seed_torch(Stream.DROPOUT, epoch, step)
         logits = self._logits(images)
         loss = cross_entropy(logits, labels)
@@ -118,11 +122,8 @@ class Trainer:
         model: nn.Module = build_network(self.recipe.network, len(self.data.manifest.classes))
         model.to(self.data.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.recipe.calibrate:
-            calibrate(model, self._augmented(self.batches(0)[0], self._rng(Stream.CROPS)))
+            calibrate(model, next(self.feed(epoch=0))[0])
         return model
-
-    def _augmented(self, indices: Integers, rng: np.random.Generator) -> Tensor:
-        return self.data.standardise(self.data.augmented(indices, self.recipe.augmentation, rng))
 
     def _logits(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):

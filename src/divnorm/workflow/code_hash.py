@@ -10,6 +10,17 @@ from pathlib import Path
 from divnorm.errors import UserError
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
+# Measurements import these, but no measured number depends on them. Rewording an error must not cost hours.
+_NO_EFFECT = (
+    "divnorm.config.",
+    "divnorm.data.augment",
+    "divnorm.data.catalog",
+    "divnorm.data.cuts",
+    "divnorm.errors",
+    "divnorm.files",
+    "divnorm.train.gpu_locks",
+    "divnorm.train.recipe",
+)
 
 
 @cache
@@ -25,6 +36,16 @@ def code_hash(*modules: str) -> str:
             digests[module], imported = _read(module)
             waiting += imported
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
+
+
+@cache
+def own_code_hash(norms: tuple[str, ...]) -> str | None:
+    """Of the normalizations that a user wrote, rather than took from a library. None if there are none."""
+    modules = [norm.partition(":")[0] if ":" in norm else norm.rpartition(".")[0] for norm in norms]
+    own = [
+        module for module in modules if module and (path := source_file(module)) and "site-packages" not in path.parts
+    ]
+    return code_hash(*own) if own else None
 
 
 @cache
@@ -68,7 +89,7 @@ def _imports(tree: ast.AST, package: str) -> set[str]:
 
 def _is_followed(name: str, importer: str, importer_path: Path) -> bool:
     top, own_top = name.partition(".")[0], importer.partition(".")[0]
-    if top != own_top and own_top == "divnorm":
+    if name.startswith(_NO_EFFECT) or (top != own_top and own_top == "divnorm"):
         return False
     path = source_file(name) if name else None
     if path is None or (path.name == "__init__.py" and top == "divnorm"):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from divnorm.data.manifest import read_manifest
+from divnorm.data.manifest import Manifest, read_manifest
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.train.record import check_fingerprint, is_finished, read_record, read_start, weights_name
@@ -35,6 +35,17 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
                 f"--config 'datasets={{{dataset.role}: null}}', or ask only for CIFAR-100 targets such as table2."
             )
         _check_readable(name, source)
+
+
+def check_complete(plan: Plan, manifest: Manifest) -> None:
+    """A copy of ImageNet that was cut short would cost days before a caption said so."""
+    size = len(manifest.classes), *(split.images + len(split.skipped) for split in manifest.splits.values())
+    expected = plan.datasets[manifest.name].dataset.full_size
+    if manifest.name == "imagenet" and size != expected and not plan.study.packing.allow_incomplete:
+        raise UserError(
+            f"sources.imagenet has {size} classes, training and validation images, not {expected}. Complete it and "
+            f"delete {plan.packed('imagenet')}, or set packing.allow_incomplete to true."
+        )
 
 
 def check_stimuli(plan: Plan) -> None:

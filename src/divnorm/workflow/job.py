@@ -14,10 +14,12 @@ from divnorm.files import write_json, write_text
 from divnorm.train.record import is_finished, read_record
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import guards
+from divnorm.workflow.code_hash import own_code_hash
 from divnorm.workflow.frozen import frozen_study
 from divnorm.workflow.measurements import measurements_of
 from divnorm.workflow.plan import RECEIPT, Plan
-from divnorm.workflow.stamps import stamped
+from divnorm.workflow.products import targets_of
+from divnorm.workflow.requeue import requeue_if_warned
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 log = logging.getLogger("divnorm")
@@ -27,6 +29,7 @@ log = logging.getLogger("divnorm")
 def _open_log(log_file: Annotated[Path, typer.Option("--log")]) -> None:
     handler = logging.FileHandler(log_file, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.raiseExceptions = False  # a full disk has its own message
     log.addHandler(handler)
     log.setLevel(logging.INFO)
 
@@ -43,14 +46,23 @@ def download(dataset: str) -> None:
 
 
 @app.command()
-def pack(dataset: str) -> None:
+def pack(dataset: str, threads: int = 1) -> None:
     from divnorm.data.pack import pack
 
     plan = Plan(frozen_study())
     source = plan.archive(dataset) if plan.download(dataset) else plan.source(dataset)
-    manifest = pack(plan.datasets[dataset], source, plan.packed(dataset))
+    manifest = pack(
+        plan.datasets[dataset],
+        source,
+        plan.packed(dataset),
+        threads=threads,
+        skip_unreadable=plan.study.packing.skip_unreadable,
+    )
     for split, summary in manifest.splits.items():
         log.info("%s: %d images, whose pixels sum to %d", split, summary.images, summary.pixel_sum)
+        for problem in summary.skipped:
+            log.warning("skipped: %s", problem)
+    guards.check_complete(plan, manifest)
     guards.check_fingerprints(plan, dataset)
     write_json(plan.packed_receipt(dataset), {"fingerprint": manifest.fingerprint})
 
@@ -71,6 +83,8 @@ def train(run_id: str, threads: int = 1) -> None:
             threads=threads,
             keep_epochs=study.keep_epochs,
             save_every_seconds=study.save_every_seconds,
+            node_dir=study.node_dir,
+            own_code=own_code_hash(run.recipe.network.norms),
         )
     # Snakemake goes by a small file's content, so the receipt of a run that was trained anew must differ.
     write_json(run.folder / RECEIPT, read_record(run.folder).model_dump(include={"status", "finished", "seconds"}))
@@ -88,16 +102,18 @@ def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
         raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
     device = plan.study.device if measurement.kind.uses_gpu else "cpu"
     checkpoint = Checkpoint(run.folder, plan.packed(run.dataset), measurement.stimuli, device, threads)
-    with measurement.storing(run) as file:
-        write_text(file, measure(measurement.kind.function, checkpoint, measurement.settings))
+    with measurement.making(run):
+        write_text(measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings))
 
 
 @app.command()
-def draw(stamp: Path, output: Path) -> None:
+def draw(name: str) -> None:
     from divnorm.report.make import make
 
-    with stamped(stamp) as request:
-        make(request, frozen_study().results_dir, output.with_suffix(""))
+    plan = Plan(frozen_study())
+    product = next(each for products in targets_of(plan).values() for each in products if each.name == name)
+    with product.making():
+        make(product.request, plan.study.results_dir, plan.outputs / name)
 
 
 def main() -> None:
@@ -107,9 +123,11 @@ def main() -> None:
         message = f"{'Interrupted' if isinstance(error, Interrupted) else 'Error'}: {error}"
         print(message, file=sys.stderr, flush=True)
         log.error(message)
+        if isinstance(error, Interrupted):
+            requeue_if_warned()
         sys.exit(1)
-    except Exception:
-        log.exception("unexpected error")
+    except Exception as error:
+        log.exception("Error: %s: %s", type(error).__name__, error)
         raise
     finally:
         gc.freeze()  # or Python searches torch's objects for garbage on its way out, for over a second

@@ -1,7 +1,6 @@
 """A study's measurements: their settings and files, and whether a stored one is current."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +9,14 @@ from typing import Any
 from divnorm.config.study import Study
 from divnorm.data.stimuli import PUBLISHED, identity
 from divnorm.errors import UserError
-from divnorm.files import read_versioned, short_hash, write_json
+from divnorm.files import short_hash
 from divnorm.measure.catalog import MEASUREMENTS, Kind
 from divnorm.train.record import MEASUREMENTS as FOLDER
 from divnorm.train.record import is_finished
 from divnorm.train.run import Run
 from divnorm.workflow.code_hash import code_hash
 from divnorm.workflow.plan import Plan
-from divnorm.workflow.stamps import write_stamp
-
-FORMAT_VERSION = 1
+from divnorm.workflow.stamps import has_origin, recording, write_stamp
 
 
 @dataclass(frozen=True)
@@ -73,31 +70,20 @@ class Measurement:
             return [self.plan.archive("cue_conflict")]
         return [self.plan.packed_receipt(self.dataset)] if self.kind.reads == "images" else []
 
+    @cached_property
+    def origin(self) -> dict[str, Any]:
+        code = code_hash(self.kind.function.partition(":")[0], "divnorm.measure.execute")
+        return {"function": self.kind.function, "code": code, "settings": self.settings}
+
     def write_stamp(self) -> None:
-        write_stamp(self.stamp, self._modules, self.settings)
+        write_stamp(self.stamp, self.origin)
 
     def is_current(self, run: Run) -> bool:
-        """By what the stored file says made it, not by times, which copying and reverting an edit change."""
-        origin = self.file(run).with_suffix(".json")
-        if not (is_finished(run.folder) and self.file(run).exists() and origin.exists()):
-            return False
-        return bool(read_versioned(origin, FORMAT_VERSION).get("code") == self._code)
+        file = self.file(run)
+        return is_finished(run.folder) and file.exists() and has_origin(file.with_suffix(".json"), self.origin)
 
-    @contextmanager
-    def storing(self, run: Run) -> Iterator[Path]:
-        """Yield the file to write, then record beside it the code and settings that made it."""
-        origin = {"function": self.kind.function, "code": self._code, "settings": self.settings}
-        self.file(run).with_suffix(".json").unlink(missing_ok=True)
-        yield self.file(run)
-        write_json(self.file(run).with_suffix(".json"), {"format_version": FORMAT_VERSION, **origin})
-
-    @property
-    def _modules(self) -> list[str]:
-        return [self.kind.function.partition(":")[0], "divnorm.measure.execute"]
-
-    @cached_property
-    def _code(self) -> str:
-        return code_hash(*self._modules)
+    def making(self, run: Run) -> AbstractContextManager[None]:
+        return recording(self.file(run).with_suffix(".json"), self.origin)
 
     def _stimuli_identity(self) -> str | None:
         if not self.needs_real_stimuli:

@@ -6,21 +6,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from divnorm.config.fields import ROLES
-from divnorm.data.manifest import read_manifest
+from divnorm.data.manifest import MANIFEST, read_manifest
 from divnorm.figures.catalog import CATALOG
 from divnorm.train.record import is_finished, read_record, read_start, weights_name
 from divnorm.train.run import Run
+from divnorm.workflow.code_hash import own_code_hash
 from divnorm.workflow.plan import Plan
 
 
 def notices(plan: Plan) -> Iterator[str]:
     generated = any(spec.dataset.generated for spec in plan.datasets.values())
-    yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.folder}/."
+    yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.outputs}/."
     for role in ROLES:
         if not plan.study.dataset_in(role):
             targets = [target for target, entry in CATALOG.items() if entry.role == role]
             yield f"Not run, since datasets.{role} is left out: {', '.join(targets)}."
     yield from _other_sources(plan)
+    yield from _unusual_data(plan)
+    yield from _edited_norms(plan)
     yield from _changed_settings(plan)
     yield from _epochs_not_kept(plan)
 
@@ -33,6 +36,32 @@ def _other_sources(plan: Plan) -> Iterator[str]:
                 f"Using the {dataset} that was packed from {manifest.source}, not reading {source}. "
                 f"If that holds other images, delete {plan.packed(dataset)}."
             )
+
+
+def _unusual_data(plan: Plan) -> Iterator[str]:
+    for name, spec in plan.datasets.items():
+        if not (manifest := read_manifest(plan.packed(name))):
+            continue
+        size = len(manifest.classes), manifest.splits["train"].images, manifest.splits["validation"].images
+        if spec.dataset.full_size not in (None, size):
+            yield f"The packed {name} has {size} classes, training and validation images, not {spec.dataset.full_size}."
+        if skipped := sum(len(split.skipped) for split in manifest.splits.values()):
+            yield f"Unreadable images left out of {name}: {skipped}. {plan.packed(name) / MANIFEST} names them."
+
+
+def _edited_norms(plan: Plan) -> Iterator[str]:
+    edited = {
+        run.folder.parent
+        for run in plan.runs.values()
+        if (code := own_code_hash(run.recipe.network.norms))
+        and (start := read_start(run.folder))
+        and start.own_code != code
+    }
+    for folder in sorted(edited):
+        yield (
+            f"Warning: the code of your normalization has changed since {folder} was trained. Its runs are kept, "
+            "and measured with the new code. If it now computes something else, move that folder away."
+        )
 
 
 def _changed_settings(plan: Plan) -> Iterator[str]:

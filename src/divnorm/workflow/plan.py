@@ -18,6 +18,7 @@ class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.folder = study.results_dir / study.name
+        self.outputs = self.folder / "partial" if study.partial else self.folder
         self.datasets: dict[str, DataSpec] = {
             name: data_spec(study, name) for role in ROLES if (name := study.dataset_in(role))
         }
@@ -43,6 +44,9 @@ class Plan:
 
     def packed_receipt(self, dataset: str) -> Path:
         return self.packed(dataset).with_suffix(".receipt.json")
+
+    def training_log(self, run_id: str) -> Path:
+        return self.folder / "logs" / "train" / f"{run_id}.log"
 
     def source(self, dataset: str) -> Path | None:
         """The user's own copy, if they named one."""

@@ -1,20 +1,24 @@
 """The tables, figures and gathered measurements of a study: their inputs, outputs and stamps."""
 
-from collections.abc import Mapping
+import zlib
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from divnorm.config.fields import ROLES
 from divnorm.config.study import PAPER_MODELS
 from divnorm.data.catalog import DATASETS
 from divnorm.figures.catalog import CATALOG, Entry
+from divnorm.files import short_hash
 from divnorm.report.request import MeasurementRef, Request, RunRef
-from divnorm.train.record import is_finished
+from divnorm.train.record import FINISHED, is_finished
 from divnorm.train.run import Run
-from divnorm.workflow.measurements import Measurement, kinds_of
+from divnorm.workflow.code_hash import code_hash
+from divnorm.workflow.measurements import Measurement, kinds_of, measurements_of
 from divnorm.workflow.plan import RECEIPT, Plan
-from divnorm.workflow.stamps import write_stamp
+from divnorm.workflow.stamps import has_origin, recording, write_stamp
 
 SUFFIXES = {"tables": (".csv", ".md", ".tex"), "figures": (".csv", ".pdf", ".png"), "measurements": (".csv",)}
 
@@ -29,18 +33,27 @@ class Product:
 
     @property
     def outputs(self) -> list[Path]:
-        return [self.plan.folder / f"{self.name}{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
+        return [self.plan.outputs / f"{self.name}{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
 
     @property
     def stamp(self) -> Path:
-        return self.plan.folder / "stamps" / f"{self.name}.json"
+        return self.plan.outputs / "stamps" / f"{self.name}.json"
 
     @cached_property
     def runs(self) -> list[Run]:
+        if not self.plan.study.partial:
+            return self.planned_runs
+        finished = [run for run in self.planned_runs if is_finished(run.folder)]
+        return [run for run in finished if all(measurement.is_current(run) for measurement in self.measurements)]
+
+    @cached_property
+    def planned_runs(self) -> list[Run]:
         runs = self.plan.sweep_runs if self.entry.sweep else self.plan.main_runs[self.dataset]
         return [run for run in runs if self.entry.models(run.recipe.network.norms)]
 
     def inputs(self) -> list[Path]:
+        if self.plan.study.partial:
+            return []  # the running workflow has locked them; the stamp names them instead
         inputs = []
         for run in self.runs:
             files = [measurement.file(run) for measurement in self.measurements]
@@ -50,11 +63,37 @@ class Product:
         return inputs
 
     def write_stamp(self) -> None:
+        write_stamp(self.stamp, self._wanted)
+
+    def is_current(self) -> bool:
+        """Snakemake alone would miss a run that was deleted, or replaced by one with older file times."""
+        return has_origin(self._origin_file, self._origin())
+
+    def making(self) -> AbstractContextManager[None]:
+        return recording(self._origin_file, self._origin())
+
+    @property
+    def _origin_file(self) -> Path:
+        return self.stamp.with_suffix(".origin.json")
+
+    def _origin(self) -> dict[str, Any]:
+        files = [run.folder / FINISHED for run in self.runs]
+        files += [each.file(run) for each in self.measurements for run in self.runs]
+        return self._wanted | {"results": short_hash([_checksum(file) for file in files])}
+
+    @cached_property
+    def _wanted(self) -> dict[str, Any]:
+        code = code_hash(self.entry.function.partition(":")[0], "divnorm.report.make")
+        return {"code": code, "settings": short_hash(self.request.model_dump(mode="json"))}
+
+    @cached_property
+    def request(self) -> Request:
         dataset, study = DATASETS[self.dataset], self.plan.study
-        request = Request(
+        return Request(
             study=study.name,
             target=self.name.rpartition("/")[2],
             function=self.entry.function,
+            planned_runs=len(self.planned_runs) if study.partial else None,
             options=self.entry.options,
             dataset=dataset.title,
             role=dataset.role,
@@ -68,13 +107,16 @@ class Product:
                 each.name: MeasurementRef(file=each.file_name, settings=each.settings) for each in self.measurements
             },
         )
-        modules = [self.entry.function.partition(":")[0], "divnorm.report.make"]
-        write_stamp(self.stamp, modules, request.model_dump(mode="json"))
 
 
-def targets_of(plan: Plan, measurements: Mapping[str, Mapping[str, Measurement]]) -> dict[str, list[Product]]:
+def _checksum(file: Path) -> int | None:
+    return zlib.crc32(file.read_bytes()) if file.exists() else None
+
+
+def targets_of(plan: Plan) -> dict[str, list[Product]]:
     """Each target's products. It has none if the study leaves out its data set."""
     study = plan.study
+    measurements = {dataset: measurements_of(plan, dataset) for dataset in plan.datasets}
 
     def products(name: str, entry: Entry, *datasets: str | None) -> list[Product]:
         return [

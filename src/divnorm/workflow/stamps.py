@@ -1,6 +1,7 @@
-"""Stamps: the code and settings behind an output, in a file that is rewritten only when they change.
+"""Stamps and origins, which together decide what is made again.
 
-A table or figure reads its settings from its stamp alone, so it cannot depend on one that the stamp lacks.
+A stamp holds the code and settings that an output should be made from, and is rewritten only when they change.
+An origin, written with the output, holds what it was made from. If the two differ, the stamp is outdated.
 """
 
 import json
@@ -11,42 +12,39 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from divnorm.errors import UserError
-from divnorm.files import write_text
-from divnorm.workflow.code_hash import code_hash
+from divnorm.files import read_versioned, write_json
 
+FORMAT_VERSION = 1
 _OUTDATED = "outdated_at"
 
 
-def write_stamp(path: Path, modules: list[str], settings: dict[str, Any]) -> None:
-    stamp = {"modules": modules, "code": code_hash(*modules), "settings": settings}
+def write_stamp(path: Path, stamp: dict[str, Any]) -> None:
     if _read(path) != stamp:
-        _write(path, stamp)
+        write_json(path, stamp)
 
 
 @cache
 def outdate(path: Path) -> None:
     """Have Snakemake remake what depends on this stamp. Touching it would not do: small files go by checksum."""
-    _write(path, _read(path) | {_OUTDATED: time.time_ns()})
+    write_json(path, _read(path) | {_OUTDATED: time.time_ns()})
 
 
 @contextmanager
-def stamped(path: Path) -> Iterator[dict[str, Any]]:
-    """Yield a job's settings, and fail if its output would look newer than a stamp that it does not match."""
-    stamp = _read(path)
-    # The code may have been edited since the workflow started; the stamp must tell what really ran.
-    write_stamp(path, stamp["modules"], stamp["settings"])
-    before = _read(path)
-    yield stamp["settings"]
-    if _read(path) != before:
-        raise UserError("This job's code or settings changed while it ran. Run the workflow again.")
+def recording(path: Path, origin: dict[str, Any]) -> Iterator[None]:
+    """Write the origin of what the block makes. If the block fails there is none."""
+    path.unlink(missing_ok=True)
+    yield
+    write_json(path, {"format_version": FORMAT_VERSION, **origin})
+
+
+def has_origin(path: Path, origin: dict[str, Any]) -> bool:
+    """By content and not by times, which copying, syncing and reverting an edit change."""
+    with suppress(FileNotFoundError):
+        return origin.items() <= read_versioned(path, FORMAT_VERSION).items()
+    return False
 
 
 def _read(path: Path) -> dict[str, Any]:
     with suppress(FileNotFoundError, ValueError):
         return {key: value for key, value in json.loads(path.read_bytes()).items() if key != _OUTDATED}
     return {}
-
-
-def _write(path: Path, stamp: dict[str, Any]) -> None:
-    write_text(path, json.dumps(stamp, indent=1, sort_keys=True) + "\n")

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from divnorm.workflow.measurements import kinds_of, measurements_of
 from divnorm.workflow.notices import notices
 from divnorm.workflow.plan import RECEIPT, Plan
 from divnorm.workflow.products import targets_of
+from divnorm.workflow.resources import LOCAL_GPU, Resources, is_on_cluster, local_gpus
 from divnorm.workflow.run_list import write_run_list
 from divnorm.workflow.stamps import outdate
 
@@ -37,14 +39,16 @@ def plain_errors() -> Iterator[None]:
 class Wiring:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
+        self.on_cluster = is_on_cluster(workflow)
         with plain_errors():
             self.study = self._load_study() if workflow.is_main_process else frozen_study()
             self.plan = Plan(self.study)
             self.kinds = kinds_of(self.study)
             self.measurements = {dataset: measurements_of(self.plan, dataset) for dataset in self.plan.datasets}
-            self.targets = targets_of(self.plan, self.measurements)
+            self.targets = targets_of(self.plan)
             self.products = {product.name: product for products in self.targets.values() for product in products}
             self._measurement_rules = {self.rule_name(name): name for name in self.kinds}
+            self.resources = Resources(self.plan, self.on_cluster)
             if workflow.is_main_process:
                 self._prepare()
 
@@ -81,11 +85,18 @@ class Wiring:
 
     def product_inputs(self, folder: str, wildcards: Any) -> dict[str, Any]:
         product = self.products[f"{folder}/{wildcards.target}"]
-        inputs = product.inputs()
-        # Snakemake would not miss a deleted run while the table made from it is still there.
-        if self._workflow.is_main_process and product.outputs[0].exists() and not all(map(Path.exists, inputs)):
+        made = self._workflow.is_main_process and product.outputs[0].exists()
+        if made and (product.name in self._forced or not product.is_current()):
             outdate(product.stamp)
-        return {"stamp": product.stamp, "results": inputs}
+        return {"stamp": product.stamp, "results": product.inputs()}
+
+    @cached_property
+    def _forced(self) -> set[str]:
+        """By itself, `-f fig06` would force only the target, which has no outputs."""
+        settings = self._workflow.dag_settings
+        targets = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
+        targets |= CATALOG.keys() if "all_figures" in targets else set()
+        return {product.name for target in targets for product in self.targets.get(target, ())}
 
     def files_of(self, *targets: str) -> list[Path]:
         return [path for target in targets for product in self.targets[target] for path in product.outputs]
@@ -117,19 +128,24 @@ class Wiring:
 
     def _load_study(self) -> Study:
         settings = self._workflow.config_settings
-        return load_study(Path(str(self._workflow.basedir)) / "config", settings.configfiles, settings.config)
+        config_dir, default = Path(str(self._workflow.basedir)) / "config", "paper" if self.on_cluster else "demo"
+        return load_study(config_dir, settings.configfiles, settings.config, default=default)
 
     def _prepare(self) -> None:
         # To standard error: anything on standard output would corrupt `--dag | dot`.
         print(*notices(self.plan), sep="\n", file=sys.stderr, flush=True)
         for dataset in self.plan.datasets:
             guards.check_fingerprints(self.plan, dataset)
-        guards.drop_empty_receipts(self.plan)
+        if not self.study.partial:  # the workflow that is running looks after them
+            guards.drop_empty_receipts(self.plan)
         # All of them, and now: Snakemake lists each folder once, and would not see one that is written later.
         measurements = [each for by_name in self.measurements.values() for each in by_name.values()]
         for measurement in measurements:
             measurement.write_stamp()
         for product in self.products.values():
             product.write_stamp()
-        write_run_list(self.plan)
+        if not self._workflow.output_settings.dryrun:
+            write_run_list(self.plan)
         freeze(self.study)
+        if not self.on_cluster and self.study.device != "cpu" and (gpus := local_gpus()):
+            self._workflow.register_resource(LOCAL_GPU, gpus)

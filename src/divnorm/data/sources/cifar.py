@@ -2,12 +2,13 @@
 
 import pickle
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from divnorm.data.pictures import Picture, Source
+from divnorm.data.pictures import Part, Picture, Source, part_of
 from divnorm.errors import UserError
 
 _ARRAY_PARTS = {
@@ -33,7 +34,11 @@ def matches(folder: Path) -> bool:
 
 def read(folder: Path) -> Source:
     (classes,) = _fields(folder / "meta", "fine_label_names")
-    return Source(list(classes), {"train": _pictures(folder / "train"), "validation": _pictures(folder / "test")})
+    return Source(list(classes), {"train": _parts(folder / "train"), "validation": _parts(folder / "test")})
+
+
+def _parts(path: Path) -> list[Part]:
+    return [part_of([path], partial(_pictures, path))]
 
 
 def _fields(path: Path, *names: str) -> list[Any]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from divnorm.data.pictures import Source
-from divnorm.data.sources import cifar, folders, parquet
+from divnorm.data.sources import cifar, folders, ilsvrc, parquet
 from divnorm.data.sources.archives import unpack
 from divnorm.errors import UserError
 
@@ -15,7 +15,7 @@ def open_source(path: Path, scratch: Path) -> Source:
     folder = path if path.is_dir() else unpack(path, scratch)
     # Archives and clones wrap the data in a folder or two.
     for _ in range(3):
-        for layout in (parquet, cifar, folders):
+        for layout in (parquet, cifar, ilsvrc, folders):
             if layout.matches(folder):
                 source: Source = layout.read(folder)
                 return source
@@ -25,5 +25,5 @@ def open_source(path: Path, scratch: Path) -> Source:
         folder = inner[0]
     raise UserError(
         f"{path} holds no data set in a known layout: class folders under train/ and val/, "
-        "train*.parquet and test*.parquet, or CIFAR-100's train, test and meta files."
+        "train*.parquet and test*.parquet, CIFAR-100's train, test and meta files, or ImageNet's tars."
     )

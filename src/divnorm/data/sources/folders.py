@@ -1,9 +1,10 @@
 """Class folders: `train/<class>/*` and `val/<class>/*`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from divnorm.data.pictures import Picture, Source
+from divnorm.data.pictures import Part, Picture, Source, part_of
 from divnorm.errors import UserError
 
 # In order of preference: where both exist, `test` is the one without labels.
@@ -11,52 +12,66 @@ VALIDATION_NAMES = ("val", "validation", "valid", "test")
 EXTENSIONS = {".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".gif"}
 
 
+def is_hidden(name: str) -> bool:
+    """What operating systems and notebooks leave behind."""
+    return any(part.startswith((".", "__MACOSX")) and part != "." for part in name.split("/"))
+
+
+def is_image(name: str) -> bool:
+    return Path(name).suffix.lower() in EXTENSIONS and not is_hidden(name)
+
+
 def visible(folder: Path) -> list[Path]:
-    """A folder's entries in order, without what operating systems and notebooks leave behind."""
-    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return [folder / name for name in sorted(path.name for path in folder.iterdir()) if not is_hidden(name)]
+
+
+def named(folder: Path, *names: str) -> Path | None:
+    """The first of these entries that the folder has, in any letter case."""
+    entries = {path.name.lower(): path for path in visible(folder)}
+    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
 
 
 def matches(folder: Path) -> bool:
-    return "train" in _subfolders(folder)
+    return (train := named(folder, "train")) is not None and train.is_dir()
 
 
 def read(folder: Path) -> Source:
-    subfolders = _subfolders(folder)
-    validation = next((subfolders[name] for name in VALIDATION_NAMES if name in subfolders), None)
-    if validation is None:
+    train, validation = named(folder, "train"), named(folder, *VALIDATION_NAMES)
+    if train is None or validation is None:
         raise UserError(f"{folder} has a train folder but none named {' or '.join(VALIDATION_NAMES)}.")
-    classes = _classes(subfolders["train"])
-    if unmatched := sorted(set(classes) ^ set(_classes(validation))):
-        raise UserError(
-            f"{subfolders['train']} and {validation} differ in {len(unmatched)} class folders, "
-            f"such as {unmatched[0]!r}. Both need one folder for each class."
-        )
-    return Source(
-        classes,
-        {"train": _pictures(subfolders["train"], classes), "validation": _pictures(validation, classes)},
-    )
+    classes = classes_in(train)
+    return Source(classes, {"train": class_parts(train, classes), "validation": class_parts(validation, classes)})
 
 
-def _subfolders(folder: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in visible(folder) if path.is_dir()}
-
-
-def _classes(split: Path) -> list[str]:
-    classes = sorted(path.name for path in visible(split) if path.is_dir())
+def classes_in(split: Path) -> list[str]:
+    entries = visible(split)
+    classes = [path.name for path in entries if path.is_dir()]
     if len(classes) < 2:
         raise UserError(f"{split} needs one folder for each class; without them the labels cannot be known.")
+    if loose := [path for path in entries if is_image(path.name)]:
+        raise UserError(f"{split} has {len(loose)} images in no class folder, such as {loose[0].name}.")
     return classes
 
 
-def _pictures(split: Path, classes: list[str]) -> Iterator[Picture]:
-    for label, name in enumerate(classes):
-        for path in _image_files(split / name):
-            yield Picture(str(path), label, path.read_bytes())
+def class_parts(split: Path, classes: list[str]) -> list[Part]:
+    if unmatched := sorted(set(classes) ^ set(classes_in(split))):
+        raise UserError(
+            f"{split} and the training images differ in {len(unmatched)} classes, such as {unmatched[0]!r}. "
+            "Both need the same."
+        )
+    return [
+        part_of(_image_files(split / name), partial(_pictures, split / name, label), detail=label)
+        for label, name in enumerate(classes)
+    ]
+
+
+def _pictures(folder: Path, label: int) -> Iterator[Picture]:
+    return (Picture(str(path), label, path.read_bytes()) for path in _image_files(folder))
 
 
 def _image_files(folder: Path) -> Iterator[Path]:
     for path in visible(folder):
-        if path.is_dir():
-            yield from _image_files(path)
-        elif path.suffix.lower() in EXTENSIONS:
+        if is_image(path.name):
             yield path
+        elif path.is_dir():
+            yield from _image_files(path)

@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from divnorm.data.pictures import Picture, Source
+from divnorm.data.pictures import Part, Picture, Source, part_of
 from divnorm.data.sources.folders import VALIDATION_NAMES, visible
 from divnorm.errors import UserError
 
@@ -24,7 +25,7 @@ def read(folder: Path) -> Source:
     for path in train + validation:
         if _class_names(path) != classes:
             raise UserError(f"{path} and {train[0]} name different classes.")
-    return Source(classes, {"train": _pictures(train), "validation": _pictures(validation)})
+    return Source(_wordnet_ids(classes), {"train": _parts(train), "validation": _parts(validation)})
 
 
 def _shards(folder: Path, split_names: tuple[str, ...]) -> list[Path]:
@@ -67,13 +68,23 @@ def _class_names(path: Path) -> list[str]:
         raise UserError(f"{path} has no class names for {label} in its 'huggingface' metadata.") from error
 
 
-def _pictures(shards: list[Path]) -> Iterator[Picture]:
-    for path in shards:
-        with _opened(path) as file:
-            image, label = _columns(path, file.schema_arrow)
-            batches = file.iter_batches(256, columns=[image, label])
-            for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
-                content = row[image].get("bytes") if isinstance(row[image], dict) else row[image]
-                if not isinstance(content, bytes) or not isinstance(row[label], int):
-                    raise UserError(f"{path}, row {number}, lacks an image or a numeric label.")
-                yield Picture(f"{path}, row {number}", row[label], content)
+def _wordnet_ids(names: list[str]) -> list[str]:
+    """Hugging Face's ImageNet names its classes in words, in the order of their sorted WordNet ids."""
+    if len(names) == 1000 and names[0].startswith("tench") and names[-1].startswith("toilet"):
+        return Path(__file__).with_name("imagenet_wnids.txt").read_text().split()
+    return names
+
+
+def _parts(shards: list[Path]) -> list[Part]:
+    return [part_of([path], partial(_pictures, path)) for path in shards]
+
+
+def _pictures(path: Path) -> Iterator[Picture]:
+    with _opened(path) as file:
+        image, label = _columns(path, file.schema_arrow)
+        batches = file.iter_batches(256, columns=[image, label])
+        for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
+            content = row[image].get("bytes") if isinstance(row[image], dict) else row[image]
+            if not isinstance(content, bytes) or not isinstance(row[label], int):
+                raise UserError(f"{path}, row {number}, lacks an image or a numeric label.")
+            yield Picture(f"{path}, row {number}", row[label], content)

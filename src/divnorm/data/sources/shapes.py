@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from divnorm.data.pictures import Picture, Pixels, Source
+from divnorm.data.pictures import Picture, Pixels, Source, part_of
 
 Grid = NDArray[np.float32]
 Pattern = Callable[[Grid, Grid], NDArray[np.bool_]]
@@ -54,7 +55,8 @@ def draw(shape: int, texture: int, size: int, rng: np.random.Generator) -> Pixel
 
 
 def generate(size: int, per_class: int) -> Source:
-    return Source(CLASSES, {"train": _pictures(size, per_class, 0), "validation": _pictures(size, per_class // 4, 1)})
+    train, validation = partial(_pictures, size, per_class, 0), partial(_pictures, size, per_class // 4, 1)
+    return Source(CLASSES, {"train": [part_of([], train)], "validation": [part_of([], validation)]})
 
 
 def _pictures(size: int, per_class: int, stream: int) -> Iterator[Picture]:

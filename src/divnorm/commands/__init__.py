@@ -1,0 +1,1 @@
+"""What the `divnorm` command does, a module for each of its subcommands."""

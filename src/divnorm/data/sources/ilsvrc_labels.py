@@ -1,0 +1,57 @@
+"""The labels of ImageNet's validation images, which lie in no class folders."""
+
+import csv
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import scipy
+
+from divnorm.data.sources.archives import unpack
+from divnorm.data.sources.folders import named
+from divnorm.errors import UserError
+
+DEVKIT, KAGGLE, SYNSETS = "ILSVRC2012_devkit_t12", "LOC_val_solution.csv", "imagenet_2012_validation_synset_labels.txt"
+
+
+def validation_labels(validation: Path) -> dict[str, str]:
+    """The WordNet id for each image's lower-case name, less its extension."""
+    beside = validation.absolute().parent
+    # Kaggle keeps its file above ILSVRC/Data/CLS-LOC.
+    folders = [beside, *(beside.parents[2:3] if beside.name == "CLS-LOC" else [])]
+    path = next(filter(None, (named(folder, f"{DEVKIT}.tar.gz", DEVKIT, KAGGLE, SYNSETS) for folder in folders)), None)
+    if path is None:
+        raise UserError(
+            f"{validation} has no class folders, so its labels cannot be known. "
+            f"Put {DEVKIT}.tar.gz, {KAGGLE} or {SYNSETS} beside it."
+        )
+    try:
+        return _read(path)
+    except UserError:
+        raise
+    except (OSError, ValueError, LookupError, AttributeError, scipy.io.matlab.MatReadError) as error:
+        raise UserError(f"Cannot read the validation labels in {path}: {error!r}") from error
+
+
+def _read(path: Path) -> dict[str, str]:
+    if path.is_dir():
+        return _from_devkit(path)
+    if path.suffix.lower() == ".gz":
+        with tempfile.TemporaryDirectory() as scratch:
+            return _from_devkit(unpack(path, Path(scratch)) / DEVKIT)
+    text = path.read_text(encoding="utf-8-sig")
+    if path.suffix.lower() == ".csv":
+        return {row["ImageId"].lower(): row["PredictionString"].split()[0] for row in csv.DictReader(text.splitlines())}
+    return _numbered(text.split())
+
+
+def _from_devkit(folder: Path) -> dict[str, str]:
+    """The devkit numbers the classes in an order of its own."""
+    synsets = scipy.io.loadmat(folder / "data/meta.mat", simplify_cells=True)["synsets"]
+    wordnet_ids = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+    numbers = (folder / "data/ILSVRC2012_validation_ground_truth.txt").read_text().split()
+    return _numbered(wordnet_ids[int(number)] for number in numbers)
+
+
+def _numbered(classes: Iterable[str]) -> dict[str, str]:
+    return {f"ilsvrc2012_val_{number:08d}": name for number, name in enumerate(classes, 1)}

@@ -1,0 +1,26 @@
+"""Sharing a machine's GPUs among jobs, one each."""
+
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+_held: list[BaseFileLock] = []  # until the process ends, however it does
+
+
+def claim_gpu(names: Sequence[str]) -> int:
+    """The index of a GPU that no other job of this user has. Waits for one if need be."""
+    folder = Path(tempfile.gettempdir(), f"divnorm-gpus-{os.getuid()}")
+    folder.mkdir(exist_ok=True)
+    while True:
+        for index, name in enumerate(names):
+            lock = FileLock(folder / f"{name}.lock")
+            with suppress(Timeout):
+                lock.acquire(blocking=False)
+                _held.append(lock)
+                return index
+        time.sleep(1)

@@ -1,0 +1,246 @@
+"""ImageNet in each layout that people have it in, and packing at scale."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.io
+import torch
+from helpers import png
+from PIL import Image
+
+from divnorm.data import shards
+from divnorm.data.batches import Batches
+from divnorm.data.catalog import DataSpec
+from divnorm.data.node_copy import on_node
+from divnorm.data.pack import pack
+from divnorm.data.packed import PackedSplit
+from divnorm.data.sources import parquet
+from divnorm.data.sources.detect import open_source
+from divnorm.errors import UserError
+
+SPEC = DataSpec(name="imagenet", short_side=256, jpeg_quality=90)
+IDS = ["n01440764", "n01443537", "n01484850"]
+DEVKIT_ORDER = [IDS[2], IDS[0], IDS[1]]
+
+
+def photograph(label, number):
+    """Its brightness tells its class."""
+    stream = io.BytesIO()
+    pixels = 80 * label + np.random.default_rng([label, number]).integers(0, 40, (30 + number, 40, 3), dtype=np.uint8)
+    Image.fromarray(pixels).save(stream, "JPEG")
+    return stream.getvalue()
+
+
+TRAIN = {
+    name: {f"{name}_{number}.JPEG": photograph(label, number) for number in range(3)} for label, name in enumerate(IDS)
+}
+LABELS = [1, 2, 0, 0, 2, 1]
+VALIDATION = {
+    f"ILSVRC2012_val_{number:08d}.JPEG": photograph(label, 10 + number) for number, label in enumerate(LABELS, 1)
+}
+CLASS_OF = {name: IDS[label] for name, label in zip(VALIDATION, LABELS, strict=True)}
+
+
+def tar(files, mode="w"):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode=mode) as archive:
+        for name, content in reversed(files.items()):
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return stream.getvalue()
+
+
+def under(folder, files):
+    return {f"{folder}/{name}": content for name, content in files.items()}
+
+
+def devkit():
+    fields = [("ILSVRC2012_ID", object), ("WNID", object), ("num_children", object)]
+    synsets = [(number, name, 0) for number, name in enumerate(DEVKIT_ORDER, 1)] + [(4, "n00001740", 3)]
+    meta = io.BytesIO()
+    scipy.io.savemat(meta, {"synsets": np.array(synsets, fields)[:, None]})
+    truth = "".join(f"{DEVKIT_ORDER.index(name) + 1}\n" for name in CLASS_OF.values())
+    return under(
+        "ILSVRC2012_devkit_t12/data",
+        {"meta.mat": meta.getvalue(), "ILSVRC2012_validation_ground_truth.txt": truth.encode()},
+    )
+
+
+def parquet_file(rows, names=IDS):
+    columns = {
+        "image": [{"bytes": content, "path": None} for content, _ in rows],
+        "label": [label for _, label in rows],
+    }
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}})}
+    stream = io.BytesIO()
+    pq.write_table(pa.table(columns).replace_schema_metadata(metadata), stream)
+    return stream.getvalue()
+
+
+CLASS_TARS = {f"{name}.tar": tar(files) for name, files in TRAIN.items()}
+CLASS_FOLDERS = {f"train/{name}/{file}": content for name, files in TRAIN.items() for file, content in files.items()}
+SOLUTION = "ImageId,PredictionString\n" + "".join(
+    f"{file[:-5]},{name} 1 2 3 4 \n" for file, name in sorted(CLASS_OF.items(), reverse=True)
+)
+LAYOUTS = {
+    "class folders": CLASS_FOLDERS | {f"val/{CLASS_OF[file]}/{file}": content for file, content in VALIDATION.items()},
+    "official tars": {
+        "ILSVRC2012_img_train.tar": tar(CLASS_TARS),
+        "ILSVRC2012_img_val.tar": tar(VALIDATION),
+        "ILSVRC2012_devkit_t12.tar.gz": tar(devkit(), "w:gz"),
+    },
+    "class tars": under("train", CLASS_TARS) | under("ILSVRC2012_img_val", VALIDATION) | devkit(),
+    "flat with a list": CLASS_FOLDERS
+    | under("val", VALIDATION)
+    | {"imagenet_2012_validation_synset_labels.txt": "\r\n".join(CLASS_OF.values()).encode("utf-8-sig")},
+    "kaggle": under("ILSVRC/Data/CLS-LOC", CLASS_FOLDERS | under("val", VALIDATION) | under("test", VALIDATION))
+    | {"LOC_val_solution.csv": SOLUTION.encode(), "ILSVRC/Annotations/x.xml": b""},
+    "parquet": {
+        "README.md": b"",
+        "data/train-00000-of-00001.parquet": parquet_file(
+            [(content, IDS.index(name)) for name in IDS for content in TRAIN[name].values()]
+        ),
+        "data/validation-00000-of-00001.parquet": parquet_file(list(zip(VALIDATION.values(), LABELS, strict=True))),
+        "data/test-00000-of-00001.parquet": parquet_file([(b"", -1)]),
+    },
+}
+
+
+def laid_out(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def contents(folder):
+    splits = [PackedSplit(folder, split) for split in ("train", "validation")]
+    return [(split.labels[index], split.image(index).tobytes()) for split in splits for index in range(len(split))]
+
+
+@pytest.fixture
+def expected(tmp_path):
+    return pack(SPEC, laid_out(tmp_path / "plain", LAYOUTS["class folders"]), tmp_path / "expected")
+
+
+@pytest.mark.parametrize(
+    ("layout", "inside"), [*((name, "") for name in LAYOUTS), ("kaggle", "ILSVRC/Data/CLS-LOC"), ("kaggle", "ILSVRC")]
+)
+def test_every_layout_gives_the_same_set(layout, inside, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SOURCE_BYTES_PER_SHARD", 1)
+    manifest = pack(SPEC, laid_out(tmp_path / "mes données", LAYOUTS[layout]) / inside, tmp_path / "packed", threads=2)
+    assert (manifest.fingerprint, manifest.classes, manifest.mean) == (expected.fingerprint, IDS, expected.mean)
+    assert contents(tmp_path / "packed") == contents(tmp_path / "expected")
+    assert all(np.frombuffer(pixels, np.uint8).mean() // 80 == label for label, pixels in contents(tmp_path / "packed"))
+    assert {path.name for path in (tmp_path / "packed").iterdir()} == {"manifest.json", *manifest.files()}
+
+
+def test_hugging_faces_class_names_become_wordnet_ids(test_data, tmp_path):
+    names = ["tench, Tinca tinca", *["crane"] * 998, "toilet tissue, toilet paper"]
+    source = laid_out(tmp_path, {f"{split}.parquet": parquet_file([(b"", 0)], names) for split in ("train", "val")})
+    assert parquet.read(source).classes == (test_data / "reference/shape-bias/imagenet_wnids.txt").read_text().split()
+
+
+def without(files, word):
+    return {name: content for name, content in files.items() if word not in name}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (without(LAYOUTS["flat with a list"], "labels"), "labels cannot be known"),
+        (without(LAYOUTS["official tars"], "devkit"), "labels cannot be known"),
+        (without(LAYOUTS["official tars"], "img_val"), "lacks ILSVRC2012_img_val.tar"),
+        (without(LAYOUTS["class tars"], "meta.mat"), "Cannot read the validation labels"),
+        (without(LAYOUTS["class tars"], f"{IDS[0]}.tar"), "which training lacks"),
+        (CLASS_FOLDERS | under("val/images", VALIDATION), "labels cannot be known"),
+        (LAYOUTS["class folders"] | under("val", VALIDATION), "6 images in no class folder"),
+        (LAYOUTS["class tars"] | without(CLASS_FOLDERS, IDS[0]), "half unpacked"),
+        (LAYOUTS["flat with a list"] | {"val/other.jpg": b""}, "other.jpg has no label"),
+        (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[:15_000]}, "img_train.tar as a tar"),
+        (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[: 2 * (512 + 10_240)]}, "cut short"),
+        (LAYOUTS["class tars"] | {f"train/{IDS[0]}.tar": CLASS_TARS[f"{IDS[0]}.tar"][:1536]}, f"{IDS[0]}.tar as a tar"),
+    ],
+)
+def test_what_cannot_be_known_is_refused(files, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        pack(SPEC, laid_out(tmp_path / "source", files), tmp_path / "packed")
+
+
+def test_a_png_named_jpeg_and_hidden_files_change_nothing(expected, tmp_path):
+    files = LAYOUTS["class folders"] | {
+        f"train/{IDS[0]}/._x.JPEG": b"x",
+        f"val/{IDS[1]}/.ipynb_checkpoints/x.png": b"x",
+    }
+    name = f"train/{IDS[1]}/{IDS[1]}_0.JPEG"
+    files[name] = png(np.asarray(Image.open(io.BytesIO(files[name]))))
+    assert pack(SPEC, laid_out(tmp_path / "odd", files), tmp_path / "packed").fingerprint == expected.fingerprint
+
+
+@pytest.mark.parametrize("remedy", ["skip", "remove"])
+def test_unreadable_images_are_all_named_and_packing_goes_on_from_there(remedy, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SOURCE_BYTES_PER_SHARD", 1)
+    bad = {f"train/{IDS[1]}/cut.JPEG": photograph(1, 50)[:900], f"val/{IDS[2]}/empty.jpg": b""}
+    source = laid_out(tmp_path / "source", LAYOUTS["class folders"] | bad)
+    with pytest.raises(UserError, match=r"read: 2\..*skip_unreadable.*\n.*cut.JPEG is damaged.*\n.*empty.jpg"):
+        pack(SPEC, source, tmp_path / "packed")
+    before = {path.name: path.stat().st_mtime_ns for path in tmp_path.glob(".packed.packing/*.arrow")}
+    for name in bad if remedy == "remove" else ():
+        (source / name).unlink()
+    manifest = pack(SPEC, source, tmp_path / "packed", skip_unreadable=remedy == "skip")
+    assert manifest.fingerprint == expected.fingerprint
+    assert [len(split.skipped) for split in manifest.splits.values()] == [remedy == "skip"] * 2
+    again = [name for name, time in before.items() if (tmp_path / "packed" / name).stat().st_mtime_ns != time]
+    assert (len(before), len(again)) == (6, 2 * (remedy == "remove"))
+
+
+def test_workers_give_the_batches_that_one_process_does(expected, tmp_path):
+    data = Batches(tmp_path / "expected", "train", torch.device("cpu"))
+
+    def stream(workers):
+        draws = [(np.arange(start, start + 3), np.random.default_rng(start)) for start in (0, 3, 6)]
+        return torch.cat(list(data.augmented_stream(draws, "resized-crop", workers)))
+
+    assert torch.equal(stream(2), stream(0))
+
+
+def test_a_copy_on_the_node_is_made_once_and_is_optional(expected, tmp_path, monkeypatch):
+    monkeypatch.setenv("NODE", str(tmp_path / "node"))
+    copy = on_node(tmp_path / "expected", "$NODE")
+    made = (copy / "manifest.json").stat().st_mtime_ns
+    assert copy.is_relative_to(tmp_path / "node") and contents(copy) == contents(tmp_path / "expected")
+    assert (on_node(tmp_path / "expected", "$NODE") / "manifest.json").stat().st_mtime_ns == made
+    assert on_node(tmp_path / "expected", str(copy / "manifest.json")) == tmp_path / "expected"
+    with pytest.raises(UserError, match="not set"):
+        on_node(tmp_path / "expected", "$NO_SUCH_VARIABLE")
+
+
+def test_ten_times_the_images_need_hardly_more_memory(tmp_path):
+    code = (
+        "import sys, pathlib; from divnorm.data.pack import pack, DataSpec\n"
+        "pack(DataSpec(name='imagenet', short_side=256, jpeg_quality=90), *map(pathlib.Path, sys.argv[1:]))\n"
+        "print(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
+    )
+    peaks = []
+    for classes in (10, 100):
+        source = tmp_path / "source"
+        for label in range(classes):
+            laid_out(source, {f"val/c{label}/0.JPEG": photograph(0, 0), f"train/c{label}/0.JPEG": photograph(0, 1)})
+            for number in range(1, 1000):
+                os.link(source / f"train/c{label}/0.JPEG", source / f"train/c{label}/{number}.JPEG")
+        assert len(open_source(source, tmp_path / "scratch").classes) == classes
+        peaks.append(int(subprocess.check_output([sys.executable, "-c", code, source, tmp_path / f"packed{classes}"])))
+        shutil.rmtree(source)
+    print("peak kB", peaks)
+    # Only the index grows. An image, even one of these tiny ones, is 1,000 bytes packed and 3,700 decoded.
+    assert 1024 * (peaks[1] - peaks[0]) / 90_000 < 200

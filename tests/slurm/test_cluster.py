@@ -1,0 +1,109 @@
+"""The main command on a real Slurm, with everything going wrong that usually does."""
+
+import os
+import signal
+import subprocess
+import time
+from collections import Counter
+
+import pandas as pd
+import pytest
+from project import Project
+
+STUDY = {
+    "extends": "demo",
+    "only_models": ["Divisive", "DivisiveBatch"],
+    "seeds": 1,
+    "network": {"width": 0.0625},
+    "packing": {"generated_per_class": 32},
+    "training": {"epochs": 4, "batch_size": 8, "precision": "float32"},
+    "sweep": {"models": ["DivisiveBatch"], "lam": 10, "k": 10},
+    "analyses": {"attacks": {"images": 4, "points": 2, "steps": 1}, "manifolds": {"images": 3, "samples": 1}},
+}
+COMMAND = (
+    *("all_figures", "--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"),
+    *("--seconds-between-status-checks", "1"),
+)
+# Put into the copy's training loop: it notes each step, and crawls for as long as the file `hold` exists.
+WATCH = """advance()
+                with Path("steps").open("a") as steps:
+                    job = __import__("os").getenv("SLURM_JOB_ID")
+                    print(self.folder, position.epoch, position.step, job, file=steps)
+                time.sleep(3 * Path("hold").exists())"""
+
+
+def wait_for(what, condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def weights(project, results):
+    return {
+        path.relative_to(project / results): path.read_bytes()
+        for path in (project / results).rglob("model.safetensors")
+    }
+
+
+@pytest.mark.slurm
+def test_the_study_survives_a_cluster(cluster, tmp_path):
+    project = Project.fresh(tmp_path)
+    project.write("tiny.yaml", **STUDY)
+    project.write("config/local.yaml", slurm={"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy"})
+    project.snakemake("train_all", "--config", "results_dir=undisturbed", "data_dir=other-data")
+
+    project.prefix = [*cluster.prefix, f"--wdns={project.folder}"]
+    project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
+    (project / "hold").touch()
+    (project / "steps").touch()
+
+    def steps():
+        return [line.split() for line in (project / "steps").read_text().splitlines()]
+
+    def job(number):
+        return next(each for each in cluster.jobs() if each["JobId"] == number)
+
+    with (project / "first.log").open("w") as log:
+        first = project.start(*COMMAND, start_new_session=True, stdout=log, stderr=subprocess.STDOUT)
+    wait_for("three training jobs", lambda: len({step[3] for step in steps()}) >= 3 or first.poll())
+    assert first.poll() is None, (project / "first.log").read_text()
+    cancelled, requeued, warned = sorted({step[3] for step in steps()})[:3]
+    assert (job(warned)["Partition"], job(warned)["TresPerJob"].split(":")[-2:]) == ("gpus", ["toy", "1"])
+    assert "3 running" in project.divnorm("status", "tiny.yaml").text
+    project.snakemake("fig01", "--config", "partial=true")
+    assert pd.read_csv(project / "results/tiny/partial/figures/fig01.csv").partial.all()
+
+    cluster("scancel", cancelled)
+    cluster("scontrol", "requeue", requeued)
+    # The warning comes two minutes before the limit, so Slurm sends it at its next look at the clock.
+    cluster("scontrol", "update", f"JobId={warned}", "TimeLimit=2")
+    wait_for("the warned job to requeue itself", lambda: job(warned)["Restarts"] == "1")
+    cluster("scontrol", "update", f"JobId={warned}", "TimeLimit=60")
+    wait_for("the cancelled job's successor", lambda: sum(each["Partition"] == "gpus" for each in cluster.jobs()) == 5)
+    assert (job(cancelled)["JobState"], job(requeued)["Restarts"]) == ("CANCELLED", "1")
+
+    assert "PENDING" in {each["JobState"] for each in cluster.jobs()}
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    # What is queued must run with the settings it was submitted with.
+    project.write("tiny.yaml", **STUDY | {"training": {"epochs": "not a number"}})
+    project.write("same.yaml", **STUDY, name="tiny")
+    project.snakemake("--unlock", study="same.yaml")
+    submitted = len(cluster.jobs())
+    with (project / "second.log").open("w") as log:
+        second = project.start(*COMMAND, study="same.yaml", stdout=log, stderr=subprocess.STDOUT)
+    wait_for("the second Snakemake to submit", lambda: len(cluster.jobs()) > submitted or second.poll())
+    (project / "hold").unlink()
+    assert second.wait(timeout=1500) == 0, (project / "second.log").read_text()
+
+    assert len(weights(project, "results")) == 4
+    assert weights(project, "results") == weights(project, "undisturbed")
+    times_taken = Counter(tuple(step[:3]) for step in steps())
+    assert (len(times_taken), set(times_taken.values())) == (4 * 4 * 32, {1})
+    assert job(warned)["JobState"] == job(requeued)["JobState"] == "COMPLETED"
+    figures = [pd.read_csv(project / f"results/tiny/figures/fig{number:02d}.csv") for number in range(1, 32)]
+    not_drawn = [number for number, numbers in enumerate(figures, 1) if "not_drawn" in numbers]
+    assert not_drawn == [4, 8, 9, 11, 12, 21, 23]  # they show only models that this study leaves out
+    assert len(list(project.folder.glob("results/tiny/figures/*.png"))) == 31

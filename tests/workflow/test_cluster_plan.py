@@ -1,0 +1,109 @@
+"""What is asked of a cluster, and the commands that tell a user where things stand."""
+
+import json
+import re
+import shutil
+from collections import Counter
+
+import pandas as pd
+import pytest
+import torch
+from helpers import as_folders, pictures, study
+from torch.utils.flop_counter import FlopCounterMode
+
+from divnorm.train.network import build_network
+from divnorm.workflow.costs import network_size
+from divnorm.workflow.plan import Plan
+from divnorm.workflow.resources import Need, Resources
+
+
+def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
+    empty.write(
+        "config/local.yaml",
+        slurm={"account": 42, "gpu_partition": "fast", "cpu_partition": "short", "gpu_type": "h100"},
+    )
+    outcome = empty.snakemake("all_figures", "--profile", "slurm", "-n", "--config", "threads=4", study=None)
+    assert "Study: paper" in outcome.text
+    requests = re.findall(
+        r"^rule (\w+):\n(?:    .*\n)*?    resources: (.*slurm_account=42.*)", outcome.text, re.MULTILINE
+    )
+    on_gpus = Counter(
+        rule
+        for rule, request in requests
+        if {"gpu=1", "gpu_model=h100", "slurm_partition=fast"} <= set(request.split(", "))
+    )
+    assert on_gpus == {"train": 240 + 9 + 3 * 15, "attacks": 9}
+    assert sum("slurm_partition=short" in request for _, request in requests) == len(requests) - on_gpus.total()
+    assert len(requests) < 1000
+    assert f"Slurm would get {len(requests)} of them" in empty.divnorm("plan", fails=True).text
+
+
+def test_a_failed_job_asks_for_more_up_to_the_limits():
+    resources = Resources(Plan(study("paper", slurm={"max_memory_gb": 10, "max_minutes": 100})), on_cluster=True)
+    requests = [resources.request(Need(gigabytes=4, seconds=1200), attempt) for attempt in (1, 2, 3)]
+    assert [(each["mem_mb"], each["runtime"]) for each in requests] == [(4000, 30), (8000, 60), (10_000, 100)]
+
+
+def test_local_jobs_are_limited_to_the_number_of_gpus(empty, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    text = empty.snakemake("table2", "--config", "device=auto", "sources={cifar100: nowhere}", fails=True).text
+    assert "Provided resources: local_gpu=2" in text
+    assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count("local_gpu=1") == 2
+
+
+@pytest.mark.parametrize("dataset", ["cifar100", "imagenet"])
+def test_the_size_of_a_network_is_what_torch_counts(dataset):
+    recipe = Plan(study("authors-code", seeds=1, network={"width": 0.3})).main_runs[dataset][0].recipe
+    classes, size = (100, 32) if dataset == "cifar100" else (1000, 224)
+    model = build_network(recipe.network, classes)
+    with FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, 3, size, size))
+    weights = sum(each.numel() for each in model.parameters() if each.dim() > 1)
+    assert network_size(recipe)[:2] == (weights, counter.get_total_flops())
+
+
+def test_plan_says_where_its_hours_come_from(finished):
+    for path in finished.folder.glob("results/runs/*/*/*/run.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 3600}))
+    finished.write("more.yaml", extends="tiny.yaml", seeds=4, sweep={"models": []})
+    text = finished.divnorm("plan", "more.yaml").text
+    assert "6  train on cifar100" in text and "6.0 hours of CPU jobs, from 2 finished runs" in text
+    finished.write("wide.yaml", extends="more.yaml", network={"width": 0.1}, sources={"cifar100": "gone"})
+    shutil.rmtree(finished / "data")
+    text = finished.divnorm("plan", "wide.yaml", fails=True).text
+    assert "cifar100: unknown" in text and "gone does not exist" in text
+    assert "from timed steps on" in finished.divnorm("plan", "more.yaml", "--time-steps").text
+    assert "Did you mean 'laptop'" in finished.divnorm("plan", "lapto", fails=True).text
+
+
+def test_one_failed_job_stops_no_other_and_status_names_the_cause(finished):
+    finished.write(
+        "more.yaml", extends="tiny.yaml", only_models=["Batch", "Bad"], models={"Bad": ["torch.nn:Absent"]}, seeds=1
+    )
+    finished.edit("more.yaml", "- Bad", "- Bad\n- Layer")
+    assert (
+        "Runs: 2 learned, 1 not started"
+        in finished.snakemake("table2", "--cores", "1", study="more.yaml", fails=True).text
+    )
+    shutil.rmtree(finished / "results/tiny")
+    text = finished.divnorm("status", "more.yaml").text
+    assert re.search(r"cifar100/Layer-\w+/seed0 +learned +3/3 +\d+\.\d\d", text)
+    assert re.search(
+        r"Bad-\w+/seed0: Cannot make the normalization torch.nn:Absent.*\n  log: results/more/logs/train/", text
+    )
+    assert re.search(r"no study's runs.csv lists \(1\):\n  results/runs/cifar100/DivisiveBatch-", text)
+
+
+def test_partial_outputs_use_what_is_ready_and_train_nothing(finished):
+    outcome = finished.snakemake("table2", "fig06", "--config", "seeds=3", "partial=true")
+    assert outcome.jobs == {"table": 1, "figure": 1}
+    assert "PARTIAL: from the 2 of 6 runs" in (finished / "results/tiny/partial/tables/table2.md").read_text()
+    partial, whole = (pd.read_csv(finished / f"results/tiny/{folder}figures/fig06.csv") for folder in ("partial/", ""))
+    assert partial.partial.all() and partial["mean"].equals(whole["mean"])
+
+
+def test_an_incomplete_imagenet_stops_before_training(empty):
+    as_folders(pictures(), empty / "some")
+    settings = "datasets={imagenet: imagenet}", "sources={imagenet: some}"
+    outcome = empty.snakemake("table1", "--config", *settings, fails=True)
+    assert "packing.allow_incomplete" in outcome.text and outcome.jobs == {"pack": 1}
