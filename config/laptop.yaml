@@ -6,7 +6,6 @@ device: auto
 threads: 1
 
 network: {width: 0.25}
-stabilizer: {calibrate: true, clip_norm: 1}
 training:
   epochs: 12
   drop_every: 9

@@ -27,6 +27,9 @@ divisive:
   combined: {lam: 10, alpha: 0.1, beta: 1, k: 10}
   alone: {lam: 1, alpha: 0.1, beta: 1, k: 0.5}
 
+# Not in the paper. Without it Divisive stays at chance; NoNorm and LRN get it too, to stay comparable.
+stabilizer: {calibrate: true, clip_norm: 1}
+
 training:
   epochs: 90
   batch_size: 128

@@ -2,8 +2,6 @@
 
 import os
 
-import divnorm.measure.gini
-import divnorm.train.execute  # noqa: F401 (both are imported ahead, so that a kill falls into the work)
 from divnorm.config.study import Study
 from divnorm.data.manifest import read_manifest
 from divnorm.data.packed import PackedSplit

@@ -46,7 +46,7 @@ class Project:
     def __truediv__(self, path):
         return self.folder / path
 
-    def write(self, name, **settings):
+    def write(self, name, /, **settings):
         (self / name).write_text(yaml.safe_dump(settings, sort_keys=False))
 
     def edit(self, name, old, new):

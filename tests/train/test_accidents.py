@@ -18,7 +18,9 @@ from divnorm.train.trainer import Trainer
 
 STEPS = ("pack", "train", "measure")
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["accidents"])
+processes.set_forkserver_preload(
+    ["divnorm.train.execute", "divnorm.measure.gini", "divnorm.workflow.job", "divnorm.data.pack"]
+)
 
 
 def run(step, settings, kill_after=None):

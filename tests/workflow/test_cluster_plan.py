@@ -47,7 +47,7 @@ def test_a_failed_job_asks_for_more_up_to_the_limits():
 def test_local_jobs_are_limited_to_the_number_of_gpus(empty, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     text = empty.snakemake("table2", "--config", "device=auto", "sources={cifar100: nowhere}", fails=True).text
-    assert "Provided resources: local_gpu=2" in text
+    assert re.search(r"Provided resources: local_gpu=\D*2\b", text)
     assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count("local_gpu=1") == 2
 
 

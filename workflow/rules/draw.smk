@@ -1,3 +1,9 @@
+localrules:
+    table,
+    figure,
+    gather,
+
+
 rule table:
     input:
         unpack(lambda wildcards: wiring.product_inputs("tables", wildcards)),
@@ -5,7 +11,6 @@ rule table:
         multiext(f"{plan.outputs}/tables/{{target}}", csv=".csv", md=".md", tex=".tex"),
     log:
         plan.outputs / "logs/{target}.log",
-    localrule: True
     params:
         job=wiring.command,
         folder="tables",

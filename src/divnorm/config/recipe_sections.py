@@ -73,10 +73,10 @@ class ModelException(Section):
 
 
 class Stabilizer(Section):
-    calibrate: PerRole[bool] = both(False)
+    calibrate: PerRole[bool] = both(True)
     """Rescale the initial weights on one batch: outputs of spread 3 (convolutions), 1 (hidden), 0.1 (logits)."""
-    clip_norm: PerRole[Positive | None] = both(None)
-    """Limit the norm of the whole gradient to this."""
+    clip_norm: PerRole[Positive | None] = both(1.0)
+    """Limit the norm of the whole gradient to this. `null` does not."""
 
 
 class Training(Section):

@@ -1,0 +1,38 @@
+"""The examples in the pages run, and their links lead somewhere."""
+
+import re
+
+import pytest
+from helpers import ROOT
+
+from divnorm.config.load import load_study
+from divnorm.workflow.plan import Plan
+
+PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
+    return [pytest.param(code, id=f"{page.parent.name}/{page.stem}") for page, code in found]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code):
+    names = {}
+    exec(code, names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_settings_examples_are_studies(text, tmp_path):
+    (tmp_path / "mine.yaml").write_text(text)
+    assert Plan(load_study(ROOT / "config", [tmp_path / "mine.yaml"], with_local=False)).runs
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    assert [
+        link for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()) if not (page.parent / link).exists()
+    ] == []

@@ -1,0 +1,100 @@
+"""What must not change unnoticed: the keys of runs, what training computes, and what releases stored."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import CLASSES, ROOT, pictures, study
+
+from divnorm import load_model
+from divnorm.config.resolve import recipe
+from divnorm.data.pack import pack
+from divnorm.data.packed import PackedSplit
+from divnorm.train.execute import train
+from divnorm.train.recipe import RECIPE_VERSION
+from divnorm.train.record import read_record, read_start
+from divnorm.train.run import Run
+from divnorm.workflow.stamps import has_origin
+
+STORED = ROOT / "tests/reference/stored/version1"
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "dataset", "key"),
+    [
+        ("paper", "Group", "cifar100", "82a25ee1d1"),
+        ("paper", "Divisive", "cifar100", "480e72e8d2"),
+        ("paper", "LRN", "imagenet", "348d1c3243"),
+        ("laptop", "Divisive", "imagenette", "85bed32e6b"),
+        ("authors-code", "Divisive", "imagenet", "3c5a3b5675"),
+    ],
+)
+def test_keys(name, model, dataset, key):
+    assert recipe(study(name), model, dataset).key == key
+
+
+@pytest.mark.parametrize(
+    ("settings", "changed"),
+    [
+        ({"seeds": 2, "threads": 1, "device": "cpu", "keep_epochs": [1], "name": "other", "data_dir": "x"}, []),
+        ({"training": {"epochs": {"imagenet": 5}, "validation_resize": "square"}, "packing": {"short_side": 300}}, []),
+        ({"network": {"groups": 8}}, ["Group", "DivisiveGroup"]),
+        ({"stabilizer": {"clip_norm": 2}}, ["NoNorm", "Divisive"]),
+        ({"divisive": {"alone": {"k": 1}}}, ["Divisive"]),
+        ({"divisive": {"alone": {"k": [0.5] * 5}}}, []),
+    ],
+)
+def test_a_setting_changes_only_the_keys_of_the_runs_it_affects(settings, changed):
+    paper, other = study("paper"), study("paper", **settings)
+    models = paper.models_in("cifar100")
+    assert [
+        name for name in models if recipe(paper, name, "cifar100").key != recipe(other, name, "cifar100").key
+    ] == changed
+
+
+@pytest.mark.parametrize(
+    ("model", "dataset", "losses"),
+    [
+        ("Divisive", "shapes32", [2.118809, 2.155874, 2.119335]),
+        ("DivisiveBatch", "shapes32", [2.29824, 2.170739, 2.07978]),
+        ("DivisiveGroup", "shapes32", [2.102944, 2.205555, 1.990807]),
+        ("DivisiveLayer", "shapes32", [2.184303, 2.091171, 2.07756]),
+        ("LRN", "shapes224", [2.09949, 2.083857, 2.065558]),
+    ],
+)
+def test_losses(model, dataset, losses, tmp_path):
+    """If these move by more than rounding, raise RECIPE_VERSION and pin them anew."""
+    training = {"epochs": 2, "drop_every": 1, "batch_size": 12, "precision": "float32"}
+    settings = study("paper", network={"width": 0.05}, packing={"generated_per_class": 4}, training=training)
+    run = Run(model, recipe(settings, model, dataset), 0, tmp_path)
+    pack(run.recipe.data, None, tmp_path / "packed")
+    train(run, tmp_path / "packed", device="cpu", threads=1)
+    history = pd.read_csv(run.folder / "history.csv")
+    assert RECIPE_VERSION == 1
+    assert [*history.training_loss[1:], history.validation_loss[2]] == pytest.approx(losses, rel=1e-4)
+
+
+@pytest.mark.parametrize(("folder", "error"), [("packed-raw", 0), ("packed-file", 15)])
+def test_packed_data_of_version_1_open(folder, error):
+    packed, (images, labels) = PackedSplit(STORED / folder, "train"), pictures(per_class=2)["train"]
+    assert packed.manifest.classes == CLASSES and len(packed) == 8
+    for index, label in enumerate(packed.labels):
+        assert (
+            np.abs(images[labels == label] - np.asarray(packed.image(index), float)).mean(axis=(1, 2, 3)).min() <= error
+        )
+
+
+def test_runs_and_measurements_of_version_1_open(tmp_path):
+    (finished,), (unfinished,) = (STORED.glob(f"{name}/runs/*/*/seed0") for name in ("finished", "unfinished"))
+    record, model = read_record(finished), load_model(finished)
+    assert finished.parent.name == f"{record.model}-{record.settings.key}"
+    assert has_origin(next(finished.glob("measurements/*.json")), {"settings": {"kind": "pearson"}})
+
+    run = Run(
+        record.model, read_start(unfinished).settings, 0, shutil.copytree(STORED / "unfinished", tmp_path / "results")
+    )
+    train(run, STORED / "packed-raw", device="cpu", threads=1)
+    assert len(read_record(run.folder).resumed_on) == 1
+    torch.testing.assert_close(load_model(run.folder).state_dict(), model.state_dict(), rtol=1e-3, atol=1e-4)
