@@ -43,7 +43,7 @@ def test_light_parts_stay_light(modules, heavy):
 def test_the_conda_environment_follows_pyproject():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     python, _, packages = yaml.safe_load((ROOT / "envs/divnorm.yaml").read_text())["dependencies"]
-    assert python == f"python{project['requires-python']}"
+    assert python.replace("=", ">=") == f"python{project['requires-python']}"
     assert packages["pip"] == project["dependencies"]
 
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from divnorm.models import build_model, load_model
     from divnorm.nn.divisive import DivisiveNorm
 
+__version__ = "0.1.0"
 __all__ = ["DivisiveNorm", "analysis", "build_model", "load_model"]
 
 # Loaded on first use: importing torch takes seconds, and most jobs do not need it.

@@ -54,6 +54,7 @@ def _from_timed_steps(plan: Plan, runs: list[Run]) -> str:
     from divnorm.train import hardware
 
     device = hardware.set_up(plan.study.device, plan.study.threads)
+    hardware.keep_freed_memory()
     per_step: dict[str, float] = {}
     total = 0.0
     for run in runs:

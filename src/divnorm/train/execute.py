@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from divnorm import __version__
 from divnorm.data.batches import Batches
 from divnorm.data.manifest import Manifest
 from divnorm.data.node_copy import on_node
@@ -60,6 +61,8 @@ def train(
         where = hardware.set_up(device, threads)
         precision = hardware.choose_precision(start.precision if start else run.recipe.precision, where)
         hardware.use_precision(precision)
+        if where.type == "cpu":
+            hardware.keep_freed_memory()
 
         packed = on_node(packed, node_dir) if node_dir else packed
         resize = run.recipe.validation_resize
@@ -83,7 +86,7 @@ def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.
         validation_images=manifest.splits["validation"].images,
         **manifest.model_dump(include={"fingerprint", "classes", "mean", "std"}),
     )
-    versions = {name: version(name) for name in ("divnorm", "numpy", "pillow")}
+    versions = {name: version(name) for name in ("numpy", "pillow")} | {"divnorm": __version__}
     return Start(
         model=run.model,
         seed=run.seed,

@@ -32,7 +32,6 @@ def set_up(wanted: str, threads: int) -> torch.device:
             names = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
             torch.cuda.set_device(claim_gpu(names))
         return torch.device("cuda", torch.cuda.current_device())
-    _keep_freed_memory()
     return torch.device("cpu")
 
 
@@ -83,8 +82,11 @@ def _driver() -> str:
     return "none found"
 
 
-def _keep_freed_memory() -> None:
-    """Otherwise glibc hands each large tensor back to the system, and every step faults it in again."""
+def keep_freed_memory() -> None:
+    """Otherwise glibc hands each large tensor back to the system, and every step faults it in again.
+
+    For training only: measurements allocate gigabytes of varying size, which would fragment the heap.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

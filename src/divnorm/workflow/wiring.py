@@ -1,5 +1,6 @@
 """The Snakefile's view of a study. The rules ask it for paths, and it holds their few decisions."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -55,8 +56,11 @@ class Wiring:
     @property
     def command(self) -> str:
         """Starts a job in Snakemake's own Python, even if its environment is not activated."""
-        conda = any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
-        return f"{'python' if conda else shlex.quote(sys.executable)} -m divnorm.workflow.job"
+        if not any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method):
+            return f"{shlex.quote(sys.executable)} -m divnorm.workflow.job"
+        # The conda environment has the dependencies; the code stays that which the stamps describe.
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        return f"PYTHONPATH={shlex.quote(path)} python -m divnorm.workflow.job"
 
     def rule_name(self, measurement: str) -> str:
         return f"my_{measurement}" if measurement in self.study.measurements else measurement
