@@ -28,7 +28,7 @@ def unavailable(reason):
 @pytest.fixture
 def cluster():
     """A real Slurm in namespaces of its own. Ending their first process ends all that it started."""
-    programs = "slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter"
+    programs = "slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter", "pgrep"
     if missing := [name for name in programs if not shutil.which(name)]:
         unavailable(f"{', '.join(missing)} not installed")
     if os.geteuid():

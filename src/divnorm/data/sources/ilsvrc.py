@@ -44,20 +44,22 @@ def read(folder: Path) -> Source:
     train, validation = named(folder, *TRAIN), named(folder, *VALIDATION)
     if train is None or validation is None:
         raise UserError(f"{folder} lacks {(VALIDATION if train else TRAIN)[0]}, or a folder with its images.")
-    tars = {Path(each.name).stem: each for each in _stored(train) if each.name.lower().endswith(".tar")}
-    if tars and not (_has_class_folders(train) and set(tars) <= {path.name for path in visible(train)}):
-        classes = sorted(tars)
-        training = [_class_tar(tars[name], label) for label, name in enumerate(classes)]
-        if _has_class_folders(train):
-            raise UserError(f"{train} is half unpacked: {classes[0]}.tar and others lie beside class folders.")
-    elif train.is_dir():
-        classes = classes_in(train)
-        training = class_parts(train, classes)
-    else:
-        raise UserError(f"{train} should hold one tar for each class.")
+    classes, training = _training_parts(train)
     if _has_class_folders(validation):
         return Source(classes, {"train": training, "validation": class_parts(validation, classes)})
     return Source(classes, {"train": training, "validation": _flat_parts(validation, classes)})
+
+
+def _training_parts(train: Path) -> tuple[list[str], list[Part]]:
+    tars = {Path(each.name).stem: each for each in _stored(train) if each.name.lower().endswith(".tar")}
+    if _has_class_folders(train):
+        classes = classes_in(train)
+        if waiting := sorted(set(tars) - set(classes)):
+            raise UserError(f"{train} is half unpacked: {waiting[0]}.tar has no folder, though other classes do.")
+        return classes, class_parts(train, classes)
+    if not tars:
+        raise UserError(f"{train} should hold one folder or one tar for each class.")
+    return sorted(tars), [_class_tar(tars[name], label) for label, name in enumerate(sorted(tars))]
 
 
 def _kaggle(folder: Path) -> Path | None:
