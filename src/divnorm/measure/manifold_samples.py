@@ -16,7 +16,7 @@ from divnorm.measure.checkpoint import BATCH_SIZE, Checkpoint
 from divnorm.measure.operations import Operation
 
 # Activations held at once before they are projected. Each further chunk draws the projection again.
-CHUNK_BYTES = 3 * 10**9
+CHUNK_BYTES = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ def ensembles(checkpoint: Checkpoint, operations: Sequence[Operation], sampling:
     classes = choose_classes(data, sampling)
     for sample in range(sampling.samples):
         indices = _sample(data, classes, sampling, sample)
-        # Decoded once, and kept as bytes.
-        pixels = [data.plain(batch).mul(255).round().byte() for batch in _in_batches(indices.ravel())]
+        pixels = _decoded(data, indices.ravel())
         for step in operations:
             seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
             features, units = _features(checkpoint.model, data, pixels, step.operation, sampling.dimensions, seed)
@@ -82,6 +81,15 @@ def _sample(data: Batches, classes: np.ndarray, sampling: Sampling, sample: int)
 
 def _in_batches(indices: np.ndarray) -> list[np.ndarray]:
     return np.split(indices, range(BATCH_SIZE, len(indices), BATCH_SIZE))
+
+
+def _decoded(data: Batches, indices: np.ndarray) -> list[torch.Tensor]:
+    """Batches of bytes. They share one block: many small ones would pin gigabytes of the heap between them."""
+    shape = data.plain(indices[:1]).shape[1:]
+    batches = list(torch.empty(len(indices), *shape, dtype=torch.uint8, device=data.device).split(BATCH_SIZE))
+    for slot, batch in zip(batches, _in_batches(indices), strict=True):
+        slot.copy_(data.plain(batch).mul(255).round())
+    return batches
 
 
 def _features(
