@@ -1,0 +1,4 @@
+extends: laptop
+name: three-epochs
+seeds: 1
+training: {epochs: 3}
