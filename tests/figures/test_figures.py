@@ -163,10 +163,10 @@ def test_a_dead_layer_is_named_and_not_a_number(bench_with, draw, tmp_path):
     checkpoint = bench.checkpoint(bench.runs("NoNorm")[0])
     checkpoint.model.hidden2.linear.bias.fill_(-1e6)
     save_tensors(checkpoint.folder / "model.safetensors", checkpoint.model.state_dict())
-    for target in ("fig05", "fig16"):
+    for target, values in (("fig05", 2), ("fig16", 4)):  # two samples, by one method or by two
         numbers, _, text = draw(bench, target)
         assert (numbers["mean"].isna() == (numbers.layer == 7)).all()
-        assert "NoNorm: 2 values left out, at hidden2.relu" in text
+        assert f"NoNorm: {values} values left out, at hidden2.relu" in text
 
 
 def test_a_capacity_that_is_only_bounded_is_drawn_as_a_bound(bench_with, draw):

@@ -72,6 +72,5 @@ def test_measurements_and_figures_do_not_depend_on_each_other():
 
 
 def test_only_a_users_own_normalizations_are_hashed(hash_of):
-    assert hashing.own_code_hash(("batch", "lab.main:Norm")) is None  # not there
-    hashing.own_code_hash.cache_clear()
+    assert hashing.own_code_hash(("batch", "torch.nn:PReLU")) is None
     assert hash_of(lab_main="Norm = 1") == hashing.own_code_hash(("batch", "torch.nn:PReLU", "lab.main:Norm"))

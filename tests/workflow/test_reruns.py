@@ -110,8 +110,8 @@ def test_a_run_that_another_study_trained_anew_reaches_the_table(finished):
 
 
 def test_a_run_replaced_by_an_older_copy_is_noticed(finished):
-    record = next(finished.folder.glob("results/runs/*/*/*/run.json"))
-    record.write_text(record.read_text().replace('"learned"', '"failed_to_learn"'))
+    record = next(finished.folder.glob("results/runs/*/Batch-*/*/run.json"))
+    finished.edit(record.relative_to(finished.folder), '"learned"', '"failed_to_learn"')
     os.utime(record, (0, 0))
     assert finished.snakemake("table2", "fig06", "-n").jobs == {"table": 1, "figure": 1}
 

@@ -45,12 +45,7 @@ class Results:
         tables = []
         for run in self.learned:
             with suppress(pd.errors.EmptyDataError):
-                table = pd.read_csv(
-                    self.folder(run) / file,
-                    keep_default_na=False,
-                    na_values=[""],
-                    float_precision="round_trip",
-                )
+                table = pd.read_csv(self.folder(run) / file, keep_default_na=False, na_values=[""])
                 tables.append(table.assign(model=run.model, seed=run.seed, run=run.id))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
