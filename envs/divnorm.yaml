@@ -1,7 +1,6 @@
 # The same requirements as pyproject.toml; a test keeps the two in step.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
