@@ -108,6 +108,7 @@ def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
 
 @app.command()
 def draw(name: str) -> None:
+    gc.disable()  # the job lives for seconds, and collecting would take a good part of them
     from divnorm.report.make import make
 
     plan = Plan(frozen_study())

@@ -1,5 +1,7 @@
 """The Snakefile's view of a study. The rules ask it for paths, and it holds their few decisions."""
 
+import atexit
+import gc
 import os
 import shlex
 import sys
@@ -39,6 +41,7 @@ def plain_errors() -> Iterator[None]:
 
 class Wiring:
     def __init__(self, workflow: Any) -> None:
+        atexit.register(gc.freeze)  # spares Snakemake a search for garbage on its way out
         self._workflow = workflow
         self.on_cluster = is_on_cluster(workflow)
         with plain_errors():
