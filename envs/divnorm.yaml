@@ -7,7 +7,9 @@ dependencies:
   - pip:
       - filelock>=3.13
       - foolbox>=3.3.4
+      - jinja2>=3.1
       - matplotlib>=3.9
+      - numba>=0.61
       - numpy>=2.0
       - pandas>=2.2
       - pillow>=10.3

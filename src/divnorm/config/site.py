@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from divnorm.config.fields import Count, Number, Section, UserPath
+from divnorm.nn.architecture import DivisivePath
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -68,6 +69,8 @@ class Site(Section):
     """A folder on each node's own disk, such as `$TMPDIR`. Training copies packed photographs there first."""
     device: Literal["auto", "cpu", "cuda"] = "cuda"
     """With `cuda`, a job that finds no GPU fails at once."""
+    divisive_path: DivisivePath = "auto"
+    """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
     threads: Count = 8
     """CPU threads of a job that runs a network. On a CPU, a run's last digits depend on it."""
     save_every_seconds: Number = 120.0

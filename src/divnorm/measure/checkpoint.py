@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from divnorm.data.manifest import Split
 from divnorm.errors import UserError
+from divnorm.nn.architecture import DivisivePath
 from divnorm.train.record import Record, check_fingerprint, read_record, weights_name
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Checkpoint:
     stimuli: Path | None = None
     wanted_device: str = "cpu"
     threads: int = 1
+    divisive_path: DivisivePath = "auto"
 
     @cached_property
     def record(self) -> Record:
@@ -56,10 +58,14 @@ class Checkpoint:
     @cached_property
     def model(self) -> "AlexNet":
         """In evaluation mode and float32, with its parameters frozen."""
+        from divnorm.train.hardware import choose_divisive_path
         from divnorm.train.weights import load_trained
 
         device = self.device
-        return load_trained(self.folder).to(device).requires_grad_(False)
+        model = load_trained(self.folder).to(device).requires_grad_(False)
+        if self.divisive_path != "auto":  # which spares a small measurement the loading of the kernels
+            choose_divisive_path(model, self.divisive_path, device, "float32")
+        return model
 
     def data(self, split: Split) -> "Batches":
         from divnorm.data.batches import Batches

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 BLOCKS = (1, 2, 3, 4, 5)
 POOLED_BLOCKS = (1, 2, 5)
@@ -9,6 +10,7 @@ CANONICAL_NORMS = ("batch", "group", "layer", "instance")
 BUILT_IN_NORMS = ("divisive", *CANONICAL_NORMS, "lrn")
 LOWER_BOUNDS = {"lam": 0.05, "alpha": 0.0, "beta": 0.0, "k": 0.001}
 HIDDEN_UNITS = 4096
+DivisivePath = Literal["auto", "fused", "banded", "plain"]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,20 @@
 """The divisive normalization layer."""
 
 import math
+from typing import get_args
 
 import torch
 from torch import Tensor, nn
 
-from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import lower_bound
+from divnorm.nn.fused.choice import kernels_for
+from divnorm.nn.fused.function import DTYPES, Kernels, divisive_fused, is_ordinary
+from divnorm.nn.plain import divisive_plain
+
+# Activations. Fewer take a millisecond on any path, and the kernels take seconds to compile or load.
+WORTH_FUSING = 2**16
 
 
 class DivisiveNorm(nn.Module):
@@ -21,13 +28,23 @@ class DivisiveNorm(nn.Module):
     `lam`, `alpha`, `beta` and `k` are learned scalars. An optimizer may step them anywhere: the layer uses
     them bounded below, at 0.05, 0, 0 and 0.001, and `bounded()` gives the values in use.
 
+    `path` chooses how it is computed: "fused" kernels, a "banded" matrix product, or the "plain" equation. "auto" is
+    fused for all but small inputs. Float64, second derivatives, `torch.compile` and `torch.func` are never fused.
+
     >>> layer = DivisiveNorm(lam=1.0, alpha=1.0, beta=1.0, k=1.0)
     >>> layer(torch.tensor([[2.0]])).detach()  # 2² / (1 + 2²)
     tensor([[0.8000]])
     """
 
-    def __init__(self, lam: float = 10.0, alpha: float = 0.1, beta: float = 1.0, k: float = 10.0) -> None:
+    path: DivisivePath = "auto"
+
+    def __init__(
+        self, lam: float = 10.0, alpha: float = 0.1, beta: float = 1.0, k: float = 10.0, *, path: DivisivePath = "auto"
+    ) -> None:
         super().__init__()
+        if path not in get_args(DivisivePath):
+            raise ValueError(f"path must be one of {', '.join(get_args(DivisivePath))}, not {path!r}")
+        self.path = path
         self.lam = _parameter("lam", lam)
         self.alpha = _parameter("alpha", alpha)
         self.beta = _parameter("beta", beta)
@@ -43,10 +60,21 @@ class DivisiveNorm(nn.Module):
         # Squares overflow float16, and bfloat16 cannot count channels past 256.
         dtype = torch.promote_types(a.dtype, torch.float32)
         parameters = {name: value.to(dtype) for name, value in self.bounded().items()}
+        if kernels := self._kernels(a):
+            stored = a if a.dtype in DTYPES else a.to(dtype)
+            return divisive_fused(stored, **parameters, kernels=kernels).to(a.dtype)
+        divisive = divisive_plain if self.path == "plain" else divisive_banded
         if not torch.amp.is_autocast_available(a.device.type):
-            return divisive_banded(a.to(dtype), **parameters).to(a.dtype)
+            return divisive(a.to(dtype), **parameters).to(a.dtype)
         with torch.autocast(a.device.type, enabled=False):
-            return divisive_banded(a.to(dtype), **parameters).to(a.dtype)
+            return divisive(a.to(dtype), **parameters).to(a.dtype)
+
+    def _kernels(self, a: Tensor) -> Kernels | None:
+        if self.path in ("banded", "plain") or a.dtype == torch.float64 or not is_ordinary(a):
+            return None
+        if a.numel() < (WORTH_FUSING if self.path == "auto" else 1):
+            return None
+        return kernels_for(a.device, a.dtype if a.dtype in DTYPES else torch.float32, required=self.path == "fused")
 
     def extra_repr(self) -> str:
         if self.lam.is_meta:

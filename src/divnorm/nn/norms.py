@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from torch import nn
 
 from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.layer_norm import MapLayerNorm
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Norms:
             case "group" if self.groups:
                 return nn.GroupNorm(self.groups, channels)
             case "layer":
-                return nn.LayerNorm([channels, size, size], eps=1e-12)
+                return MapLayerNorm([channels, size, size], eps=1e-12)
             case "instance":
                 return nn.InstanceNorm2d(channels, affine=True)
             case "lrn" if self.lrn_beta:

@@ -13,9 +13,9 @@ from filelock import FileLock
 
 from divnorm import __version__
 from divnorm.data.batches import Batches
-from divnorm.data.manifest import Manifest
 from divnorm.data.node_copy import on_node
 from divnorm.files import write_json, write_rows
+from divnorm.nn.architecture import DivisivePath
 from divnorm.train import hardware, progress
 from divnorm.train.loop import Loop
 from divnorm.train.record import (
@@ -49,6 +49,7 @@ def train(
     save_every_seconds: float = 120,
     node_dir: str | None = None,
     own_code: str | None = None,
+    divisive_path: DivisivePath = "auto",
 ) -> None:
     """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
     run.folder.mkdir(parents=True, exist_ok=True)
@@ -67,9 +68,10 @@ def train(
         packed = on_node(packed, node_dir) if node_dir else packed
         resize = run.recipe.validation_resize
         data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
-        start = start or _describe_start(run, data.manifest, precision, where, own_code)
-        check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
-        trainer = Trainer(run.recipe, run.seed, data, precision)
+        if start:
+            check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
+        trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path)
+        start = start or _describe_start(run, trainer, own_code)
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
@@ -79,7 +81,8 @@ def train(
         _finish(loop, start, loop.run())
 
 
-def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.device, own_code: str | None) -> Start:
+def _describe_start(run: Run, trainer: Trainer, own_code: str | None) -> Start:
+    manifest = trainer.data.manifest
     data = DataFacts(
         generated=run.recipe.data.dataset.generated,
         training_images=manifest.splits["train"].images,
@@ -93,8 +96,9 @@ def _describe_start(run: Run, manifest: Manifest, precision: str, device: torch.
         settings=run.recipe,
         data=data,
         own_code=own_code,
-        precision=precision,
-        hardware=hardware.describe(device),
+        precision=trainer.precision,
+        divisive_path=trainer.divisive_path,
+        hardware=hardware.describe(trainer.device),
         versions={"python": platform.python_version(), "torch": str(torch.__version__), **versions},
         started=_now(),
     )

@@ -1,4 +1,4 @@
-"""Choosing the device and the precision, and saying what they were."""
+"""Choosing the device, the precision and the divisive layer's path, and saying what they were."""
 
 import ctypes
 import platform
@@ -10,6 +10,9 @@ from typing import Any
 import torch
 
 from divnorm.errors import UserError
+from divnorm.nn.architecture import DivisivePath
+from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.fused.choice import Unavailable, kernels_for
 from divnorm.train.gpu_locks import claim_gpu
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -49,6 +52,24 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 def use_precision(precision: str) -> None:
     """TensorFloat-32 only where bfloat16 was asked for: float32 means float32."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "bfloat16"
+
+
+def choose_divisive_path(
+    model: torch.nn.Module, wanted: DivisivePath, device: torch.device, precision: str
+) -> DivisivePath | None:
+    """Put all the model's divisive layers on one path, and return it. None if it has no such layer."""
+    layers = [layer for layer in model.modules() if isinstance(layer, DivisiveNorm)]
+    if layers and wanted in ("auto", "fused"):
+        try:
+            # Even under autocast, calibration and some normalizations hand the layer float32.
+            dtypes = {torch.float32, getattr(torch, precision)}
+            works = all(kernels_for(device, dtype, required=wanted == "fused") for dtype in dtypes)
+        except Unavailable as error:
+            raise UserError(f"{error}. Set divisive_path to auto or banded.") from error
+        wanted = "fused" if works else "banded"
+    for layer in layers:
+        layer.path = wanted
+    return wanted if layers else None
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -46,7 +46,8 @@ class Loop:
     def _resume_or_begin(self) -> None:
         if position := restore_state(self.folder, self.trainer.state(), self._say):
             self.position = position
-            position.resumed_on.append(hardware.describe(self.trainer.data.device))
+            path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive else {}
+            position.resumed_on.append(hardware.describe(self.trainer.device) | path)
             self._say(f"resuming at epoch {position.epoch}, step {position.step}")
         else:
             self._record(0, {})

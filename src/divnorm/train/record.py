@@ -35,6 +35,7 @@ class Start(BaseModel):
     data: DataFacts
     own_code: str | None = None  # a hash of the user's own normalizations
     precision: str
+    divisive_path: str | None = None
     hardware: dict[str, Any]
     versions: dict[str, str]
     started: str

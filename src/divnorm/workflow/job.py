@@ -84,6 +84,7 @@ def train(run_id: str, threads: int = 1) -> None:
             keep_epochs=study.keep_epochs,
             save_every_seconds=study.save_every_seconds,
             node_dir=study.node_dir,
+            divisive_path=study.divisive_path,
             own_code=own_code_hash(run.recipe.network.norms),
         )
     # Snakemake goes by a small file's content, so the receipt of a run that was trained anew must differ.
@@ -101,7 +102,9 @@ def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
     if measurement.key != key:
         raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
     device = plan.study.device if measurement.kind.uses_gpu else "cpu"
-    checkpoint = Checkpoint(run.folder, plan.packed(run.dataset), measurement.stimuli, device, threads)
+    checkpoint = Checkpoint(
+        run.folder, plan.packed(run.dataset), measurement.stimuli, device, threads, plan.study.divisive_path
+    )
     with measurement.making(run):
         write_text(measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings))
 

@@ -1,0 +1,82 @@
+"""Finding the fused kernels for a device, and trusting them only once they have matched the plain version there."""
+
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+import torch
+from torch import Tensor
+
+from divnorm.nn.fused.function import Kernels, divisive_fused
+from divnorm.nn.plain import divisive_plain
+
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 1e-2}
+
+
+class Unavailable(RuntimeError):
+    """The fused path was demanded where it cannot run."""
+
+
+def kernels_for(device: torch.device, dtype: torch.dtype, *, required: bool) -> Kernels | None:
+    found = _checked(device, dtype)
+    if not isinstance(found, str):
+        return found
+    if required:
+        raise Unavailable(f"DivisiveNorm's fused path cannot run on {device}: {found}")
+    _say_once(device, found)
+    return None
+
+
+@cache
+def _say_once(device: torch.device, reason: str) -> None:
+    warnings.warn(f"DivisiveNorm takes its slower, banded path on {device}: {reason}", RuntimeWarning, stacklevel=1)
+
+
+@cache
+def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
+    """The kernels, or why there are none."""
+    try:
+        kernels = _load(device.type)
+        # In a thread, which is free of the caller's autocast, inference mode and checkpointing.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(check, kernels, device, dtype).result()
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # compilers fail in many ways
+        return f"{type(error).__name__}: {error}"
+    return kernels
+
+
+def _load(device_type: str) -> Kernels:
+    if device_type == "cpu":
+        from divnorm.nn.fused import cpu
+
+        return cpu
+    if device_type == "cuda":
+        from divnorm.nn.fused import cuda
+
+        return cuda
+    raise NotImplementedError("there are kernels only for cpu and cuda")
+
+
+def check(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> None:
+    """Compare the output and all gradients with the plain version's, in both memory layouts."""
+    generator = torch.Generator().manual_seed(0)
+    a, upstream = (3 * torch.rand(2, 2, 48, 5, 7, generator=generator, device="cpu")).to(dtype)
+    values = torch.tensor([1.3, 0.7, 1.2, 2.0], dtype=torch.float32, device="cpu")
+    expected = _with_gradients(divisive_plain, a.double(), values.double(), upstream)
+    for layout in (torch.contiguous_format, torch.channels_last):
+        inputs = (a.to(device, memory_format=layout), values.to(device), upstream.to(device))
+        results = _with_gradients(partial(divisive_fused, kernels=kernels), *inputs)
+        for result, wanted in zip(results, expected, strict=True):
+            error = ((result.cpu() - wanted).abs().max() / wanted.abs().max()).item()
+            if not error <= TOLERANCE[dtype]:
+                raise ArithmeticError(f"its results differ from the plain version's by {error:.1e}")
+
+
+def _with_gradients(path: Callable[..., Tensor], a: Tensor, values: Tensor, upstream: Tensor) -> list[Tensor]:
+    a, values = a.detach().requires_grad_(), values.detach().requires_grad_()
+    b = path(a, *values)
+    d_a, d_values = torch.autograd.grad((b * upstream).sum(), (a, values))
+    return [b.detach(), d_a, *d_values]

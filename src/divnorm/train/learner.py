@@ -1,0 +1,115 @@
+"""A model and its optimizer: one step of training, on whatever images it is given."""
+
+from enum import IntEnum
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.optim.sgd import sgd
+
+from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
+from divnorm.nn.divisive import DivisiveNorm
+from divnorm.train.hardware import choose_divisive_path
+from divnorm.train.network import build_network
+from divnorm.train.recipe import Recipe
+
+
+class Stream(IntEnum):
+    """Every random draw is seeded by its purpose, the run's seed, the epoch and the step.
+
+    So all models see the same images for one seed, and resuming needs no generator's state.
+    """
+
+    WEIGHTS, ORDER, CROPS, DROPOUT, SCORING = range(5)
+
+
+class Learner:
+    def __init__(
+        self, recipe: Recipe, seed: int, classes: int, device: torch.device, precision: str, path: DivisivePath = "auto"
+    ) -> None:
+        self.recipe, self.seed, self.device, self.precision = recipe, seed, device, precision
+        self._seed_torch(Stream.WEIGHTS)
+        self.model: nn.Module = build_network(recipe.network, classes)
+        self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.divisive_path = choose_divisive_path(self.model, path, device, precision)
+        self.divisive = {
+            name.partition(".")[0]: layer
+            for name, layer in self.model.named_modules()
+            if isinstance(layer, DivisiveNorm)
+        }
+        self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]
+        self._bounds = torch.tensor(list(LOWER_BOUNDS.values()) * len(self.divisive), device=device)
+        self._momentum = {weight: torch.zeros_like(weight) for weight in self.model.parameters()}
+        # This epoch's sums stay on the device, so that no step waits for it.
+        self._sums = torch.zeros(3, dtype=torch.float64, device=device)  # images, loss, correct
+        self._steps_at_bound = torch.zeros_like(self._bounds, dtype=torch.int64)
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything that training changes. Copy into these tensors to resume."""
+        return {
+            **{f"model.{name}": value for name, value in self.model.state_dict().items()},
+            **{f"momentum.{name}": self._momentum[weight] for name, weight in self.model.named_parameters()},
+            "sums": self._sums,
+            "steps_at_bound": self._steps_at_bound,
+        }
+
+    def step(self, epoch: int, step: int, images: Tensor, labels: Tensor) -> None:
+        self._seed_torch(Stream.DROPOUT, epoch, step)
+        logits = self._logits(images)
+        loss = cross_entropy(logits, labels)
+        loss.backward()
+        with torch.no_grad():
+            self._count(loss, logits.argmax(dim=1) == labels)
+            self._descend(self.recipe.learning_rate_in(epoch))
+
+    def running_score(self) -> tuple[float, float]:
+        """The mean loss and the accuracy of this epoch's steps so far. Waits for the device."""
+        images, loss, correct = self._sums.tolist()
+        return loss / images, 100 * correct / images
+
+    def start_epoch(self) -> None:
+        self._sums.zero_()
+        self._steps_at_bound.zero_()
+
+    def _logits(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
+            logits: Tensor = self.model(images)
+        return logits.float()
+
+    def _count(self, loss: Tensor, correct: Tensor) -> None:
+        self._sums[0] += len(correct)
+        self._sums[1] += loss.double() * len(correct)
+        self._sums[2] += correct.sum()
+        if self._scalars:
+            self._steps_at_bound += torch.stack(self._scalars) < self._bounds
+
+    def _descend(self, learning_rate: float) -> None:
+        recipe, scalars = self.recipe, set(self._scalars)
+        if recipe.clip_norm:
+            nn.utils.clip_grad_norm_(self._momentum, recipe.clip_norm)
+        weights = [weight for weight in self._momentum if weight not in scalars and weight.grad is not None]
+        for group, decay in ((weights, recipe.weight_decay), (self._scalars, recipe.divisive_weight_decay)):
+            # The function behind torch.optim.SGD: the class imports the compiler, which costs each job seconds.
+            sgd(
+                list(group),
+                [weight.grad for weight in group if weight.grad is not None],
+                [self._momentum[weight] if recipe.momentum else None for weight in group],
+                fused=True,
+                lr=learning_rate,
+                momentum=recipe.momentum,
+                weight_decay=decay,
+                dampening=0.0,
+                nesterov=False,
+                maximize=False,
+            )
+        self.model.zero_grad()
+
+    def _rng(self, stream: Stream, epoch: int = 0, step: int = 0) -> np.random.Generator:
+        return np.random.default_rng([stream, self.seed, epoch, step])
+
+    def _seed_torch(self, stream: Stream, epoch: int = 0, step: int = 0) -> None:
+        seed = int(self._rng(stream, epoch, step).integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
