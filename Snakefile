@@ -1,9 +1,8 @@
-"""From raw images to the paper's tables and figures. Rules hold only wiring; the logic is in src/divnorm."""
+"""From raw images to the paper's figures and a verdict on its claims. Rules hold only wiring."""
 
 from snakemake.utils import min_version
 
-from divnorm.figures.catalog import CATALOG
-from divnorm.workflow.wiring import Wiring
+from divnorm.workflow.wiring import ALL_FIGURES, Wiring
 
 min_version("9.27")
 
@@ -34,7 +33,7 @@ onerror:
 rule all_figures:
     default_target: True
     input:
-        wiring.files_of(*CATALOG),
+        wiring.files_of(*ALL_FIGURES),
 
 
 rule train_all:
@@ -47,7 +46,7 @@ rule measure_all:
         lambda _: wiring.all_measurements(),
 
 
-# table1, fig06, fig02_cifar100, measure_gini and so on.
+# table1, fig06, fig02_cifar100, measure_gini, claims, report and so on.
 for target in wiring.targets:
 
     rule:

@@ -1,7 +1,7 @@
 # Every rule on generated data, offline, in minutes. It tests the workflow, not the paper.
 extends: laptop
 datasets: {cifar100: shapes32, imagenet: shapes224}
-seeds: {cifar100: 2}
+seeds: 1
 
 network: {width: 0.125}
 packing:

@@ -15,6 +15,11 @@ from helpers import ROOT
 PARTS = ("Snakefile", "workflow", "config", "profiles", "envs", "src")
 
 
+def pip(command, *arguments):
+    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", "pip", command, *options, *arguments], check=True)
+
+
 @dataclass
 class Outcome:
     code: int
@@ -32,6 +37,7 @@ class Project:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.prefix = []  # of every command
+        self.code = self / "src"
 
     @classmethod
     def fresh(cls, folder):
@@ -42,6 +48,23 @@ class Project:
                 shutil.copy(ROOT / part, folder)
         (folder / "slurm").symlink_to((ROOT / "slurm").readlink())
         return cls(folder)
+
+    @classmethod
+    def installed(cls, parent, requirement=None):
+        """An empty folder after `divnorm init`, with the package from `requirement`, or else from a fresh wheel."""
+        if requirement is None:
+            # By way of the source archive, as a release is built.
+            subprocess.run(
+                [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", parent], cwd=ROOT, check=True
+            )
+            pip("wheel", "--wheel-dir", parent, *parent.glob("*.tar.gz"))
+            (requirement,) = parent.glob("*.whl")
+        project = cls(parent / "empty folder")
+        project.folder.mkdir()
+        project.code = parent / "site-packages"
+        pip("install", "--target", project.code, requirement)
+        project.divnorm("init")
+        return project
 
     def __truediv__(self, path):
         return self.folder / path
@@ -59,7 +82,7 @@ class Project:
 
     def start(self, *arguments, study="tiny.yaml", module="snakemake", **options):
         command = [*self.prefix, sys.executable, "-m", module, *arguments, *(["--configfile", study] if study else [])]
-        environment = {**os.environ, "PYTHONPATH": str(self / "src"), "TERM": "xterm", "PYTHONUTF8": "1"}
+        environment = {**os.environ, "PYTHONPATH": str(self.code), "TERM": "xterm", "PYTHONUTF8": "1"}
         return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **options)
 
     def divnorm(self, *arguments, fails=False):

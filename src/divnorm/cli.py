@@ -1,12 +1,14 @@
-"""The `divnorm` command. Run it in the folder that holds the Snakefile."""
+"""The `divnorm` command. Run `plan` and `status` in the folder that holds the Snakefile."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from divnorm.config.fields import ROLES
 from divnorm.config.load import load_study
 from divnorm.errors import UserError
 from divnorm.workflow.plan import Plan
@@ -15,6 +17,16 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_
 StudyName = Annotated[
     str | None, typer.Argument(help="A study's name or file. Default: that of config/local.yaml, or else paper.")
 ]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Made if need be. Default: this one.")] = Path()) -> None:
+    """Lay the workflow, its profiles and the built-in studies into a folder."""
+    from divnorm.commands.init import lay_out
+
+    lay_out(folder.expanduser())
+    _console().print(f"The workflow is in {folder.expanduser().absolute()}. There, this runs the demo:")
+    _console().print("  snakemake --cores 2 all_figures")
 
 
 @app.command()
@@ -37,6 +49,47 @@ def status(study: StudyName = None) -> None:
     from divnorm.commands.status import show
 
     show(_plan(study), _console())
+
+
+class Part(StrEnum):
+    LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
+
+
+class Network(StrEnum):
+    CIFAR100, IMAGENET = "cifar100", "imagenet"
+
+
+class Device(StrEnum):
+    AUTO, CPU, CUDA = "auto", "cpu", "cuda"
+
+
+@app.command()
+def bench(
+    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
+    network: Annotated[list[Network] | None, typer.Option(help="Default: both.")] = None,
+    width: Annotated[list[float] | None, typer.Option(min=0.01, max=8, help="Default: 1 and 0.25.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 128; 32 for photographs on a CPU.")] = None,
+    device: Device = Device.AUTO,
+    threads: Annotated[int | None, typer.Option(min=1, help="Default: torch's.")] = None,
+    repeats: Annotated[int, typer.Option(min=1)] = 5,
+    activations: Annotated[Path | None, typer.Option(help="Manifolds to time too: a .npy file, (P, M, N).")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+) -> None:
+    """Time the layer, training and the manifold analysis against their baselines. Keep the machine idle."""
+    from divnorm.commands.bench import show
+
+    show(
+        _console(),
+        parts or list(Part),
+        [role for role in ROLES if not network or role in network],
+        width or [1.0, 0.25],
+        batch_size=batch_size,
+        device=device.value,
+        threads=threads,
+        repeats=repeats,
+        activations=activations,
+        as_json=as_json,
+    )
 
 
 def _plan(study: str | None) -> Plan:

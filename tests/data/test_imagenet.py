@@ -225,8 +225,9 @@ def test_a_copy_on_the_node_is_made_once_and_is_optional(expected, tmp_path, mon
         on_node(tmp_path / "expected", "$NO_SUCH_VARIABLE")
 
 
-def test_ten_times_the_images_need_hardly_more_memory(tmp_path):
+def test_ten_times_the_images_need_no_more_memory(tmp_path):
     code = (
+        "import ctypes; ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)\n"  # no huge pages, which come 2 MB at a time
         "import sys, pathlib; from divnorm.data.pack import pack, DataSpec\n"
         "pack(DataSpec(name='imagenet', short_side=256, jpeg_quality=90), *map(pathlib.Path, sys.argv[1:]))\n"
         "print(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
@@ -242,5 +243,4 @@ def test_ten_times_the_images_need_hardly_more_memory(tmp_path):
         peaks.append(int(subprocess.check_output([sys.executable, "-c", code, source, tmp_path / f"packed{classes}"])))
         shutil.rmtree(source)
     print("peak kB", peaks)
-    # Only the index grows. An image, even one of these tiny ones, is 1,000 bytes packed and 3,700 decoded.
-    assert 1024 * (peaks[1] - peaks[0]) / 90_000 < 200
+    assert peaks[1] - peaks[0] < 700  # kB, for the allocator's whims: less than one number for each further image

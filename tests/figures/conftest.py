@@ -5,7 +5,6 @@ from divnorm.data.pack import pack
 from divnorm.files import write_text
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
-from divnorm.report.make import make
 from divnorm.train.execute import train
 from divnorm.train.record import is_finished
 from divnorm.workflow.plan import Plan
@@ -18,6 +17,7 @@ class Bench:
     def __init__(self, folder, **settings):
         usual = {
             "datasets": {"imagenet": None},
+            "seeds": {"cifar100": 2},
             "results_dir": folder / "results",
             "data_dir": folder / "data",
             "models": {"BatchDivisive": ["batch", "divisive"], "My_Instance": ["instance"]},
@@ -44,6 +44,11 @@ class Bench:
     def make(self, target):
         """The path of the outputs, less their suffix."""
         (product,) = self.targets[target] or self.targets[f"{target}_cifar100"]
+        self.prepare(product)
+        product.make()
+        return product.outputs[0].with_suffix("")
+
+    def prepare(self, product):
         for run in product.runs:
             checkpoint = self.checkpoint(run)
             for measurement in product.measurements:
@@ -52,9 +57,6 @@ class Bench:
                         write_text(
                             measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings)
                         )
-        stem = product.outputs[0].with_suffix("")
-        make(product.request, self.plan.study.results_dir, stem)
-        return stem
 
     def runs(self, model):
         return [run for run in self.plan.main_runs["shapes32"] if run.model == model]

@@ -129,6 +129,11 @@ def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     assert top == pytest.approx(bottom)  # each σ stands above its ε
     assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.018", "1.15"]
     assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
+    checkpoint = bench.checkpoint(bench.runs("Batch")[0])
+    stored = pd.read_csv(checkpoint.folder / bench.targets["fig26_cifar100"][0].measurements[0].file_name)
+    clean = pd.read_csv(checkpoint.folder / "predictions.csv").eval("label == prediction")
+    assert stored.correct_by_image[0] == "".join(np.where(clean[np.random.default_rng(0).permutation(80)], "y", "n"))
+    assert stored.correct_by_image.str.count("y").tolist() == stored.correct.tolist()
     assert numbers.epsilon.tolist() == [0, 1, 64] and numbers.sigma[2] == pytest.approx(64 / 3072**0.5)
 
 

@@ -117,3 +117,15 @@ def test_calibration_sets_each_layers_spread():
 def test_build_model_names_what_is_wrong(arguments, message):
     with pytest.raises(ValueError, match=message):
         build_model(**{"name": "Batch", "dataset": "cifar100", **arguments})
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_layer_norm_is_torchs_in_any_layout(layout):
+    torch.manual_seed(0)
+    ours, theirs = build_model("Layer", "cifar100", width=0.05).block3.layer, nn.LayerNorm([20, 7, 7], eps=1e-12)
+    for weights in theirs.parameters():
+        nn.init.normal_(weights)
+    ours.load_state_dict(theirs.state_dict())
+    maps = torch.randn(3, 20, 7, 7).contiguous(memory_format=layout)
+    assert ours(maps).is_contiguous(memory_format=layout)
+    torch.testing.assert_close(ours(maps), theirs(maps))

@@ -18,8 +18,12 @@ DEVICES = [
 ]
 
 
-def through_module(a, *values):
-    return torch.func.functional_call(DivisiveNorm(), dict(zip(NAMES, values, strict=True)), a)
+def through_module(a, *values, path="auto"):
+    return torch.func.functional_call(DivisiveNorm(path=path), dict(zip(NAMES, values, strict=True)), a)
+
+
+def fused(a, *values):
+    return through_module(a, *values, path="fused")
 
 
 def with_gradients(path, a, values, upstream):
@@ -31,7 +35,7 @@ def with_gradients(path, a, values, upstream):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-5), (torch.float32, 1e-4)])
-@pytest.mark.parametrize("path", [divisive_plain, divisive_banded, through_module])
+@pytest.mark.parametrize("path", [divisive_plain, divisive_banded, through_module, fused])
 @pytest.mark.parametrize("case", CASES["names"])
 def test_matches_the_authors_layer(case, path, dtype, tolerance, layout, device):
     a, values, upstream = (

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CLASSES, ROOT, pictures, study
+from helpers import CLASSES, ROOT, as_folders, pictures, study
 
 from divnorm import load_model
 from divnorm.config.resolve import recipe
+from divnorm.data.catalog import DataSpec
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.train.execute import train
@@ -84,6 +85,13 @@ def test_packed_data_of_version_1_open(folder, error):
         assert (
             np.abs(images[labels == label] - np.asarray(packed.image(index), float)).mean(axis=(1, 2, 3)).min() <= error
         )
+
+
+def test_the_same_pictures_keep_their_fingerprint_and_order(tmp_path):
+    pack(DataSpec(name="cifar100"), as_folders(pictures(per_class=2), tmp_path / "source"), tmp_path / "packed")
+    now, then = (PackedSplit(folder, "train") for folder in (tmp_path / "packed", STORED / "packed-raw"))
+    assert (now.manifest.fingerprint, now.manifest.mean) == (then.manifest.fingerprint, then.manifest.mean)
+    assert np.array_equal(now.all_pixels(), then.all_pixels()) and np.array_equal(now.labels, then.labels)
 
 
 def test_runs_and_measurements_of_version_1_open(tmp_path):

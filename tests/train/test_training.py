@@ -14,11 +14,13 @@ from divnorm.data.batches import Batches
 from divnorm.data.catalog import DataSpec
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
+from divnorm.nn.fused import choice
 from divnorm.train import hardware
 from divnorm.train.execute import train
+from divnorm.train.learner import Stream
 from divnorm.train.record import read_record
 from divnorm.train.stopping import Interrupted
-from divnorm.train.trainer import Stream, Trainer
+from divnorm.train.trainer import Trainer
 
 CPU = {"device": "cpu", "threads": 1}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -245,3 +247,22 @@ def test_a_step_never_waits_for_the_gpu(small_run, packed):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert np.isfinite(trainer.running_score()[0])
+
+
+def test_every_path_trains_alike_and_is_recorded(small_run, packed):
+    losses = {}
+    for wanted, taken in {"auto": "fused", "banded": "banded", "plain": "plain"}.items():
+        run = small_run(results=wanted, epochs=1)
+        train(run, packed, **CPU, divisive_path=wanted)
+        assert read_record(run.folder).divisive_path == taken
+        losses[taken] = pd.read_csv(run.folder / "history.csv").training_loss[1]
+    assert list(losses.values()) == pytest.approx([losses["plain"]] * 3, rel=1e-4) and len(set(losses.values())) > 1
+    assert trainer_of(small_run("Batch"), packed).divisive_path is None
+
+
+def test_without_kernels_a_run_falls_back_unless_they_are_demanded(small_run, packed, monkeypatch):
+    monkeypatch.setattr(choice, "_checked", lambda *_: "no kernels today")
+    with pytest.raises(UserError, match=r"no kernels today\. Set divisive_path"):
+        train(small_run(), packed, **CPU, divisive_path="fused")
+    with pytest.warns(RuntimeWarning, match="no kernels today"):
+        assert trainer_of(small_run(), packed).divisive_path == "banded"

@@ -23,6 +23,19 @@ def filter_correlation(filters: ArrayLike, *, kind: Literal["pearson", "cosine"]
     >>> filter_correlation([[1, 0], [0, 1], [2, 0]]).mean.round(9)
     array([-1.,  1.])
     """
+    usable, matrix = correlation_matrix(filters, kind)
+    first, second = np.triu_indices(len(usable), 1)
+    values, slot = matrix[first, second], usable[second] - usable[first] - 1
+    distances = len(np.asarray(filters)) - 1
+    pairs = np.bincount(slot, minlength=distances)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = np.bincount(slot, values, distances) / pairs
+        sem = np.sqrt(np.bincount(slot, (values - mean[slot]) ** 2, distances) / (pairs - 1) / pairs)
+    return Correlations(np.arange(1, distances + 1), mean, sem, pairs)
+
+
+def correlation_matrix(filters: ArrayLike, kind: str) -> tuple[NDArray[np.intp], Floats]:
+    """The numbers of the filters that have a direction, and their correlations."""
     if kind not in ("pearson", "cosine"):
         raise ValueError(f"kind must be 'pearson' or 'cosine', not {kind!r}")
     weights = finite(filters, "filters", axes=2)
@@ -31,12 +44,4 @@ def filter_correlation(filters: ArrayLike, *, kind: Literal["pearson", "cosine"]
     length = np.linalg.norm(vectors, axis=1)
     usable = np.flatnonzero(length > 1e-12 * np.linalg.norm(weights, axis=1))
     unit = vectors[usable] / length[usable, None]
-
-    first, second = np.triu_indices(len(usable), 1)
-    values, slot = (unit @ unit.T)[first, second], usable[second] - usable[first] - 1
-    distances = len(weights) - 1
-    pairs = np.bincount(slot, minlength=distances)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        mean = np.bincount(slot, values, distances) / pairs
-        sem = np.sqrt(np.bincount(slot, (values - mean[slot]) ** 2, distances) / (pairs - 1) / pairs)
-    return Correlations(np.arange(1, len(weights)), mean, sem, pairs)
+    return usable, unit @ unit.T

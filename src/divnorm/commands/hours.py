@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import time
 from collections import defaultdict
 
 from divnorm.train.recipe import Recipe
@@ -51,15 +50,19 @@ def _is_alike(record: Record, recipe: Recipe, device: str) -> bool:
 
 
 def _from_timed_steps(plan: Plan, runs: list[Run]) -> str:
+    from divnorm.bench import tasks, timing
     from divnorm.train import hardware
 
     device = hardware.set_up(plan.study.device, plan.study.threads)
-    hardware.keep_freed_memory()
+    machine = tasks.Machine(device.type, plan.study.threads)
     per_step: dict[str, float] = {}
     total = 0.0
     for run in runs:
         if run.model not in per_step:
-            per_step[run.model] = _step_seconds(run.recipe, str(device))
+            precision = hardware.choose_precision(run.recipe.precision, device)
+            step = tasks.step(machine, run.recipe, precision, plan.study.divisive_path)
+            timing.seconds_of(step, WARM_UP_STEPS)
+            per_step[run.model] = timing.seconds_of(step, TIMED_STEPS * (10 if device.type == "cuda" else 1))
         total += (
             per_step[run.model]
             * run.recipe.epochs
@@ -67,33 +70,6 @@ def _from_timed_steps(plan: Plan, runs: list[Run]) -> str:
         )
     name = hardware.describe(device)["name"]
     return f"{_hours(total, device.type)}, from timed steps on {name}, without loading and validation"
-
-
-def _step_seconds(recipe: Recipe, device: str) -> float:
-    import torch
-
-    from divnorm.nn.architecture import LAYOUTS
-    from divnorm.train import hardware
-    from divnorm.train.network import build_network
-
-    where, size = torch.device(device), LAYOUTS[recipe.network.layout].image_size
-    precision = hardware.choose_precision(recipe.precision, where)
-    hardware.use_precision(precision)
-    model = build_network(recipe.network, dataset_size(recipe.data)[0])
-    model.to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.0, momentum=0.9, fused=True)
-    images = torch.randn(recipe.batch_size, size, size, 3, device=where).permute(0, 3, 1, 2)
-    for steps in (WARM_UP_STEPS, TIMED_STEPS * (10 if where.type == "cuda" else 1)):
-        start = time.perf_counter()
-        for _ in range(steps):
-            with torch.autocast(where.type, torch.bfloat16, enabled=precision == "bfloat16"):
-                loss = model(images).float().logsumexp(dim=1).mean()
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-        if where.type == "cuda":
-            torch.cuda.synchronize()
-    return (time.perf_counter() - start) / steps
 
 
 def _hours(seconds: float, device: str) -> str:

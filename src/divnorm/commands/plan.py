@@ -11,10 +11,10 @@ from divnorm.commands.hours import hours_left
 from divnorm.data.catalog import DataSpec
 from divnorm.data.manifest import read_manifest
 from divnorm.errors import UserError
-from divnorm.figures.catalog import CATALOG
 from divnorm.train.record import is_finished
 from divnorm.train.run import Run
 from divnorm.workflow import guards
+from divnorm.workflow.conclusions import conclusions_of
 from divnorm.workflow.costs import dataset_size, network_size
 from divnorm.workflow.measurements import Measurement
 from divnorm.workflow.notices import notices
@@ -30,7 +30,7 @@ QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
 def show(plan: Plan, console: Console, *, time_steps: bool) -> bool:
     """For `all_figures`. False if something is missing."""
     targets = targets_of(plan)
-    products = [product for target in CATALOG for product in targets[target]]
+    products = conclusions_of(plan, targets)[1].parts
     runs = {run.id: run for product in products for run in product.runs}
     unfinished = [run for run in runs.values() if not is_finished(run.folder)]
     wanted = {
@@ -53,7 +53,7 @@ def show(plan: Plan, console: Console, *, time_steps: bool) -> bool:
     section(
         f"Jobs for all_figures ({len(runs) - len(unfinished)} of {len(runs)} runs are finished)",
         [f"{count:5d}  {job}" for job, count in jobs.items()]
-        + [f"Slurm would get {submitted} of them. The rest, and the {len(products)} tables and figures, run here."],
+        + [f"Slurm would get {submitted} of them. The rest, and the tables, figures and report, run here."],
     )
     lines, full = _disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)

@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from filelock import FileLock
 
 from divnorm.data.catalog import DataSpec
+from divnorm.data.index import write_index
 from divnorm.data.manifest import MANIFEST, SPLITS, Manifest, Split, SplitSummary, index_name, read_manifest
 from divnorm.data.pictures import Source
 from divnorm.data.shards import Shard, Summary, grouped
 from divnorm.data.sources.detect import open_source
 from divnorm.data.sources.shapes import generate
 from divnorm.errors import UserError
-from divnorm.files import atomic, write_json
+from divnorm.files import write_json
 from divnorm.nn.architecture import LAYOUTS
 
 NAMED_AT_MOST = 20
@@ -75,7 +75,8 @@ def _write(
     if not skip_unreadable:
         _refuse([problem for problems in unreadable.values() for problem in problems])
 
-    fingerprints = [_write_index(folder, split, source.classes, summaries[split]) for split in SPLITS]
+    counts = {split: np.sum([each.per_class for each in summaries[split]], axis=0) for split in SPLITS}
+    fingerprints = [_write_index(folder, split, source.classes, shards[split], counts[split]) for split in SPLITS]
     moments = {split: _moments(summaries[split]) for split in SPLITS}
     count, total, squares = moments["train"] / 255.0 ** np.arange(3)[:, None]
     std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
@@ -90,7 +91,7 @@ def _write(
         std=std.tolist(),
         splits={
             split: SplitSummary(
-                images=sum(len(each.labels) for each in summaries[split]),
+                images=int(counts[split].sum()),
                 pixel_sum=int(moments[split][1].sum()),
                 shards=[shard.path.name for shard in shards[split]],
                 skipped=unreadable[split],
@@ -114,27 +115,17 @@ def _refuse(unreadable: list[str]) -> None:
 
 def _moments(summaries: list[Summary]) -> np.ndarray:
     """For each channel: the number of pixels, their sum, and the sum of their squares."""
-    histogram = np.sum([each.histogram for each in summaries], axis=0)
+    histogram = np.sum([each.histogram for each in summaries], axis=0).reshape(3, 256)
     moments: np.ndarray = np.arange(256) ** np.arange(3)[:, None] @ histogram.T
     return moments
 
 
-def _write_index(folder: Path, split: Split, classes: list[str], summaries: list[Summary]) -> bytes:
-    """Order the images by their pixels alone, and return a hash of that order and the labels."""
-    labels = np.concatenate([each.labels for each in summaries])
-    if missing := np.flatnonzero(np.bincount(labels, minlength=len(classes)) == 0).tolist():
+def _write_index(folder: Path, split: Split, classes: list[str], shards: list[Shard], counts: np.ndarray) -> bytes:
+    if missing := np.flatnonzero(counts == 0).tolist():
         raise UserError(f"The class {classes[missing[0]]!r} has no {split} images.")
-    labels = np.argsort(np.argsort(classes, kind="stable")).astype("<i4")[labels]
-    digests = np.concatenate([each.digests for each in summaries]).view(">u8")
-    order = np.lexsort((labels, digests[:, 1], digests[:, 0]))
-    index = pa.table({"label": labels[order], "row": order})
-    with (
-        atomic(folder / index_name(split)) as path,
-        path.open("wb") as file,
-        pa.ipc.new_file(file, index.schema) as writer,
-    ):
-        writer.write_table(index)
-    return hashlib.sha256(digests[order].tobytes() + labels[order].tobytes()).digest()
+    sorted_label = np.argsort(np.argsort(classes, kind="stable")).tolist()
+    keys = ((digest, sorted_label[label]) for shard in shards for digest, label in shard.stored_keys())
+    return write_index(folder / index_name(split), keys)
 
 
 def _tidy(folder: Path, manifest: Manifest) -> None:

@@ -1,6 +1,7 @@
 """Pictures as sources hand them over, and decoding them."""
 
 import io
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,11 @@ class Source:
 
 
 def part_of(
-    files: Iterable[Path], read: Callable[[], Iterable[Picture]], *, share: int | None = None, detail: object = None
+    files: Iterable[Path | os.DirEntry[str]],
+    read: Callable[[], Iterable[Picture]],
+    *,
+    share: int | None = None,
+    detail: object = None,
 ) -> Part:
     """A part that is read from these files, or from a `share` of their bytes that `detail` identifies."""
     facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]

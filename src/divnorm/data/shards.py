@@ -3,32 +3,33 @@
 import hashlib
 import io
 import json
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
-from safetensors import safe_open
-from safetensors.numpy import save
+from pydantic import BaseModel
 
 from divnorm.data.catalog import DataSpec
 from divnorm.data.pictures import Part, Picture, UnreadableImage, with_short_side
 from divnorm.errors import UserError
-from divnorm.files import atomic, short_hash
+from divnorm.files import atomic, short_hash, write_json
 
 SOURCE_BYTES_PER_SHARD = 2 * 10**9
 IMAGES_PER_BATCH = 1000  # what is held in memory while a shard is written
+KEY = struct.Struct("<16si")
 SCHEMA = pa.schema([("image", pa.large_binary())])
 
 
-@dataclass(frozen=True)
-class Summary:
-    digests: np.ndarray  # (N, 16) bytes, of the source's decoded pixels
-    labels: np.ndarray
-    histogram: np.ndarray  # (3, 256), of the packed pixels before compression
+class Summary(BaseModel):
+    signature: str  # of the parts
+    per_class: list[int]
+    histogram: list[int]  # 3 x 256, of the packed pixels before compression
     unreadable: list[str]
 
 
@@ -39,30 +40,30 @@ class Shard:
     classes: int
     parts: list[Part]
 
-    @property
-    def summary_path(self) -> Path:
-        return self.path.with_suffix(".summary")
-
     def pack(self) -> Summary:
-        signature = short_hash([part.signature for part in self.parts])
-        if not (self.path.exists() and self.summary_path.exists() and self._read()[0] == signature):
-            self.summary_path.unlink(missing_ok=True)
-            summary = self._write_images()
-            arrays = {"digests": summary.digests, "labels": summary.labels, "histogram": summary.histogram}
-            with atomic(self.summary_path) as temporary:
-                temporary.write_bytes(
-                    save(arrays, {"signature": signature, "unreadable": json.dumps(summary.unreadable)})
-                )
-        return self._read()[1]
+        signature, summary_path = short_hash([part.signature for part in self.parts]), self.path.with_suffix(".json")
+        if self.path.exists() and self._keys_path.exists() and summary_path.exists():
+            summary = Summary(**json.loads(summary_path.read_bytes()))
+            if summary.signature == signature:
+                return summary
+        summary_path.unlink(missing_ok=True)
+        with atomic(self._keys_path) as temporary, temporary.open("wb") as keys:
+            summary = self._write_images(signature, keys)
+        write_json(summary_path, summary.model_dump())
+        return summary
 
-    def _read(self) -> tuple[str, Summary]:
-        with safe_open(self.summary_path, "numpy") as stored:
-            digests, labels, histogram = (stored.get_tensor(name) for name in ("digests", "labels", "histogram"))
-            facts = stored.metadata()
-        return facts["signature"], Summary(digests, labels, histogram, json.loads(facts["unreadable"]))
+    def stored_keys(self) -> Iterator[tuple[bytes, int]]:
+        """For each image of a packed shard, a digest of the source's decoded pixels, and the label."""
+        with self._keys_path.open("rb") as file:
+            while records := file.read(IMAGES_PER_BATCH * KEY.size):
+                yield from KEY.iter_unpack(records)
 
-    def _write_images(self) -> Summary:
-        digests, labels, histogram, unreadable = bytearray(), [], np.zeros(3 * 256, np.int64), []
+    @property
+    def _keys_path(self) -> Path:
+        return self.path.with_suffix(".keys")
+
+    def _write_images(self, signature: str, keys: BinaryIO) -> Summary:
+        per_class, histogram, unreadable = [0] * self.classes, np.zeros(3 * 256, np.int64), []
 
         def stored() -> Iterator[bytes]:
             for picture in (picture for part in self.parts for picture in part.read()):
@@ -75,8 +76,9 @@ class Shard:
                 except UnreadableImage as error:
                     unreadable.append(str(error))
                     continue
-                digests.extend(hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16])
-                labels.append(picture.label)
+                digest = hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16]
+                keys.write(KEY.pack(digest, picture.label))
+                per_class[picture.label] += 1
                 image, content = _encode(self.spec, picture, image)
                 np.add(histogram, image.histogram(), out=histogram)
                 yield content
@@ -85,8 +87,7 @@ class Shard:
         with atomic(self.path) as temporary, temporary.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
             while batch := list(islice(images, IMAGES_PER_BATCH)):
                 writer.write_batch(pa.record_batch([batch], schema=SCHEMA))
-        rows = np.frombuffer(digests, np.uint8).reshape(-1, 16)
-        return Summary(rows, np.array(labels, np.int32), histogram.reshape(3, 256), unreadable)
+        return Summary(signature=signature, per_class=per_class, histogram=histogram.tolist(), unreadable=unreadable)
 
 
 def grouped(parts: list[Part]) -> list[list[Part]]:

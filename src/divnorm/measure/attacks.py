@@ -24,6 +24,7 @@ def measure(
     sample = np.random.default_rng(seed).permutation(len(data))[:images]
     table = _conditions(norms, size, points)
     counts = np.zeros((len(table), len(Outcome._fields)), np.int64)
+    by_image = [""] * len(table)  # so that models can be compared image by image
     for start in range(0, len(sample), BATCH_SIZE):
         indices = sample[start : start + BATCH_SIZE]
         pixels, labels = data.plain(indices).contiguous(), data.labels(indices)
@@ -31,12 +32,13 @@ def measure(
         for row, (name, norm, epsilon) in enumerate(table.itertuples(index=False)):
             outcome = attack(model, pixels, labels, name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
             counts[row] += [int(flags.sum()) for flags in outcome]
+            by_image[row] += "".join("ny"[flag] for flag in outcome.correct.tolist())
 
     table["sigma"] = (table.epsilon / np.sqrt(3 * size**2)).where(table.attack == "noise")
     table["images"] = len(sample)
     table[list(Outcome._fields)] = counts
     table["correct"] = table.correct.astype("Int64").where(table.invalid == 0)
-    return table.assign(accuracy=100 * table.correct / len(sample))
+    return table.assign(accuracy=100 * table.correct / len(sample), correct_by_image=by_image)
 
 
 def _conditions(norms: list[str], size: int, points: int) -> pd.DataFrame:

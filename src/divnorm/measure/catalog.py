@@ -18,6 +18,7 @@ MEASUREMENTS = {
     "radial_power": Kind("divnorm.measure.radial_power:measure"),
     "circular_variance": Kind("divnorm.measure.circular_variance:measure"),
     "correlation": Kind("divnorm.measure.correlation:measure", ("correlation",)),
+    "correlation_by_filter": Kind("divnorm.measure.correlation_by_filter:measure", ("correlation",)),
     "gini": Kind("divnorm.measure.gini:measure", ("gini",), "images"),
     "activity": Kind("divnorm.measure.activity:measure", ("activity",), "images"),
     "attacks": Kind("divnorm.measure.attacks:measure", ("attacks",), "images", uses_gpu=True),

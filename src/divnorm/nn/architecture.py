@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 BLOCKS = (1, 2, 3, 4, 5)
 POOLED_BLOCKS = (1, 2, 5)
@@ -36,3 +36,50 @@ def scaled(units: int, width: float) -> int:
     (24, 8, 4)
     """
     return 4 * max(1, math.floor(units * width / 4 + 0.5))
+
+
+class Convolution(NamedTuple):
+    inputs: int
+    channels: int
+    kernel: int
+    stride: int
+    padding: int
+    size: int  # of its output's maps
+
+    @property
+    def weights(self) -> int:
+        return self.inputs * self.channels * self.kernel**2
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.weights * self.size**2
+
+
+def convolutions(layout: Layout, width: float, second_filter: int) -> list[Convolution]:
+    filters = {
+        1: (layout.first_filter, layout.first_stride, layout.first_padding),
+        2: (second_filter, 1, second_filter // 2),
+    }
+    found, inputs, size = [], 3, layout.image_size
+    for block, full_width in zip(BLOCKS, layout.channels, strict=True):
+        kernel, stride, padding = filters.get(block, (3, 1, 1))
+        size = (size + 2 * padding - kernel) // stride + 1
+        found.append(Convolution(inputs, scaled(full_width, width), kernel, stride, padding, size))
+        inputs, size = found[-1].channels, (size - 3) // 2 + 1 if block in POOLED_BLOCKS else size
+    return found
+
+
+class NetworkSize(NamedTuple):
+    weights: int  # of the convolutions and linear layers
+    flops: int  # of one image's forward pass
+    units: int  # of all convolutions
+
+
+def network_size(layout: Layout, width: float, second_filter: int, classes: int) -> NetworkSize:
+    blocks, hidden = convolutions(layout, width, second_filter), scaled(HIDDEN_UNITS, width)
+    linear = hidden * (blocks[-1].channels * 6 * 6 + hidden + classes)
+    return NetworkSize(
+        weights=linear + sum(block.weights for block in blocks),
+        flops=2 * linear + sum(block.flops for block in blocks),
+        units=sum(block.channels * block.size**2 for block in blocks),
+    )

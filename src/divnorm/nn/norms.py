@@ -32,7 +32,7 @@ class Norms:
     def _layer(self, name: str, block: int, channels: int, size: int) -> nn.Module:
         match name:
             case "divisive" if self.divisive:
-                return DivisiveNorm(**self.divisive[block - 1])
+                return DivisiveNorm(**self.divisive[block - 1], path="auto")
             case "batch":
                 return nn.BatchNorm2d(channels)
             case "group" if self.channels_per_group:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from divnorm.report.request import Request, RunRef
+from divnorm.train.recipe import Recipe
 from divnorm.train.record import HISTORY, check_fingerprint, read_record
 
 SYNTHETIC = "SYNTHETIC DATA: a test of the workflow, which says nothing about the paper."
@@ -19,6 +20,7 @@ class Results:
     def __init__(self, request: Request, results_dir: Path) -> None:
         self.request = request
         self._runs_dir = results_dir / "runs"
+        self._read: dict[Path, pd.DataFrame] = {}
         self.records = {run.id: read_record(self.folder(run)) for run in request.runs}
         self.norms = {run.model: run.norms for run in request.runs}
         self.seeds = len({run.seed for run in request.runs})
@@ -41,12 +43,17 @@ class Results:
         """A measurement of each run that learned, with its model and seed."""
         return self._gathered(self.request.measurements[name].file)
 
+    def read(self, run: RunRef, file: str) -> pd.DataFrame:
+        """One of a run's CSV files. It is read once, so leave it unchanged."""
+        if (path := self.folder(run) / file) not in self._read:
+            self._read[path] = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        return self._read[path]
+
     def _gathered(self, file: str) -> pd.DataFrame:
         tables = []
         for run in self.learned:
             with suppress(pd.errors.EmptyDataError):
-                table = pd.read_csv(self.folder(run) / file, keep_default_na=False, na_values=[""])
-                tables.append(table.assign(model=run.model, seed=run.seed, run=run.id))
+                tables.append(self.read(run, file).assign(model=run.model, seed=run.seed, run=run.id))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:
@@ -79,12 +86,19 @@ class Results:
         )
 
     def _help(self) -> Iterator[str]:
-        """A change to the paper's recipe, which no reader should miss."""
-        helped = {run.model: self.records[run.id].settings for run in self.request.runs}
-        helped = {model: recipe for model, recipe in helped.items() if recipe.calibrate or recipe.clip_norm}
-        if recipe := next(iter(helped.values()), None):
-            means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
-            yield f"Unlike in the paper, {', '.join(helped)} had {' and '.join(name for name in means if means[name])}."
+        if helped := self.helped():
+            yield self.about_help(helped)
+
+    def helped(self) -> dict[str, Recipe]:
+        """The models that had the stabilizer: a change to the paper's recipe, which no reader should miss."""
+        recipes = {run.model: self.records[run.id].settings for run in self.request.runs}
+        return {model: recipe for model, recipe in recipes.items() if recipe.calibrate or recipe.clip_norm}
+
+    @staticmethod
+    def about_help(helped: dict[str, Recipe]) -> str:
+        recipe = next(iter(helped.values()))
+        means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
+        return f"Unlike in the paper, {', '.join(helped)} had {' and '.join(name for name in means if means[name])}."
 
     def _failures(self) -> Iterator[str]:
         for model in self.norms:

@@ -23,6 +23,18 @@ def write_table(stem: Path, title: str, rows: list[list[str]], notes: list[str])
     write_text(stem.with_suffix(".tex"), _latex(title, rows, notes))
 
 
+def read_table(stem: Path) -> tuple[list[list[str]], list[str]]:
+    """The rows and the notes that `write_table` was given."""
+
+    def unescape(text: str) -> str:
+        return re.sub(r"\\(.)", r"\1", text.strip())
+
+    _, table, notes = stem.with_suffix(".md").read_text(encoding="utf-8").split("\n\n", 2)
+    header, _, *body = table.splitlines()
+    rows = [[unescape(cell) for cell in line[2:-2].split(" | ")] for line in (header, *body)]
+    return rows, [unescape(note) for note in notes.splitlines()]
+
+
 def _markdown(title: str, rows: list[list[str]], notes: list[str]) -> str:
     def escape(text: str) -> str:
         return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", text)

@@ -56,7 +56,7 @@ class Learner:
 
     def step(self, epoch: int, step: int, images: Tensor, labels: Tensor) -> None:
         self._seed_torch(Stream.DROPOUT, epoch, step)
-        logits = self._logits(images)
+        logits = self.logits(images)
         loss = cross_entropy(logits, labels)
         loss.backward()
         with torch.no_grad():
@@ -72,7 +72,7 @@ class Learner:
         self._sums.zero_()
         self._steps_at_bound.zero_()
 
-    def _logits(self, images: Tensor) -> Tensor:
+    def logits(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
             logits: Tensor = self.model(images)
         return logits.float()

@@ -60,7 +60,7 @@ class Trainer(Learner):
         losses, predictions = [], []
         for indices in data.in_order(self.recipe.batch_size):
             images = data.augmented(indices, self.recipe.augmentation, rng) if augmented else data.plain(indices)
-            logits = self._logits(data.standardise(images))
+            logits = self.logits(data.standardise(images))
             losses.append(cross_entropy(logits, data.labels(indices), reduction="sum"))
             predictions.append(logits.argmax(dim=1))
         self.model.train()

@@ -1,21 +1,50 @@
 """The resolved settings that jobs read, so that files edited after the start do not affect them."""
 
+import json
 import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from divnorm.config.load import BUILT_IN
 from divnorm.config.study import Study
 from divnorm.files import short_hash, write_if_changed
 
-_VARIABLE = "DIVNORM_FROZEN_STUDY"
+_VARIABLE, _ARGUMENTS = "DIVNORM_FROZEN_STUDY", "DIVNORM_STUDY_ARGUMENTS"
 
 
-def freeze(study: Study) -> None:
-    """For every process started from this one."""
+def freeze(study: Study, arguments: str) -> None:
+    """For every process started from this one. `arguments` are those that chose the study."""
     settings = study.model_dump_json()
     path = Path(".snakemake", "divnorm", f"{study.name}-{short_hash(settings)}.json").absolute()
     write_if_changed(path, settings)
     os.environ[_VARIABLE] = str(path)
+    os.environ[_ARGUMENTS] = arguments
 
 
 def frozen_study() -> Study:
     return Study.model_validate_json(Path(os.environ[_VARIABLE]).read_bytes())
+
+
+def study_arguments() -> str:
+    return os.environ.get(_ARGUMENTS, "")
+
+
+def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any]) -> str:
+    """What a shell must give Snakemake to get this study again, whichever profile made it the default."""
+    settings = ({"study": study.name} if study.name in BUILT_IN and not files else {}) | dict(overrides)
+    pairs = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+    paths = [str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file) for file in files]
+    return shlex.join([*(["--configfile", *paths] if paths else []), *(["--config", *pairs] if pairs else [])])
+
+
+def package_alone() -> Path:
+    """A folder for PYTHONPATH that holds divnorm, and none of the libraries that may be installed beside it."""
+    package = Path(__file__).parents[1]
+    folder = Path(".snakemake", "divnorm", f"path-{short_hash(str(package))}").absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / package.name).symlink_to(package)
+    return folder

@@ -15,6 +15,7 @@ from divnorm.train.record import is_finished, read_record
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import guards
 from divnorm.workflow.code_hash import own_code_hash
+from divnorm.workflow.conclusions import conclusions_of
 from divnorm.workflow.frozen import frozen_study
 from divnorm.workflow.measurements import measurements_of
 from divnorm.workflow.plan import RECEIPT, Plan
@@ -112,12 +113,12 @@ def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
 @app.command()
 def draw(name: str) -> None:
     gc.disable()  # the job lives for seconds, and collecting would take a good part of them
-    from divnorm.report.make import make
-
     plan = Plan(frozen_study())
-    product = next(each for products in targets_of(plan).values() for each in products if each.name == name)
-    with product.making():
-        make(product.request, plan.study.results_dir, plan.outputs / name)
+    targets = targets_of(plan)
+    outputs = (*conclusions_of(plan, targets), *(product for products in targets.values() for product in products))
+    output = next(each for each in outputs if each.name == name)
+    with output.making():
+        output.make()
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from divnorm.train.record import is_finished
 from divnorm.train.run import Run
 from divnorm.workflow.code_hash import code_hash
 from divnorm.workflow.plan import Plan
-from divnorm.workflow.stamps import has_origin, recording, write_stamp
+from divnorm.workflow.stamps import has_origin, recording
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,6 @@ class Measurement:
         code = code_hash(self.kind.function.partition(":")[0], "divnorm.measure.execute")
         return {"function": self.kind.function, "code": code, "settings": self.settings}
 
-    def write_stamp(self) -> None:
-        write_stamp(self.stamp, self.origin)
-
     def is_current(self, run: Run) -> bool:
         file = self.file(run)
         return is_finished(run.folder) and file.exists() and has_origin(file.with_suffix(".json"), self.origin)
@@ -99,5 +96,6 @@ def kinds_of(study: Study) -> dict[str, Kind]:
     return MEASUREMENTS | {name: Kind(own.function, reads="images") for name, own in study.measurements.items()}
 
 
+@cache
 def measurements_of(plan: Plan, dataset: str) -> dict[str, Measurement]:
     return {name: Measurement(plan, dataset, name, kind) for name, kind in kinds_of(plan.study).items()}

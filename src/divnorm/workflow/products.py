@@ -1,7 +1,5 @@
 """The tables, figures and gathered measurements of a study: their inputs, outputs and stamps."""
 
-import zlib
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,21 +10,22 @@ from divnorm.config.study import PAPER_MODELS
 from divnorm.data.catalog import DATASETS
 from divnorm.figures.catalog import CATALOG, Entry
 from divnorm.files import short_hash
+from divnorm.report.claims.sources import SOURCES
 from divnorm.report.request import MeasurementRef, Request, RunRef
 from divnorm.train.record import FINISHED, is_finished
 from divnorm.train.run import Run
 from divnorm.workflow.code_hash import code_hash
 from divnorm.workflow.measurements import Measurement, kinds_of, measurements_of
+from divnorm.workflow.output import Output
 from divnorm.workflow.plan import RECEIPT, Plan
-from divnorm.workflow.stamps import has_origin, recording, write_stamp
 
 SUFFIXES = {"tables": (".csv", ".md", ".tex"), "figures": (".csv", ".pdf", ".png"), "measurements": (".csv",)}
 
 
 @dataclass(frozen=True)
-class Product:
+class Product(Output):
     plan: Plan
-    name: str  # its path in the study's folder, less the suffix
+    name: str
     entry: Entry
     dataset: str
     measurements: list[Measurement]
@@ -34,10 +33,6 @@ class Product:
     @property
     def outputs(self) -> list[Path]:
         return [self.plan.outputs / f"{self.name}{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
-
-    @property
-    def stamp(self) -> Path:
-        return self.plan.outputs / "stamps" / f"{self.name}.json"
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -53,7 +48,7 @@ class Product:
 
     def inputs(self) -> list[Path]:
         if self.plan.study.partial:
-            return []  # the running workflow has locked them; the stamp names them instead
+            return []  # the running workflow has locked them; the origin stands in for them
         inputs = []
         for run in self.runs:
             files = [measurement.file(run) for measurement in self.measurements]
@@ -62,29 +57,18 @@ class Product:
             inputs += [*files, run.folder / RECEIPT] if orphaned or not files else files
         return inputs
 
-    def write_stamp(self) -> None:
-        write_stamp(self.stamp, self._wanted)
-
-    def is_current(self) -> bool:
-        """Snakemake alone would miss a run that was deleted, or replaced by one with older file times."""
-        return has_origin(self._origin_file, self._origin())
-
-    def making(self) -> AbstractContextManager[None]:
-        return recording(self._origin_file, self._origin())
-
-    @property
-    def _origin_file(self) -> Path:
-        return self.stamp.with_suffix(".origin.json")
-
-    def _origin(self) -> dict[str, Any]:
+    def sources(self) -> list[Path]:
         files = [run.folder / FINISHED for run in self.runs]
-        files += [each.file(run) for each in self.measurements for run in self.runs]
-        return self._wanted | {"results": short_hash([_checksum(file) for file in files])}
+        return files + [each.file(run) for each in self.measurements for run in self.runs]
 
-    @cached_property
-    def _wanted(self) -> dict[str, Any]:
+    def code_and_settings(self) -> dict[str, Any]:
         code = code_hash(self.entry.function.partition(":")[0], "divnorm.report.make")
         return {"code": code, "settings": short_hash(self.request.model_dump(mode="json"))}
+
+    def make(self) -> None:
+        from divnorm.report.make import make
+
+        make(self.request, self.plan.study.results_dir, self.plan.outputs / self.name)
 
     @cached_property
     def request(self) -> Request:
@@ -109,27 +93,16 @@ class Product:
         )
 
 
-def _checksum(file: Path) -> int | None:
-    return zlib.crc32(file.read_bytes()) if file.exists() else None
+def product_of(plan: Plan, name: str, entry: Entry, dataset: str) -> Product:
+    return Product(plan, name, entry, dataset, [measurements_of(plan, dataset)[each] for each in entry.measurements])
 
 
 def targets_of(plan: Plan) -> dict[str, list[Product]]:
     """Each target's products. It has none if the study leaves out its data set."""
     study = plan.study
-    measurements = {dataset: measurements_of(plan, dataset) for dataset in plan.datasets}
 
-    def products(name: str, entry: Entry, *datasets: str | None) -> list[Product]:
-        return [
-            Product(
-                plan,
-                name.format(dataset),
-                entry,
-                dataset,
-                [measurements[dataset][each] for each in entry.measurements],
-            )
-            for dataset in datasets
-            if dataset
-        ]
+    def products(name: str, entry: Entry, dataset: str | None) -> list[Product]:
+        return [product_of(plan, name.format(dataset), entry, dataset)] if dataset else []
 
     targets = {}
     for target, entry in CATALOG.items():
@@ -139,7 +112,7 @@ def targets_of(plan: Plan) -> dict[str, list[Product]]:
             for role in ROLES:
                 targets[f"{target}_{role}"] = products(f"figures/{{}}/{target}", entry, study.dataset_in(role))
     for name in kinds_of(study):
-        usual = {entry.role for entry in CATALOG.values() if name in entry.measurements}
+        usual = {entry.role for entry in (*CATALOG.values(), *SOURCES.values()) if name in entry.measurements}
         roles = study.measurements[name].datasets if name in study.measurements else usual
         entry = Entry("divnorm.report.gather:write", "cifar100", measurements=(name,))
         for role in ROLES:

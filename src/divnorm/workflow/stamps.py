@@ -18,6 +18,12 @@ FORMAT_VERSION = 1
 _OUTDATED = "outdated_at"
 
 
+def ensure_stamp(path: Path) -> None:
+    """Snakemake lists each folder once, and would not see a stamp that is first written when a job asks for it."""
+    if not path.exists():
+        write_json(path, {})
+
+
 def write_stamp(path: Path, stamp: dict[str, Any]) -> None:
     if _read(path) != stamp:
         write_json(path, stamp)

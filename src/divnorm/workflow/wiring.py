@@ -5,7 +5,7 @@ import gc
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -20,14 +20,18 @@ from divnorm.errors import UserError
 from divnorm.figures.catalog import CATALOG
 from divnorm.train.record import is_finished
 from divnorm.workflow import guards
-from divnorm.workflow.frozen import freeze, frozen_study
+from divnorm.workflow.conclusions import conclusions_of
+from divnorm.workflow.frozen import as_arguments, freeze, frozen_study, package_alone
 from divnorm.workflow.measurements import kinds_of, measurements_of
 from divnorm.workflow.notices import notices
+from divnorm.workflow.output import Output
 from divnorm.workflow.plan import RECEIPT, Plan
 from divnorm.workflow.products import targets_of
 from divnorm.workflow.resources import LOCAL_GPU, Resources, is_on_cluster, local_gpus
 from divnorm.workflow.run_list import write_run_list
-from divnorm.workflow.stamps import outdate
+from divnorm.workflow.stamps import ensure_stamp, outdate, write_stamp
+
+ALL_FIGURES = (*CATALOG, "claims", "report")
 
 
 @contextmanager
@@ -49,7 +53,9 @@ class Wiring:
             self.plan = Plan(self.study)
             self.kinds = kinds_of(self.study)
             self.measurements = {dataset: measurements_of(self.plan, dataset) for dataset in self.plan.datasets}
-            self.targets = targets_of(self.plan)
+            self._figures = targets_of(self.plan)
+            claims, self._report = conclusions_of(self.plan, self._figures)
+            self.targets: dict[str, Sequence[Output]] = {**self._figures, "claims": [claims], "report": [self._report]}
             self.products = {product.name: product for products in self.targets.values() for product in products}
             self._measurement_rules = {self.rule_name(name): name for name in self.kinds}
             self.resources = Resources(self.plan, self.on_cluster)
@@ -62,7 +68,7 @@ class Wiring:
         if not any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method):
             return f"{shlex.quote(sys.executable)} -m divnorm.workflow.job"
         # The conda environment has the dependencies; the code stays that which the stamps describe.
-        path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        path = os.pathsep.join(filter(None, [str(package_alone()), os.environ.get("PYTHONPATH")]))
         return f"PYTHONPATH={shlex.quote(path)} python -m divnorm.workflow.job"
 
     def rule_name(self, measurement: str) -> str:
@@ -86,15 +92,18 @@ class Wiring:
         # Purged data are not packed again for a measurement that is already there.
         data = [path for path in measurement.data_inputs if forcing or not current or path.exists()]
         inputs = [ancient(str(path)) for path in (run.folder / RECEIPT, *data)]
-        if self._workflow.is_main_process and not current and measurement.file(run).exists():
-            outdate(measurement.stamp)
+        if self._workflow.is_main_process and not current:
+            write_stamp(measurement.stamp, measurement.origin)
+            if measurement.file(run).exists():
+                outdate(measurement.stamp)
         return inputs if current else [*inputs, measurement.stamp]
 
-    def product_inputs(self, folder: str, wildcards: Any) -> dict[str, Any]:
-        product = self.products[f"{folder}/{wildcards.target}"]
-        made = self._workflow.is_main_process and product.outputs[0].exists()
-        if made and (product.name in self._forced or not product.is_current()):
-            outdate(product.stamp)
+    def product_inputs(self, name: str) -> dict[str, Any]:
+        product = self.products[name]
+        if self._workflow.is_main_process:
+            write_stamp(product.stamp, product.wanted)
+            if product.outputs[0].exists() and (name in self._forced or not product.is_current()):
+                outdate(product.stamp)
         return {"stamp": product.stamp, "results": product.inputs()}
 
     @cached_property
@@ -102,16 +111,16 @@ class Wiring:
         """By itself, `-f fig06` would force only the target, which has no outputs."""
         settings = self._workflow.dag_settings
         targets = {*settings.forcerun, *(settings.targets if settings.forcetargets else ())}
-        targets |= CATALOG.keys() if "all_figures" in targets else set()
+        targets |= set(ALL_FIGURES) if "all_figures" in targets else set()
         return {product.name for target in targets for product in self.targets.get(target, ())}
 
     def files_of(self, *targets: str) -> list[Path]:
         return [path for target in targets for product in self.targets[target] for path in product.outputs]
 
     def all_measurements(self) -> list[Path]:
-        """Those behind the figures, and the user's own."""
-        targets = [*CATALOG, *(f"measure_{name}" for name in self.study.measurements)]
-        products = [product for target in targets for product in self.targets[target] if product.measurements]
+        """Those behind the figures and the claims, and the user's own."""
+        own = [product for name in self.study.measurements for product in self._figures[f"measure_{name}"]]
+        products = [product for product in (*self._report.parts, *own) if product.measurements]
         return list(dict.fromkeys(path for product in products for path in product.inputs()))
 
     def receipts(self) -> list[Path]:
@@ -145,14 +154,12 @@ class Wiring:
             guards.check_fingerprints(self.plan, dataset)
         if not self.study.partial:  # the workflow that is running looks after them
             guards.drop_empty_receipts(self.plan)
-        # All of them, and now: Snakemake lists each folder once, and would not see one that is written later.
         measurements = [each for by_name in self.measurements.values() for each in by_name.values()]
-        for measurement in measurements:
-            measurement.write_stamp()
-        for product in self.products.values():
-            product.write_stamp()
+        for stamp in [each.stamp for each in measurements] + [each.stamp for each in self.products.values()]:
+            ensure_stamp(stamp)
         if not self._workflow.output_settings.dryrun:
             write_run_list(self.plan)
-        freeze(self.study)
+        settings = self._workflow.config_settings
+        freeze(self.study, as_arguments(self.study, settings.configfiles, settings.config))
         if not self.on_cluster and self.study.device != "cpu" and (gpus := local_gpus()):
             self._workflow.register_resource(LOCAL_GPU, gpus)

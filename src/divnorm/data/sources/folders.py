@@ -1,5 +1,6 @@
 """Class folders: `train/<class>/*` and `val/<class>/*`."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from divnorm.errors import UserError
 
 # In order of preference: where both exist, `test` is the one without labels.
 VALIDATION_NAMES = ("val", "validation", "valid", "test")
-EXTENSIONS = {".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".gif"}
+EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".gif")
 
 
 def is_hidden(name: str) -> bool:
@@ -18,7 +19,7 @@ def is_hidden(name: str) -> bool:
 
 
 def is_image(name: str) -> bool:
-    return Path(name).suffix.lower() in EXTENSIONS and not is_hidden(name)
+    return name.lower().endswith(EXTENSIONS) and not is_hidden(name)
 
 
 def visible(folder: Path) -> list[Path]:
@@ -66,12 +67,15 @@ def class_parts(split: Path, classes: list[str]) -> list[Part]:
 
 
 def _pictures(folder: Path, label: int) -> Iterator[Picture]:
-    return (Picture(str(path), label, path.read_bytes()) for path in _image_files(folder))
+    for entry in _image_files(folder):
+        with open(entry, "rb") as file:  # noqa: PTH123
+            yield Picture(entry.path, label, file.read())
 
 
-def _image_files(folder: Path) -> Iterator[Path]:
-    for path in visible(folder):
-        if is_image(path.name):
-            yield path
-        elif path.is_dir():
-            yield from _image_files(path)
+def _image_files(folder: os.PathLike[str]) -> Iterator[os.DirEntry[str]]:
+    """Not as Paths, which intern every name and so take memory for each image."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_image(entry.name):
+            yield entry
+        elif entry.is_dir() and not is_hidden(entry.name):
+            yield from _image_files(entry)

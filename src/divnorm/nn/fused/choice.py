@@ -40,12 +40,12 @@ def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
         kernels = _load(device.type)
         # In a thread, which is free of the caller's autocast, inference mode and checkpointing.
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(check, kernels, device, dtype).result()
+            gap = thread.submit(difference, kernels, device, dtype).result()
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # compilers fail in many ways
         return f"{type(error).__name__}: {error}"
-    return kernels
+    return kernels if gap <= TOLERANCE[dtype] else f"its results differ from the plain version's by {gap:.1e}"
 
 
 def _load(device_type: str) -> Kernels:
@@ -60,19 +60,19 @@ def _load(device_type: str) -> Kernels:
     raise NotImplementedError("there are kernels only for cpu and cuda")
 
 
-def check(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> None:
-    """Compare the output and all gradients with the plain version's, in both memory layouts."""
+def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> float:
+    """The largest relative difference from the plain version, over the output, the gradients and both layouts."""
     generator = torch.Generator().manual_seed(0)
     a, upstream = (3 * torch.rand(2, 2, 48, 5, 7, generator=generator, device="cpu")).to(dtype)
     values = torch.tensor([1.3, 0.7, 1.2, 2.0], dtype=torch.float32, device="cpu")
     expected = _with_gradients(divisive_plain, a.double(), values.double(), upstream)
+    gaps = []
     for layout in (torch.contiguous_format, torch.channels_last):
         inputs = (a.to(device, memory_format=layout), values.to(device), upstream.to(device))
         results = _with_gradients(partial(divisive_fused, kernels=kernels), *inputs)
         for result, wanted in zip(results, expected, strict=True):
-            error = ((result.cpu() - wanted).abs().max() / wanted.abs().max()).item()
-            if not error <= TOLERANCE[dtype]:
-                raise ArithmeticError(f"its results differ from the plain version's by {error:.1e}")
+            gaps.append((result.cpu() - wanted).abs().max() / wanted.abs().max())
+    return torch.stack(gaps).max().item()
 
 
 def _with_gradients(path: Callable[..., Tensor], a: Tensor, values: Tensor, upstream: Tensor) -> list[Tensor]:

@@ -38,7 +38,7 @@ def _launch(kernel: Any, in_parts: Any, a: Tensor, inner: int, values: Tensor, a
         return
     with _one_at_a_time:
         before = numba.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         in_parts(np.arange(threads + 1) * _tiles(a) // threads, channels, inner, scalars, decay, *arrays)
         numba.set_num_threads(before)
     if torch.get_num_threads() != threads:  # Numba's start sets the count in the OpenMP that it shares with torch

@@ -1,0 +1,100 @@
+"""Timing tasks in turns, each in a process of its own."""
+
+import math
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from divnorm.errors import UserError
+
+Task = Callable[[], dict[str, float] | None]  # it may return facts about its work
+SHORTEST_SAMPLE = 0.3  # seconds; a quicker task is repeated
+_task: Task
+
+
+@dataclass(frozen=True)
+class Timing:
+    median: float  # seconds
+    fastest: float
+    slowest: float
+    peak_bytes: int  # of the GPU if it was used, else of the process
+    facts: dict[str, float]
+
+
+def time_in_turns(builders: Mapping[str, Callable[[], Task]], repeats: int, threads: int) -> dict[str, Timing]:
+    """Turns let a change in the machine's load fall on all tasks. Processes keep their settings and memory apart."""
+    with ExitStack() as stack, _inherited(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads)):
+        spawn = multiprocessing.get_context("spawn")
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in builders}
+
+        def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            try:
+                return processes[name].submit(function, *arguments).result()
+            except BrokenProcessPool as error:
+                raise UserError(f"The process for {name!r} died, probably for lack of memory.") from error
+
+        prepared = {name: call(name, _prepare, build) for name, build in builders.items()}
+        rounds = [{name: call(name, _sample, prepared[name][0]) for name in builders} for _ in range(repeats)]
+        samples = {name: [each[name] for each in rounds] for name in builders}
+        return {
+            name: Timing(statistics.median(times), min(times), max(times), call(name, _peak_bytes), prepared[name][1])
+            for name, times in samples.items()
+        }
+
+
+@contextmanager
+def _inherited(**variables: str) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _prepare(build: Callable[[], Task]) -> tuple[int, dict[str, float]]:
+    """Warm up. Returns the calls that make a sample, and the task's facts."""
+    global _task
+    _task = build()
+    start = time.perf_counter()
+    facts = _task() or {}
+    if time.perf_counter() - start > 5 * SHORTEST_SAMPLE and not _gpu():
+        return 1, facts
+    return math.ceil(SHORTEST_SAMPLE / _sample(1)), facts
+
+
+def _sample(calls: int) -> float:
+    return seconds_of(_task, calls)
+
+
+def seconds_of(task: Task, calls: int) -> float:
+    """The mean time of a call, in this process."""
+    gpu = _gpu()
+    wait = gpu.synchronize if gpu else lambda: None
+    wait()
+    start = time.perf_counter()
+    for _ in range(calls):
+        task()
+    wait()
+    return (time.perf_counter() - start) / calls
+
+
+def _peak_bytes() -> int:
+    if gpu := _gpu():
+        return int(gpu.max_memory_allocated())
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _gpu() -> Any:
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None

@@ -1,0 +1,131 @@
+"""The benchmarks of the layer and of training, and the ratios that they aim for."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from divnorm.bench import tasks
+from divnorm.bench.outcome import Outcome, Ratio
+from divnorm.bench.timing import Task, Timing, time_in_turns
+from divnorm.config.fields import Role
+from divnorm.config.resolve import recipe
+from divnorm.config.study import Study
+from divnorm.data.pack import pack
+from divnorm.data.sources.shapes import CLASSES
+from divnorm.nn.architecture import LAYOUTS, convolutions, network_size
+from divnorm.train.recipe import Recipe
+
+GENERATED = {"cifar100": "shapes32", "imagenet": "shapes224"}
+STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.25}  # by width
+
+
+@dataclass(frozen=True)
+class Bench:
+    machine: tasks.Machine
+    precision: str
+    repeats: int
+    network: Role
+    batch_size: int
+    widths: tuple[float, ...]  # the first is that of the comparisons with the direct form
+
+    def layer(self) -> Iterator[Outcome]:
+        blocks = convolutions(LAYOUTS[self.network], self.widths[0], 3)
+        shapes = [(self.batch_size, block.channels, block.size, block.size) for block in blocks]
+        builders = {
+            kind: partial(tasks.layers, self.machine, kind, shapes) for kind in ("fused", "banded", "batch", "direct")
+        }
+        times = self._time(builders)
+        fused, direct = times["fused"], times["direct"]
+        kept = fused.facts["kept_bytes"] / direct.facts["kept_bytes"]
+        ratios = [
+            Ratio("direct over fused", direct.median / fused.median, at_least=30),
+            Ratio("memory kept for backward, fused over direct", kept, at_most=0.5),
+            Ratio("fused over batch norm", fused.median / times["batch"].median),
+        ]
+        yield Outcome(self._title("The five layers, forward and backward", self.widths[0], "float32"), times, ratios)
+
+        count, channels, height, width = shapes[-1]
+        fused_on = partial(tasks.layers, self.machine, "fused")
+        times = self._time(
+            {
+                "λ = 10": partial(fused_on, shapes[-1:]),
+                "λ = 100": partial(fused_on, shapes[-1:], 100.0),
+                "10 x channels": partial(fused_on, [(count, 10 * channels, height, width)]),
+            }
+        )
+        usual, far, wide = (each.median / each.facts["activations"] for each in times.values())
+        ratios = [
+            Ratio("λ = 100 over λ = 10", far / usual, at_most=1.5),
+            Ratio("per activation, at 10 times the channels", wide / usual, at_most=1.5),
+        ]
+        yield Outcome(self._title("The fifth layer, fused", self.widths[0], "float32"), times, ratios)
+
+    def steps(self) -> Iterator[Outcome]:
+        for width in self.widths:
+            plain, divisive = self._recipe("Batch", width), self._recipe("DivisiveBatch", width)
+            builders: dict[str, Callable[[], Task]] = {
+                "Batch": partial(tasks.step, self.machine, plain, self.precision),
+                "DivisiveBatch": partial(tasks.step, self.machine, divisive, self.precision, "fused"),
+                "matrix product": partial(tasks.matrix_product, self.machine, self.precision),
+            }
+            if width == self.widths[0]:
+                builders["DivisiveBatch, direct"] = partial(tasks.direct_step, self.machine, divisive)
+                if self.precision != "float32":
+                    builders["DivisiveBatch, float32"] = partial(tasks.step, self.machine, divisive, "float32", "fused")
+            times = self._time(builders)
+            title = self._title("A step of training", width, self.precision)
+            yield Outcome(title, times, list(self._step_ratios(times, width)))
+
+    def _step_ratios(self, times: dict[str, Timing], width: float) -> Iterator[Ratio]:
+        ours, batch, product = (times[name] for name in ("DivisiveBatch", "Batch", "matrix product"))
+        yield Ratio("DivisiveBatch over Batch", ours.median / batch.median, at_most=STEP_OVER_BATCH.get(width))
+        layout = LAYOUTS[self.network]
+        first, forward = convolutions(layout, width, 3)[0].flops, network_size(layout, width, 3, layout.classes).flops
+        flops = self.batch_size * (3 * forward - first)  # the images need no gradient
+        share = flops / batch.median / (product.facts["flops"] / product.median)
+        yield Ratio("Batch's arithmetic over the matrix product's rate", share, at_least=0.6)
+        if direct := times.get("DivisiveBatch, direct"):
+            in_float32 = times.get("DivisiveBatch, float32", ours)
+            yield Ratio("direct over ours in float32", direct.median / in_float32.median)
+            if in_float32 is not ours:
+                yield Ratio("direct over ours in bfloat16", direct.median / ours.median, at_least=15)
+
+    def epoch(self) -> Iterator[Outcome]:
+        steps = 100 if self.machine.device == "cuda" else 4
+        for width in self.widths:
+            settings = self._recipe("DivisiveBatch", width, images=steps * self.batch_size)
+            with tempfile.TemporaryDirectory() as folder:
+                packed = Path(folder, "packed")
+                pack(settings.data, None, packed, threads=self.machine.threads)
+                shared = (self.machine, settings, self.precision, packed)
+                times = self._time(
+                    {
+                        "real": partial(tasks.epoch, *shared, Path(folder)),
+                        "bare": partial(tasks.bare_epoch, *shared, validate=True),
+                        "bare, no validation": partial(tasks.bare_epoch, *shared, validate=False),
+                    }
+                )
+            real, bare, training = (each.median for each in times.values())
+            ratios = [
+                Ratio("real over bare", real / bare, at_most=1.05),
+                Ratio("the same if validation counts as overhead", real / training),
+            ]
+            what = f"An epoch of DivisiveBatch, {steps} steps on generated images"
+            yield Outcome(self._title(what, width, self.precision), times, ratios)
+
+    def _recipe(self, model: str, width: float, images: int = 0) -> Recipe:
+        """With no learning, so that every repeat does the same work."""
+        paper = recipe(Study(), model, GENERATED[self.network])
+        changes = {
+            "network": paper.network.model_copy(update={"width": width}),
+            "data": paper.data.model_copy(update={"per_class": max(4, images // len(CLASSES))}),
+        }
+        return paper.model_copy(update=changes | {"epochs": 1, "batch_size": self.batch_size, "learning_rate": 0.0})
+
+    def _time(self, builders: Mapping[str, Callable[[], Task]]) -> dict[str, Timing]:
+        return time_in_turns(builders, self.repeats, self.machine.threads)
+
+    def _title(self, what: str, width: float, precision: str) -> str:
+        return f"{what}: {self.network} network, width {width:g}, batch {self.batch_size}, {precision}"

@@ -1,0 +1,89 @@
+"""From repeated values of a statistic to an interval, and from an interval to a verdict."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+# With fewer, values that are all alike would happen by chance more often than the level allows.
+ENOUGH_WITHOUT_SPREAD = 6
+REPRODUCED, CONTRADICTED, INCONCLUSIVE, NOT_TESTED = "reproduced", "contradicted", "inconclusive", "not tested"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The open range in which the paper puts a statistic."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if math.isinf(self.low) or math.isinf(self.high):
+            return f"above {self.low:g}" if math.isinf(self.high) else f"below {self.high:g}"
+        return f"between {self.low:g} and {self.high:g}"
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    n: int
+
+
+class Estimates(NamedTuple):
+    """One entry for each of a claim's comparisons."""
+
+    value: np.ndarray
+    error: np.ndarray
+    n: np.ndarray
+
+
+def over_seeds(values: np.ndarray) -> Estimates:
+    """`values` is (seeds, comparisons), and NaN where a seed lacks a run."""
+    n = np.isfinite(values).sum(axis=0)
+    return Estimates(np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(n), n)
+
+
+def over_resamples(values: np.ndarray, n: int) -> Estimates:
+    """The bootstrap's standard error. Its percentiles would be far too narrow for five samples."""
+    resampled = np.ma.masked_invalid(values[1:])
+    error = resampled.std(axis=0).filled(np.nan) * math.sqrt(n / (n - 1)) if n > 1 else np.full(values.shape[1], np.nan)
+    return Estimates(values[0], error, np.full(len(error), n))
+
+
+def interval(estimates: Estimates, expected: Expected, combine: Callable[[np.ndarray], float] | None) -> Interval:
+    """A t interval for the comparison that is least favourable to the claim, or for a rising function of them all.
+
+    To show that all comparisons hold, each may be judged by itself. To show that some one fails, the level is shared
+    among them (Bonferroni), or the worst of many would often fail by chance.
+    """
+    value, n, tail = estimates.value, estimates.n, (1 - LEVEL) / 2
+    no_spread = (estimates.error <= 1e-12 * np.abs(value)) & (n < ENOUGH_WITHOUT_SPREAD)
+    error = np.where(no_spread, np.nan, estimates.error)
+    alone, shared = (
+        np.nan_to_num(error * stdtrit(n - 1, 1 - share), nan=np.inf) for share in (tail, tail / len(value))
+    )
+    if combine:
+        bounds = combine(value), combine(value - shared), combine(value + shared)
+    elif math.isinf(expected.high):
+        bounds = value.min(), (value - alone).min(), (value + shared).min()
+    else:
+        bounds = value.max(), (value - shared).max(), (value + alone).max()
+    estimate, low, high = map(float, bounds)
+    return Interval(estimate, low, high, int(n.min()))
+
+
+def verdict(found: Interval, expected: Expected) -> str:
+    """
+    >>> [verdict(Interval(0, low, low + 2, 3), Expected(low=0)) for low in (1, 0, -3)]
+    ['reproduced', 'inconclusive', 'contradicted']
+    """
+    above = math.isinf(expected.low) or found.low > expected.low
+    below = math.isinf(expected.high) or found.high < expected.high
+    if above and below:
+        return REPRODUCED
+    return CONTRADICTED if found.high < expected.low or found.low > expected.high else INCONCLUSIVE

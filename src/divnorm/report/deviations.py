@@ -1,0 +1,85 @@
+"""Where a study departs from the paper, or settles what the paper leaves open. docs/methods.md has the reasons."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from divnorm.config.site import Site
+from divnorm.config.study import Study
+from divnorm.nn.architecture import LOWER_BOUNDS
+
+SILENT = "not stated"
+# What the paper says, for the settings whose default is not simply the paper's. The others are listed once changed.
+PAPER = {
+    "network.second_filter": "3; the authors' code has 5 in most models",
+    "network.groups": "4; the authors' code has groups of 4 channels",
+    "network.conv_init": "he; the authors' code has PyTorch's default",
+    "network.linear_init": "he",
+    "network.lrn_beta": SILENT,
+    "network.lrn_blocks": SILENT,
+    "divisive.combined": "λ 10, α 0.1, β 1, k 10; the authors' code differs by model",
+    "divisive.alone": "λ 1, α 0.1, β 1, k 0.5; the authors' code differs by model",
+    "stabilizer.calibrate": "false",
+    "stabilizer.clip_norm": "none",
+    "training.drop_every": "30 on CIFAR-100; not stated for ImageNet",
+    "training.drop_last": SILENT,
+    "training.momentum": SILENT,
+    "training.weight_decay": SILENT,
+    "training.divisive_weight_decay": SILENT,
+    "training.augmentation": "resized and flipped",
+    "training.validation_resize": "square",
+    "training.training_accuracy": SILENT,
+    "training.precision": SILENT,
+    "packing.short_side": "the original images",
+    "packing.jpeg_quality": "the original images",
+    "sweep.seeds": SILENT,
+    "analyses.gini.signed": SILENT,
+    "analyses.correlation.kind": "called both a correlation and a cosine",
+    "analyses.attacks.norms": "L2, under the names of the L∞ attacks",
+    "analyses.attacks.images": SILENT,
+    "analyses.attacks.points": SILENT,
+    "analyses.attacks.steps": SILENT,
+}
+_NO_EFFECT = {*Site.model_fields, "name", "partial", "keep_epochs", "measurements"}
+
+
+class Deviation(NamedTuple):
+    setting: str
+    paper: str
+    here: str
+
+
+BUILT_IN = [
+    Deviation("lower bounds of λ, α, β, k", "none", ", ".join(f"{bound:g}" for bound in LOWER_BOUNDS.values())),
+    Deviation("validation on CIFAR-100", "with the training transform", "the images as they are; Table 2 has both"),
+    Deviation("loss", SILENT, "cross-entropy"),
+]
+
+
+def deviations(study: Study) -> list[Deviation]:
+    """First the settings that differ from those of the `paper` study."""
+    here, usual = (dict(_settings(each.model_dump(mode="json", exclude=_NO_EFFECT))) for each in (study, Study()))
+    changed = [name for name in here if here[name] != usual.get(name)]
+    names = dict.fromkeys([*changed, *PAPER])
+    return [Deviation(name, PAPER.get(name) or _text(usual.get(name)), _text(here[name])) for name in names] + BUILT_IN
+
+
+def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in sorted(section.items()):
+        by_dataset = isinstance(value, dict) and value.keys() == {"cifar100", "imagenet"} and key != "exceptions"
+        if isinstance(value, dict) and not by_dataset and prefix + key not in PAPER:
+            yield from _settings(value, f"{prefix}{key}.")
+        elif value is not None or not prefix.startswith("exceptions"):
+            yield prefix + key, value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        texts = {key: _text(each) for key, each in value.items()}
+        alike = "imagenet" in texts and len(set(texts.values())) == 1
+        return texts["imagenet"] if alike else ", ".join(f"{key}: {text}" for key, text in texts.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, float):
+        return f"{value:g}"
+    return "none" if value is None else value if isinstance(value, str) else json.dumps(value)

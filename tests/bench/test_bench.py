@@ -1,0 +1,89 @@
+"""What the benchmarks compute and report. Their times are not tested."""
+
+import json
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT
+
+from divnorm.analysis import manifold_capacity
+from divnorm.bench import manifolds, tasks
+from divnorm.bench.direct import DirectNorm
+from divnorm.bench.outcome import Ratio
+from divnorm.bench.timing import Timing, seconds_of
+from divnorm.errors import UserError
+
+CASES = np.load(ROOT / "tests/reference/layer/cases.npz")
+
+
+@pytest.mark.parametrize("case", CASES["names"])
+def test_the_direct_form_is_the_authors_layer(case):
+    layer = DirectNorm(*CASES[f"{case}_params"].tolist())
+    output = layer(torch.tensor(CASES[f"{case}_input"]))
+    gradients = torch.autograd.grad((output * torch.tensor(CASES[f"{case}_upstream"])).sum(), list(layer.parameters()))
+    for result, part in ((output.detach(), "output"), (torch.stack(gradients), "grad_params")):
+        expected = CASES[f"{case}_{part}"]
+        assert np.abs(result.numpy() - expected).max() <= 1e-4 * np.abs(expected).max()
+
+
+def test_the_direct_form_keeps_several_times_its_input():
+    facts = tasks.layers(tasks.Machine("cpu", 1), "direct", [(4, 32, 5, 5)])()
+    assert facts["activations"] == 3200 and 4 * 3200 * 4 < facts["kept_bytes"] < 8 * 3200 * 4
+
+
+def test_the_command_reports_ratios_of_its_own_timings():
+    options = "steps epoch --network cifar100 --width 0.02 --batch-size 8 --repeats 2 --device cpu --threads 1 --json"
+    found = json.loads(subprocess.check_output([Path(sys.executable).with_name("divnorm"), "bench", *options.split()]))
+    steps, epoch = found["benchmarks"]
+    assert found["hardware"]["threads"] == 1 and "width 0.02, batch 8" in steps["title"]
+    for part, slow, quick in ((steps, "DivisiveBatch", "Batch"), (epoch, "real", "bare")):
+        assert part["ratios"][0]["value"] == part["timings"][slow]["median"] / part["timings"][quick]["median"]
+        assert all(0 < each["fastest"] <= each["median"] <= each["slowest"] for each in part["timings"].values())
+
+
+def test_a_time_is_for_one_call(monkeypatch):
+    calls = []
+    monkeypatch.setattr(time, "perf_counter", lambda: 2.0 * len(calls))
+    assert seconds_of(partial(calls.append, None), 5) == 2.0
+
+
+@pytest.mark.parametrize(
+    ("ratio", "ending"),
+    [
+        (Ratio("x", 1.2, at_most=1.1), "1.20  (target: at most 1.1; MISSED)"),
+        (Ratio("x", 31, at_least=30), "31.0  (target: at least 30; met)"),
+        (Ratio("x", float("nan"), at_least=30), "MISSED)"),
+        (Ratio("x", 2), "2.00"),
+    ],
+)
+def test_a_missed_target_is_named(ratio, ending):
+    assert str(ratio).endswith(ending)
+
+
+def test_manifolds_are_those_of_the_file(tmp_path, capsys):
+    clouds = np.random.default_rng(0).standard_normal((8, 6, 40))
+    np.save(tmp_path / "layer.npy", clouds)
+    facts = manifolds.analysis(tmp_path / "layer.npy", batched=False)()
+    assert facts["capacity"] == pytest.approx(manifold_capacity(clouds).capacity)
+    manifolds.main(["--shape", "4", "5", "20", "--repeats", "1", "--activations", str(tmp_path / "layer.npy")])
+    normal, real = capsys.readouterr().out.split("layer.npy, 8 x 6 x 40")
+    assert "10 x features" in normal and "nnls over batched" in real
+
+
+def test_solvers_that_disagree_are_not_compared():
+    with pytest.raises(UserError, match="solvers differ in radius"):
+        manifolds.check_agreement(*(Timing(1, 1, 1, 1, {"radius": radius}) for radius in (1, 1.001)))
+
+
+@pytest.mark.parametrize(("name", "message"), [("flat.npy", "shape (P, M, N)"), ("absent.npy", "cannot read")])
+def test_a_bad_file_is_refused(tmp_path, capsys, name, message):
+    np.save(tmp_path / "flat.npy", np.ones((3, 4)))
+    with pytest.raises(SystemExit):
+        manifolds.main(["--activations", str(tmp_path / name)])
+    assert message in capsys.readouterr().err

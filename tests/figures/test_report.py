@@ -1,0 +1,127 @@
+"""claims.csv and report.html, from tiny real runs."""
+
+import base64
+import re
+import shlex
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import study
+from hypothesis import given
+from hypothesis import strategies as st
+
+from divnorm.figures.catalog import CATALOG
+from divnorm.measure import correlation_by_filter
+from divnorm.report.deviations import deviations
+from divnorm.report.table_files import read_table, write_table
+from divnorm.workflow.conclusions import conclusions_of
+from divnorm.workflow.frozen import as_arguments
+
+pytestmark = pytest.mark.xdist_group("bench")
+AWKWARD = "Jo's <script>$(x) & y.yaml"
+
+
+class Page(HTMLParser):
+    """The text and the images of each element that has an id."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text, self.images, self._at = set(), [], {}, {}, None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        attributes = dict(attributes)
+        self.tags.add(tag)
+        self._at = attributes.get("id", self._at)
+        self.links += [attributes[name] for name in ("src", "href") if name in attributes]
+        if tag == "img":
+            self.images[self._at] = base64.b64decode(attributes["src"].partition(",")[2])
+
+    def handle_data(self, data):
+        self.text[self._at] = f"{self.text.get(self._at, '')} {data}"
+
+
+@pytest.fixture(scope="module")
+def made(bench_with):
+    bench = bench_with(seeds=1)
+    claims, report = conclusions_of(bench.plan, bench.targets)
+    for product in report.parts:
+        bench.prepare(product)
+        if product.name.startswith(("tables", "figures")):
+            product.make()
+    claims.make()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DIVNORM_STUDY_ARGUMENTS", as_arguments(bench.plan.study, [Path(AWKWARD)], {}))
+        report.make()
+    return bench, pd.read_csv(claims.outputs[0], index_col="id"), Page(report.outputs[0].read_text())
+
+
+def test_claims_are_the_differences_in_the_table(made):
+    bench, claims, _ = made
+    accuracy = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model").validation
+    assert " ".join(claims) == "claim paper estimate low high n interval_over scale verdict note"
+    assert claims.estimate["A1b"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["Batch"], abs=1e-4)
+    assert "No run of Group learned" in claims.note["A1c"] and "leaves out datasets.imagenet" in claims.note["A3a"]
+    assert "sweep.k has only one value" in claims.note["S2d"]
+    gini = pd.read_csv(bench.plan.outputs / "figures/fig06.csv").query("operation == 'hidden2.relu'").set_index("model")
+    assert claims.estimate["G2d"] == pytest.approx(gini["mean"]["DivisiveLayer"] - gini["mean"]["Layer"], abs=1e-5)
+
+
+def test_the_report_has_everything_and_needs_nothing(made):
+    bench, claims, page = made
+    sections = ["verdicts", *claims.index, "tables", "table1", "table2", "figures", *list(CATALOG)[2:]]
+    assert list(page.text) == [None, *sections, "runs", "deviations", "compute"]
+    assert all(link.startswith("data:") or link[1:] in page.text for link in page.links)
+    assert page.images == {path.stem: path.read_bytes() for path in (bench.plan.outputs / "figures").glob("fig*.png")}
+    assert "SYNTHETIC" in page.text[None] and "Not run" in page.text["fig02"]
+    assert re.search(r"BatchDivisive\s+1/1.*My_Instance", page.text["table2"], re.DOTALL)
+    assert "54.88 ± 0.07" in page.text["table2"] and re.search(r"Group\s+diverged", page.text["runs"])
+    assert re.search(r"network.width\s+0.0625\s+1\s", page.text["deviations"]) and "float32" in page.text["compute"]
+
+
+def test_a_users_text_stays_text(made):
+    page = made[2]
+    assert "script" not in page.tags
+    assert shlex.split(re.search("snakemake .*", page.text["fig06"])[0]) == [
+        "snakemake",
+        "fig06",
+        "--configfile",
+        AWKWARD,
+    ]
+
+
+def test_the_command_names_the_study_that_a_profile_chose():
+    arguments = as_arguments(study("paper"), [], {"training": {"epochs": 3}})
+    assert shlex.split(arguments) == ["--config", "study=paper", 'training={"epochs": 3}']
+
+
+def test_deviations_follow_the_settings_in_force():
+    usual, code = ({row.setting: row for row in deviations(study(name))} for name in ("paper", "authors-code"))
+    assert (usual["stabilizer.calibrate"].here, code["stabilizer.calibrate"].here) == ("true", "false")
+    assert code["network.second_filter"].here == "cifar100: 3, imagenet: 5"
+    assert code["exceptions.cifar100.NoNorm.second_filter"].here == "5" and "training.epochs" not in usual
+    assert deviations(study("paper", data_dir="elsewhere", threads=3, name="other")) == deviations(study("paper"))
+    assert deviations(study("paper", training={"epochs": 7}))[0] == ("training.epochs", "90", "7")
+
+
+CELLS = st.text("ab \\|*_<>[]`±", min_size=1, max_size=6).map(str.strip).filter(bool)
+
+
+@given(
+    rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=3), notes=st.lists(CELLS, min_size=1)
+)
+def test_a_table_is_read_as_it_was_written(rows, notes, tmp_path_factory):
+    stem = tmp_path_factory.getbasetemp() / "table"
+    write_table(stem, "A title", rows, notes)
+    assert read_table(stem) == (rows, notes)
+
+
+def test_correlation_by_filter_is_numpys(bench_with):
+    bench = bench_with(seeds=1)
+    checkpoint = bench.checkpoint(bench.runs("Batch")[0])
+    table = correlation_by_filter.measure(checkpoint, kind="pearson").query("layer == 3 and filter == 1")
+    row = np.corrcoef(checkpoint.weights("block3.conv.weight").reshape(24, -1))[1]
+    assert table.correlation.tolist() == pytest.approx([row[[0, 2, 3, 4]].mean(), row[5:14].mean(), row[14:].mean()])

@@ -1,0 +1,260 @@
+"""The fused paths against the plain one. Without a GPU, Triton's interpreter runs the CUDA kernels."""
+
+import os
+import subprocess
+import sys
+import warnings
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from torch.utils.checkpoint import checkpoint
+
+GPU = torch.cuda.is_available()
+if not GPU:
+    os.environ["TRITON_INTERPRET"] = "1"
+
+from divnorm import DivisiveNorm  # noqa: E402
+from divnorm.nn.banded import divisive_banded  # noqa: E402
+from divnorm.nn.divisive import WORTH_FUSING  # noqa: E402
+from divnorm.nn.fused import choice, cpu  # noqa: E402
+from divnorm.nn.fused.function import divisive_fused  # noqa: E402
+from divnorm.nn.plain import divisive_plain  # noqa: E402
+
+pytestmark = pytest.mark.xdist_group("fused")
+PATHS = ["banded", "cpu", "cuda"]
+
+
+def run(name, a, values, upstream):
+    """The output and the gradients of the input and of λ, α, β and k, as float64 on the CPU."""
+    device = "cuda" if name == "cuda" and GPU else "cpu"
+    if name == "plain":
+        path, a, values = divisive_plain, a.double(), values.double()
+    elif name == "banded":
+        path = lambda a, *values: divisive_banded(a.float(), *values).to(a.dtype)  # noqa: E731
+    else:
+        path = partial(divisive_fused, kernels=cpu if name == "cpu" else cuda_kernels())
+    a, values = (each.to(device).detach().requires_grad_() for each in (a, values))
+    b = path(a, *values)
+    assert (b.shape, b.dtype) == (a.shape, a.dtype)
+    gradients = torch.autograd.grad((b * upstream.to(device)).sum(), (a, values))
+    return [each.detach().cpu().double() for each in (b, *gradients)]
+
+
+def cuda_kernels():
+    pytest.importorskip("triton")
+    return choice._load("cuda")
+
+
+def laid_out(a, layout):
+    if layout == "channels last":
+        return a.movedim(1, -1).contiguous().movedim(-1, 1)
+    return torch.stack([a, a], dim=-1)[..., 1] if layout == "with gaps" else a
+
+
+LAYOUTS = st.sampled_from(["contiguous", "channels last", "with gaps"])
+
+
+@pytest.mark.parametrize("name", PATHS)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2**-7)])
+@settings(max_examples=25)
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 70), st.lists(st.integers(1, 6), max_size=3)),
+    values=st.tuples(st.floats(0.05, 20), st.floats(0, 3, width=32), st.floats(0, 2.5, width=32), st.floats(0.002, 20)),
+    layouts=st.tuples(LAYOUTS, LAYOUTS),
+)
+@example(shape=(2, 130, [7, 7]), values=(2.0, 1.0, 1.0, 1.0), layouts=("channels last", "contiguous"))
+@example(shape=(1, 9, [2]), values=(0.25, 1.0, 1.0, 1.0), layouts=("contiguous", "contiguous"))
+@example(shape=(1, 9, [2]), values=(1e6, 3.0, 1.0, 1.0), layouts=("contiguous", "contiguous"))
+def test_agrees_with_the_plain_version(name, dtype, tolerance, shape, values, layouts):
+    torch.manual_seed(0)
+    a, upstream = (3 * torch.randn(2, shape[0], shape[1], *shape[2])).to(dtype)
+    a, upstream, values = laid_out(a, layouts[0]), laid_out(upstream.abs(), layouts[1]), torch.tensor(values)
+    (b, d_a, d_values), expected = run(name, a, values, upstream), run("plain", a, values, upstream)
+    torch.testing.assert_close(b, expected[0], rtol=tolerance, atol=1e-30)
+    # Gradients are differences of terms about this large, so rounding is judged against those.
+    terms = upstream * expected[0]
+    size = (2 * terms / a).nan_to_num(0).abs().max() * (1 + values[2])
+    torch.testing.assert_close(d_a, expected[1], rtol=tolerance, atol=1e-5 * size)
+    torch.testing.assert_close(d_values, expected[2], rtol=1e-4, atol=1e-5 * terms.sum() / min(1, values[0]))
+
+
+@pytest.mark.parametrize("name", PATHS)
+@pytest.mark.parametrize("large", [1e3, 1e6, 1e12])
+@pytest.mark.parametrize("lam", [0.3, 2.0, 10.0])
+def test_a_large_activation_leaves_tiny_ones_exact(name, large, lam):
+    torch.manual_seed(0)
+    a = 1e-3 * (1 + torch.rand(3, 150, 1))
+    a[0, 0], a[1, 70], a[2, -1] = large, large, large
+    values, upstream = torch.tensor([lam, 0.1, 0.5, 2.0]), 1 + torch.rand(a.shape)
+    for result, expected in zip(run(name, a, values, upstream), run("plain", a, values, upstream), strict=True):
+        torch.testing.assert_close(result, expected, rtol=1e-4, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*encountered in")
+@pytest.mark.parametrize("name", PATHS)
+@pytest.mark.parametrize("where", ["nan input", "inf input", 0, 1, 2, 3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_divergence_is_never_hidden(name, where, dtype):
+    a, values = torch.ones(1, 8, 2, dtype=dtype), torch.ones(4)
+    if isinstance(where, str):
+        a[0, 3] = float(where.split()[0])
+    else:
+        values[where] = torch.nan
+    b, d_a, _ = run(name, a, values, torch.ones_like(a))
+    assert b[0, 3].isnan().all() and d_a[0, 3].isnan().all()
+
+
+def test_bfloat16_is_rounded_as_torch_rounds_it():
+    a, layer = torch.randn(4, 40, 50, generator=torch.Generator().manual_seed(0)).bfloat16(), DivisiveNorm(path="fused")
+    assert torch.equal(layer(a), layer(a.float()).bfloat16())
+
+
+def test_the_number_of_threads_changes_nothing_and_is_left_alone():
+    code = """
+import torch, divnorm
+a, results = torch.randn(9, 20, 7, 7, requires_grad=True), []
+for threads in (3, 1):
+    torch.set_num_threads(threads)
+    layer = divnorm.DivisiveNorm(path="fused")
+    b = layer(a)
+    results.append([b, *torch.autograd.grad(b, [a, *layer.parameters()], a.detach())])
+    assert torch.get_num_threads() == threads
+assert all(map(torch.equal, *results))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_cuda_kernels_compile_for_an_h100(tmp_path):
+    pytest.importorskip("triton")
+    code = """
+import triton
+from triton.backends.compiler import GPUTarget
+from divnorm.nn.fused import cuda_kernels as kernels
+kinds = dict.fromkeys(["a", "b", "d_a", "d_b"], "*bf16") | dict.fromkeys(["positions", "channels", "inner"], "i32")
+for kernel in (kernels.forward, kernels.backward_local, kernels.backward_pooled):
+    source = triton.compiler.ASTSource(kernel, {name: kinds.get(name, "*fp32") for name in kernel.arg_names})
+    assert "mma" in triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
+"""
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
+
+
+def second_derivative(layer, a):
+    (gradient,) = torch.autograd.grad(layer(layer(a)).square().sum(), a, create_graph=True)
+    return torch.autograd.grad(gradient.square().sum(), [a, *layer.parameters()])
+
+
+def gradients(b, a):
+    return b, torch.autograd.grad(b.float().square().sum(), a)
+
+
+def dual(layer, a):
+    with torch.autograd.forward_ad.dual_level():
+        return torch.autograd.forward_ad.unpack_dual(layer(torch.autograd.forward_ad.make_dual(a, a))).tangent
+
+
+def under_autocast(layer, a):
+    with torch.autocast("cpu", torch.bfloat16):
+        b = layer(a)
+    return gradients(b, a)
+
+
+def saved_elsewhere(layer, a):
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda saved: saved):
+        return gradients(layer(laid_out(a, "channels last")), a)
+
+
+USES = {
+    "second derivatives": second_derivative,
+    "compile": lambda layer, a: gradients(torch.compile(layer, backend="aot_eager", fullgraph=True)(a), a),
+    "export": lambda layer, a: torch.export.export(layer, (a,)).module()(2 * a),
+    "autocast": under_autocast,
+    "float16": lambda layer, a: layer(a.half()),
+    "float64": lambda layer, a: gradients(layer(a.double()), a),
+    "vmap": lambda layer, a: torch.func.vmap(torch.func.grad(lambda one: layer(one[None]).sum()))(a),
+    "jacobian": lambda layer, a: torch.autograd.functional.jacobian(layer, a, vectorize=True),
+    "forward mode": dual,
+    "checkpoint": lambda layer, a: gradients(checkpoint(layer, a, use_reentrant=False), a),
+    "hooks on saved tensors": saved_elsewhere,
+    "inference mode": lambda layer, a: torch.inference_mode()(layer)(a),
+    "in place afterwards": lambda layer, a: gradients(layer(a).add_(1), a),
+    "frozen": lambda layer, a: gradients(layer.requires_grad_(False)(a), a),
+    "empty": lambda layer, a: layer(a[:0]),
+}
+
+
+@pytest.fixture
+def first_use():
+    yield [cached.cache_clear() for cached in (choice._checked, choice._say_once)]
+    choice._checked.cache_clear()
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_module_works_wherever_the_banded_one_does(use, first_use):
+    a = (1 + torch.rand(2, 6, 3, generator=torch.Generator().manual_seed(0))).requires_grad_()
+    fused, banded = (USES[use](DivisiveNorm(1.0, 0.5, 1.0, 1.0, path=path), a) for path in ("fused", "banded"))
+    torch.testing.assert_close(fused, banded, **({} if use == "float16" else {"rtol": 1e-4, "atol": 1e-6}))
+
+
+@pytest.mark.parametrize(
+    ("path", "size", "fused"), [("auto", WORTH_FUSING, True), ("auto", 8, False), ("banded", WORTH_FUSING, False)]
+)
+def test_only_the_fused_path_keeps_just_its_input(path, size, fused):
+    a, kept = torch.rand(size // 8, 8, requires_grad=True), []
+    with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: None):
+        DivisiveNorm(path=path)(a)
+    assert ([each.data_ptr() for each in kept if each.numel() >= size] == [a.data_ptr()]) == fused
+
+
+def wrong_sums(*arguments):
+    d_a, sums = cpu.backward(*arguments)
+    return d_a, sums * torch.tensor([1, 1, 1, 1.01])
+
+
+def missing(_device_type):
+    raise ImportError("No module named 'numba'")
+
+
+@pytest.mark.parametrize(
+    ("load", "reason"),
+    [
+        (missing, "No module named 'numba'"),
+        (lambda _: SimpleNamespace(forward=cpu.forward, backward=wrong_sums), "differ from the plain"),
+        (lambda _: SimpleNamespace(forward=lambda a, *_: a * torch.nan, backward=cpu.backward), "by nan"),
+    ],
+)
+def test_kernels_that_are_missing_or_wrong_are_not_used(load, reason, first_use, monkeypatch):
+    monkeypatch.setattr(choice, "_load", load)
+    a = torch.rand(WORTH_FUSING // 8, 8)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        results = [DivisiveNorm()(a) for _ in range(2)]
+    assert [reason in str(each.message) for each in said] == [True]
+    assert torch.equal(results[1], DivisiveNorm(path="banded")(a))
+    with pytest.raises(RuntimeError, match=reason):
+        DivisiveNorm(path="fused")(a)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_cuda_kernels_pass_the_check_of_first_use(dtype):
+    assert choice.difference(cuda_kernels(), torch.device("cuda" if GPU else "cpu"), dtype) <= choice.TOLERANCE[dtype]
+
+
+@pytest.mark.skipif(not GPU, reason="no GPU")
+def test_on_a_gpu_the_host_never_waits():
+    layer, a = DivisiveNorm(path="fused").cuda(), torch.rand(8, 64, 9, 9, device="cuda")
+    layer(a)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        layer(a).sum().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert layer.k.grad < 0
+
+
+def test_an_unknown_path_is_refused():
+    with pytest.raises(ValueError, match="auto, fused, banded, plain"):
+        DivisiveNorm(path="fast")

@@ -1,0 +1,134 @@
+"""The verdicts, on made-up measurements whose truth is known."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import scipy
+from made_up import MadeUp
+
+from divnorm.report.claims.accuracy import rank_correlation
+from divnorm.report.claims.judge import judge
+from divnorm.report.claims.resampling import Bootstrap
+from divnorm.report.claims.table import CLAIMS
+from divnorm.report.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
+
+BY_ID = {claim.id: claim for claim in CLAIMS}
+pytestmark = pytest.mark.xdist_group("claims")
+
+
+def judged(claim, sign=1, make=MadeUp, **options):
+    return judge(BY_ID[claim], make(BY_ID[claim].statistic.quantity.source, sign, **options))
+
+
+def test_every_claim_of_the_paper_has_its_rows():
+    counts = {"A": 7, "S": 3, "F": 4, "M": 5, "G": 3, "R": 2, "B": 2}
+    wanted = [f"{letter}{number}" for letter, count in counts.items() for number in range(1, count + 1)]
+    assert list(dict.fromkeys(name[:2] for name in BY_ID)) == wanted and len(BY_ID) == len(CLAIMS)
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+@pytest.mark.parametrize(("sign", "expected"), [(1, "reproduced"), (-1, "contradicted")])
+def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expected, seeds):
+    make = cache(MadeUp)
+    rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID]
+    assert [row["id"] for row in rows if row["verdict"] != expected] == []
+    assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
+    assert all((row["interval_over"] == "seeds") == (seeds > 1) for row in rows)
+    assert all(("leaves out the variation between seeds" in row["note"]) == (seeds == 1) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("claim", "seeds"),
+    [("A1a", 3), ("A4a", 3), *((claim, 1) for claim in ("A3b", "F1a", "F4a", "M2b", "G2c", "R2c", "B1a"))],
+)
+def test_noise_in_the_measurements_is_seldom_given_a_verdict(claim, seeds):
+    worlds = 60
+    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=0.03)["verdict"] for world in range(worlds)]
+    allowed = scipy.stats.binom.ppf(0.999, worlds, 0.025)
+    assert verdicts.count("reproduced") <= allowed and verdicts.count("contradicted") <= allowed
+    assert "not tested" not in verdicts
+
+
+@pytest.mark.parametrize("comparisons", [1, 20])
+@pytest.mark.parametrize("n", [2, 5, 30])
+@pytest.mark.parametrize("within_a_run", [False, True])
+def test_the_intervals_keep_their_level(within_a_run, n, comparisons):
+    """In the hardest case for each error: one comparison is zero and the rest far above, or all are zero."""
+    rng, trials, wrong = np.random.default_rng(0), 1000, np.zeros(2)
+    for _ in range(trials):
+        noise = rng.standard_normal((n, comparisons))
+        found = over_resamples(Bootstrap().mean(noise), n) if within_a_run else over_seeds(noise)
+        lifted = found._replace(value=found.value + 1e3 * np.arange(comparisons))
+        wrong += [interval(lifted, Expected(0), None).low > 0, interval(found, Expected(0), None).high < 0]
+    least, most = scipy.stats.binom.interval(0.9995, trials, 0.025)
+    assert least <= wrong.min() and wrong.max() <= most
+
+
+def test_the_interval_is_scipys_paired_one_over_the_seeds_where_both_learned():
+    results = MadeUp("cifar100", 1, seeds=5, size=0.01, failed=[("Batch", 0), ("DivisiveBatch", 3), ("NoNorm", 1)])
+    accuracy = {
+        (run.model, run.seed): 100 * results.read(run, "predictions.csv").prediction.mean() for run in results.learned
+    }
+    test = scipy.stats.ttest_rel(
+        *([accuracy[model, seed] for seed in (1, 2, 4)] for model in ("DivisiveBatch", "Batch"))
+    )
+    row = judge(BY_ID["A1b"], results)
+    assert [row["low"], row["high"], row["n"]] == pytest.approx([*test.confidence_interval(), 3])
+
+
+def test_the_bootstrap_pairs_models_and_repeats_itself():
+    values = np.random.default_rng(0).standard_normal(400)
+    first, second = Bootstrap().mean(values), Bootstrap().of(np.mean, values + 1)
+    assert second - first == pytest.approx(1) and first[0] == pytest.approx(values.mean())
+    assert first[1:].std() == pytest.approx(scipy.stats.sem(values), rel=0.07)
+
+
+def test_rank_correlation_is_spearmans():
+    first, second = np.random.default_rng(0).integers(5, size=(2, 12))
+    assert rank_correlation(first, second) == pytest.approx(scipy.stats.spearmanr(first, second).statistic)
+
+
+@pytest.mark.parametrize(("n", "expected"), [(3, "inconclusive"), (6, "reproduced")])
+def test_a_few_equal_values_prove_nothing(n, expected):
+    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), Expected(0), None), Expected(0)) == expected
+
+
+@pytest.mark.parametrize(
+    ("failed", "outcome", "over"),
+    [
+        ([("Batch", 0), ("Batch", 1)], "not tested", None),
+        ([("Batch", 0), ("DivisiveBatch", 1)], "not tested", None),
+        ([("Batch", 0)], "reproduced", "images"),
+    ],
+)
+def test_runs_that_failed(failed, outcome, over):
+    row = judged("A1b", seeds=2, failed=failed)
+    assert (row["verdict"], row.get("interval_over")) == (outcome, over)
+
+
+def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reproduced():
+    results = MadeUp("attacks", 1, seeds=1)
+    (run,) = [run for run in results.learned if run.model == "Group"]
+    results.read(run, results.request.measurements["attacks"].file).loc[2, "invalid"] = 1
+    row = judge(BY_ID["R2e"], results)
+    assert row["verdict"] == "inconclusive" and "1 of them have no value" in row["note"]
+
+
+def test_scale_and_help_are_stated():
+    assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
+    full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)
+    assert full["scale"] == "at the paper's scale" and "NoNorm, Divisive had calibrated" in full["note"]
+    assert "no such help" in confounded["note"] and "no such help" not in full["note"]
+    results = MadeUp("attacks", 1, seeds=1)
+    assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"
+    results.request = results.request.model_copy(deep=True)
+    results.request.measurements["attacks"].settings["steps"] = 3
+    assert judge(BY_ID["R2c"], results)["scale"] == "at reduced scale"
+
+
+def test_generated_data_gives_numbers_and_no_verdict():
+    results = MadeUp("cifar100", 1, seeds=3)
+    results.request = results.request.model_copy(update={"generated": True})
+    row = judge(BY_ID["A1a"], results)
+    assert (row["verdict"], row["scale"]) == ("not tested", "SYNTHETIC data") and row["low"] > 0

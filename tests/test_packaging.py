@@ -1,0 +1,36 @@
+"""Installing without a checkout. `make test-demo` runs the whole demo from a wheel."""
+
+import pytest
+from helpers import ROOT
+from project import Project
+
+from divnorm.commands.init import lay_out
+from divnorm.errors import UserError
+
+
+def files(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_lays_out_a_workflow_that_plans_the_demo(source, tmp_path):
+    if source == "git" and not (ROOT / ".git").exists():
+        pytest.skip("not a git checkout")
+    project = Project.installed(tmp_path, f"git+{ROOT.as_uri()}" if source == "git" else None)
+    lay_out(tmp_path / "from the checkout")
+    assert files(project.folder).keys() == files(tmp_path / "from the checkout").keys()
+    assert (project / "slurm/config.yaml").exists() and (project.code / "divnorm/report/page.html").exists()
+    outcome = project.snakemake("--cores", "2", "all_figures", "-n", study=None)
+    assert (outcome.jobs["figure"], outcome.jobs["page"]) == (31, 1) and "Study: demo" in outcome.text
+
+
+def test_init_can_be_repeated_and_overwrites_nothing(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    lay_out(tmp_path)
+    lay_out(tmp_path)
+    (tmp_path / "config/demo.yaml").write_text("seeds: 5")
+    (tmp_path / "Snakefile").unlink()
+    before = files(tmp_path)
+    with pytest.raises(UserError, match=r"demo\.yaml exists"):
+        lay_out(tmp_path)
+    assert files(tmp_path) == before
