@@ -19,7 +19,7 @@ if not GPU:
 
 from divnorm import DivisiveNorm  # noqa: E402
 from divnorm.nn.banded import divisive_banded  # noqa: E402
-from divnorm.nn.divisive import WORTH_FUSING  # noqa: E402
+from divnorm.nn.divisive import WORTH_FUSING, absorb_relus  # noqa: E402
 from divnorm.nn.fused import choice, cpu  # noqa: E402
 from divnorm.nn.fused.function import divisive_fused  # noqa: E402
 from divnorm.nn.plain import divisive_plain  # noqa: E402
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.xdist_group("fused")
 PATHS = ["banded", "cpu", "cuda"]
 
 
-def run(name, a, values, upstream):
+def run(name, a, values, upstream, relu=False):
     """The output and the gradients of the input and of λ, α, β and k, as float64 on the CPU."""
     device = "cuda" if name == "cuda" and GPU else "cpu"
     if name == "plain":
@@ -36,9 +36,9 @@ def run(name, a, values, upstream):
     elif name == "banded":
         path = lambda a, *values: divisive_banded(a.float(), *values).to(a.dtype)  # noqa: E731
     else:
-        path = partial(divisive_fused, kernels=cpu if name == "cpu" else cuda_kernels())
+        path = partial(divisive_fused, kernels=cpu if name == "cpu" else cuda_kernels(), relu=relu)
     a, values = (each.to(device).detach().requires_grad_() for each in (a, values))
-    b = path(a, *values)
+    b = path(a.relu() if relu and name in ("plain", "banded") else a, *values)
     assert (b.shape, b.dtype) == (a.shape, a.dtype)
     gradients = torch.autograd.grad((b * upstream.to(device)).sum(), (a, values))
     return [each.detach().cpu().double() for each in (b, *gradients)]
@@ -65,15 +65,16 @@ LAYOUTS = st.sampled_from(["contiguous", "channels last", "with gaps"])
     shape=st.tuples(st.integers(1, 3), st.integers(1, 70), st.lists(st.integers(1, 6), max_size=3)),
     values=st.tuples(st.floats(0.05, 20), st.floats(0, 3, width=32), st.floats(0, 2.5, width=32), st.floats(0.002, 20)),
     layouts=st.tuples(LAYOUTS, LAYOUTS),
+    relu=st.booleans(),
 )
-@example(shape=(2, 130, [7, 7]), values=(2.0, 1.0, 1.0, 1.0), layouts=("channels last", "contiguous"))
-@example(shape=(1, 9, [2]), values=(0.25, 1.0, 1.0, 1.0), layouts=("contiguous", "contiguous"))
-@example(shape=(1, 9, [2]), values=(1e6, 3.0, 1.0, 1.0), layouts=("contiguous", "contiguous"))
-def test_agrees_with_the_plain_version(name, dtype, tolerance, shape, values, layouts):
+@example(shape=(2, 130, [7, 7]), values=(2.0, 1.0, 1.0, 1.0), layouts=("channels last", "contiguous"), relu=True)
+@example(shape=(1, 9, [2]), values=(0.25, 1.0, 1.0, 1.0), layouts=("contiguous", "contiguous"), relu=False)
+@example(shape=(1, 9, [2]), values=(1e6, 3.0, 1.0, 1.0), layouts=("contiguous", "contiguous"), relu=False)
+def test_agrees_with_the_plain_version(name, dtype, tolerance, shape, values, layouts, relu):
     torch.manual_seed(0)
     a, upstream = (3 * torch.randn(2, shape[0], shape[1], *shape[2])).to(dtype)
     a, upstream, values = laid_out(a, layouts[0]), laid_out(upstream.abs(), layouts[1]), torch.tensor(values)
-    (b, d_a, d_values), expected = run(name, a, values, upstream), run("plain", a, values, upstream)
+    (b, d_a, d_values), expected = run(name, a, values, upstream, relu), run("plain", a, values, upstream, relu)
     torch.testing.assert_close(b, expected[0], rtol=tolerance, atol=1e-30)
     # Gradients are differences of terms about this large, so rounding is judged against those.
     terms = upstream * expected[0]
@@ -104,7 +105,7 @@ def test_divergence_is_never_hidden(name, where, dtype):
         a[0, 3] = float(where.split()[0])
     else:
         values[where] = torch.nan
-    b, d_a, _ = run(name, a, values, torch.ones_like(a))
+    b, d_a, _ = run(name, a, values, torch.ones_like(a), relu=True)
     assert b[0, 3].isnan().all() and d_a[0, 3].isnan().all()
 
 
@@ -136,7 +137,8 @@ from triton.backends.compiler import GPUTarget
 from divnorm.nn.fused import cuda_kernels as kernels
 kinds = dict.fromkeys(["a", "b", "d_a", "d_b"], "*bf16") | dict.fromkeys(["positions", "channels", "inner"], "i32")
 for kernel in (kernels.forward, kernels.backward_local, kernels.backward_pooled):
-    source = triton.compiler.ASTSource(kernel, {name: kinds.get(name, "*fp32") for name in kernel.arg_names})
+    signature = {name: kinds.get(name, "*fp32") for name in kernel.arg_names} | {"RELU": "constexpr"}
+    source = triton.compiler.ASTSource(kernel, signature, {"RELU": True})
     assert "mma" in triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
 """
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
@@ -208,6 +210,16 @@ def test_only_the_fused_path_keeps_just_its_input(path, size, fused):
     with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: None):
         DivisiveNorm(path=path)(a)
     assert ([each.data_ptr() for each in kept if each.numel() >= size] == [a.data_ptr()]) == fused
+
+
+@pytest.mark.parametrize("path", ["fused", "banded"])
+@pytest.mark.parametrize("use", [second_derivative, under_autocast])
+def test_a_layer_that_absorbed_its_relu_computes_the_same(path, use):
+    apart, joined = (torch.nn.Sequential(torch.nn.ReLU(), DivisiveNorm(1.0, 0.5, 1.0, 1.0, path=path)) for _ in "12")
+    absorb_relus(joined)
+    a = torch.randn(2, 6, 3, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert isinstance(joined[0], torch.nn.Identity) and joined.state_dict().keys() == apart.state_dict().keys()
+    torch.testing.assert_close(use(joined, a), use(apart, a))
 
 
 def wrong_sums(*arguments):

@@ -17,7 +17,8 @@ from typing import Any
 from divnorm.errors import UserError
 
 Task = Callable[[], dict[str, float] | None]  # it may return facts about its work
-SHORTEST_SAMPLE = 0.3  # seconds; a quicker task is repeated
+SHORTEST_SAMPLE = 0.2  # seconds; a quicker task is repeated
+SLOW, QUICK_TURNS = 4.0, 3  # a task of fewer seconds gets this many turns in each repeat
 _task: Task
 
 
@@ -43,8 +44,11 @@ def time_in_turns(builders: Mapping[str, Callable[[], Task]], repeats: int, thre
                 raise UserError(f"The process for {name!r} died, probably for lack of memory.") from error
 
         prepared = {name: call(name, _prepare, build) for name, build in builders.items()}
-        rounds = [{name: call(name, _sample, prepared[name][0]) for name in builders} for _ in range(repeats)]
-        samples = {name: [each[name] for each in rounds] for name in builders}
+        samples: dict[str, list[float]] = {name: [] for name in builders}
+        for turn in range(repeats * QUICK_TURNS):
+            for name, (seconds, _) in prepared.items():
+                if seconds < SLOW or turn % QUICK_TURNS == 0:
+                    samples[name].append(call(name, _sample, math.ceil(SHORTEST_SAMPLE / seconds)))
         return {
             name: Timing(statistics.median(times), min(times), max(times), call(name, _peak_bytes), prepared[name][1])
             for name, times in samples.items()
@@ -62,15 +66,12 @@ def _inherited(**variables: str) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _prepare(build: Callable[[], Task]) -> tuple[int, dict[str, float]]:
-    """Warm up. Returns the calls that make a sample, and the task's facts."""
+def _prepare(build: Callable[[], Task]) -> tuple[float, dict[str, float]]:
+    """Warm up. Returns the time of a call, and the task's facts."""
     global _task
     _task = build()
-    start = time.perf_counter()
     facts = _task() or {}
-    if time.perf_counter() - start > 5 * SHORTEST_SAMPLE and not _gpu():
-        return 1, facts
-    return math.ceil(SHORTEST_SAMPLE / _sample(1)), facts
+    return _sample(1), facts
 
 
 def _sample(calls: int) -> float:

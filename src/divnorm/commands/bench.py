@@ -11,6 +11,7 @@ from rich.console import Console
 from divnorm.bench import manifolds
 from divnorm.bench.outcome import Outcome
 from divnorm.bench.tasks import Machine
+from divnorm.bench.timing import QUICK_TURNS
 from divnorm.bench.training import Bench
 from divnorm.config.fields import Role
 from divnorm.train import hardware
@@ -51,6 +52,8 @@ def show(
         print(json.dumps({"hardware": facts, "versions": versions, "repeats": repeats, "benchmarks": found}, indent=1))
         return
     console.print(f"{facts['name']}, threads: {threads}; {', '.join(map(' '.join, versions.items()))}")
-    console.print(f"Interleaved repeats: {repeats}. Ratios are of medians.")
+    console.print(
+        f"Interleaved repeats: {repeats}, with {QUICK_TURNS} turns each for quick tasks. Ratios are of medians."
+    )
     for outcome in outcomes():
         outcome.show(console)

@@ -1,6 +1,7 @@
 """The divisive normalization layer."""
 
 import math
+from itertools import pairwise
 from typing import get_args
 
 import torch
@@ -37,6 +38,7 @@ class DivisiveNorm(nn.Module):
     """
 
     path: DivisivePath = "auto"
+    _relu = False  # see absorb_relus
 
     def __init__(
         self, lam: float = 10.0, alpha: float = 0.1, beta: float = 1.0, k: float = 10.0, *, path: DivisivePath = "auto"
@@ -62,7 +64,8 @@ class DivisiveNorm(nn.Module):
         parameters = {name: value.to(dtype) for name, value in self.bounded().items()}
         if kernels := self._kernels(a):
             stored = a if a.dtype in DTYPES else a.to(dtype)
-            return divisive_fused(stored, **parameters, kernels=kernels).to(a.dtype)
+            return divisive_fused(stored, **parameters, kernels=kernels, relu=self._relu).to(a.dtype)
+        a = a.relu() if self._relu else a
         divisive = divisive_plain if self.path == "plain" else divisive_banded
         if not torch.amp.is_autocast_available(a.device.type):
             return divisive(a.to(dtype), **parameters).to(a.dtype)
@@ -80,6 +83,17 @@ class DivisiveNorm(nn.Module):
         if self.lam.is_meta:
             return ""
         return ", ".join(f"{name}={value.item():.4g}" for name, value in self.bounded().items())
+
+
+def absorb_relus(block: nn.Module) -> None:
+    """Have a divisive layer do the work of the ReLU before it, which saves two passes over the activations.
+
+    For training only: the analyses look at the ReLU's own output.
+    """
+    for (name, layer), (_, following) in pairwise(list(block.named_children())):
+        if type(layer) is nn.ReLU and type(following) is DivisiveNorm:
+            setattr(block, name, nn.Identity())
+            following._relu = True
 
 
 def _parameter(name: str, value: float) -> nn.Parameter:

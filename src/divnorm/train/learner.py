@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
-from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.divisive import DivisiveNorm, absorb_relus
 from divnorm.train.hardware import choose_divisive_path
 from divnorm.train.network import build_network
 from divnorm.train.recipe import Recipe
@@ -33,6 +33,8 @@ class Learner:
         self.model: nn.Module = build_network(recipe.network, classes)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
+        for block in self.model.children():
+            absorb_relus(block)
         self.divisive = {
             name.partition(".")[0]: layer
             for name, layer in self.model.named_modules()

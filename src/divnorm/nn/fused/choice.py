@@ -63,13 +63,15 @@ def _load(device_type: str) -> Kernels:
 def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> float:
     """The largest relative difference from the plain version, over the output, the gradients and both layouts."""
     generator = torch.Generator().manual_seed(0)
-    a, upstream = (3 * torch.rand(2, 2, 48, 5, 7, generator=generator, device="cpu")).to(dtype)
-    values = torch.tensor([1.3, 0.7, 1.2, 2.0], dtype=torch.float32, device="cpu")
-    expected = _with_gradients(divisive_plain, a.double(), values.double(), upstream)
+    signed, upstream = (3 * torch.rand(2, 2, 48, 5, 7, generator=generator, device="cpu")).to(dtype)
+    signed, values = signed - 1, torch.tensor([1.3, 0.7, 1.2, 2.0], dtype=torch.float32, device="cpu")
     gaps = []
-    for layout in (torch.contiguous_format, torch.channels_last):
-        inputs = (a.to(device, memory_format=layout), values.to(device), upstream.to(device))
-        results = _with_gradients(partial(divisive_fused, kernels=kernels), *inputs)
+    for layout, relu in ((torch.contiguous_format, False), (torch.channels_last, True)):
+        expected = _with_gradients(
+            divisive_plain, (signed.relu() if relu else signed).double(), values.double(), upstream
+        )
+        inputs = (signed.to(device, memory_format=layout), values.to(device), upstream.to(device))
+        results = _with_gradients(partial(divisive_fused, kernels=kernels, relu=relu), *inputs)
         for result, wanted in zip(results, expected, strict=True):
             gaps.append((result.cpu() - wanted).abs().max() / wanted.abs().max())
     return torch.stack(gaps).max().item()

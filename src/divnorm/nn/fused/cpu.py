@@ -17,46 +17,50 @@ prange: Any = numba.prange
 _one_at_a_time = threading.Lock()  # not all of Numba's thread pools can be entered twice
 
 
-def forward(a: Tensor, inner: int, values: Tensor) -> Tensor:
+def forward(a: Tensor, inner: int, relu: bool, values: Tensor) -> Tensor:
     b = torch.empty_like(a)
-    _launch(kernels.forward, _forward_in_parts, a, inner, values, (_flat(a), _flat(b)))
+    _launch(kernels.forward, _forward_in_parts, a, inner, relu, values, (_flat(a), _flat(b)))
     return b
 
 
-def backward(a: Tensor, inner: int, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]:
+def backward(a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]:
     d_a, sums = torch.empty_like(a), np.empty((_tiles(a), 4))
-    _launch(kernels.backward, _backward_in_parts, a, inner, values, (_flat(a), _flat(d_b), _flat(d_a), sums))
+    _launch(kernels.backward, _backward_in_parts, a, inner, relu, values, (_flat(a), _flat(d_b), _flat(d_a), sums))
     return d_a, torch.from_numpy(sums.sum(axis=0))  # by tile, so the number of threads does not show in them
 
 
-def _launch(kernel: Any, in_parts: Any, a: Tensor, inner: int, values: Tensor, arrays: tuple[Any, ...]) -> None:
+def _launch(
+    kernel: Any, in_parts: Any, a: Tensor, inner: int, relu: bool, values: Tensor, arrays: tuple[Any, ...]
+) -> None:
     scalars, channels, threads = values.detach().numpy(), a.shape[1], torch.get_num_threads()
     radius = int(np.fmin(reach(values[0]).item(), channels - 1))  # fmin, since λ is NaN in a diverged run
     decay = np.exp(np.outer([-1, 1], np.arange(radius + 1)) / scalars[0]).astype(np.float32)
     if threads == 1:  # and no thread pool is started, so this is safe after a fork
-        kernel(0, _tiles(a), (channels, inner), scalars, decay, *arrays)
+        kernel(0, _tiles(a), (channels, inner, relu), scalars, decay, *arrays)
         return
     with _one_at_a_time:
         before = numba.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        in_parts(np.arange(threads + 1) * _tiles(a) // threads, channels, inner, scalars, decay, *arrays)
+        in_parts(np.arange(threads + 1) * _tiles(a) // threads, channels, inner, relu, scalars, decay, *arrays)
         numba.set_num_threads(before)
     if torch.get_num_threads() != threads:  # Numba's start sets the count in the OpenMP that it shares with torch
         torch.set_num_threads(threads)
 
 
 @kernels.in_parallel
-def _forward_in_parts(edges: Any, channels: int, inner: int, values: Any, decay: Any, a: Any, b: Any) -> None:
+def _forward_in_parts(
+    edges: Any, channels: int, inner: int, relu: bool, values: Any, decay: Any, a: Any, b: Any
+) -> None:
     for part in prange(len(edges) - 1):
-        kernels.forward(edges[part], edges[part + 1], (channels, inner), values, decay, a, b)
+        kernels.forward(edges[part], edges[part + 1], (channels, inner, relu), values, decay, a, b)
 
 
 @kernels.in_parallel
 def _backward_in_parts(
-    edges: Any, channels: int, inner: int, values: Any, decay: Any, a: Any, d_b: Any, d_a: Any, sums: Any
+    edges: Any, channels: int, inner: int, relu: bool, values: Any, decay: Any, a: Any, d_b: Any, d_a: Any, sums: Any
 ) -> None:
     for part in prange(len(edges) - 1):
-        kernels.backward(edges[part], edges[part + 1], (channels, inner), values, decay, a, d_b, d_a, sums)
+        kernels.backward(edges[part], edges[part + 1], (channels, inner, relu), values, decay, a, d_b, d_a, sums)
 
 
 def _tiles(a: Tensor) -> int:

@@ -70,15 +70,16 @@ def _powers(total: Array, values: Array, logs: Array, powers: Array) -> None:
 
 
 @compiled
-def forward(start: int, stop: int, layout: Any, values: Array, decay: Array, a: Array, b: Array) -> None:
+def forward(start: int, stop: int, reading: Any, values: Array, decay: Array, a: Array, b: Array) -> None:
     """`values` are λ, α, β and k. The rows of `decay` are exp(∓j/λ), for j from 0 to R."""
-    channels, inner = layout
+    channels, inner, relu = reading
     s, total, logs, run = new_tile(channels), new_tile(channels), new_tile(channels).ravel(), new_tile(2)
     flat_s, flat_total = s.ravel(), total.ravel()
     for number in range(start, stop):
         transfer(s, a, number, inner, True)
         for i in range(s.size):
-            flat_s[i] = flat_total[i] = flat_s[i] * flat_s[i]
+            x = F32(0) if relu and flat_s[i] < 0 else flat_s[i]
+            flat_s[i] = flat_total[i] = x * x
         _pool(s, decay, run, total, None)
         _powers(flat_total, values, logs, flat_total)
         for i in range(s.size):
@@ -88,10 +89,10 @@ def forward(start: int, stop: int, layout: Any, values: Array, decay: Array, a: 
 
 @compiled
 def backward(
-    start: int, stop: int, layout: Any, values: Array, decay: Array, a: Array, d_b: Array, d_a: Array, sums: Array
+    start: int, stop: int, reading: Any, values: Array, decay: Array, a: Array, d_b: Array, d_a: Array, sums: Array
 ) -> None:
     """Fills `d_a`, and for each tile the four `sums` that function.py describes."""
-    channels, inner = layout
+    channels, inner, relu = reading
     gain, beta = values[1] / values[0], values[2]
     x, g, s, run = new_tile(channels), new_tile(channels), new_tile(channels), new_tile(2)
     total, moment = new_tile(channels), new_tile(channels)
@@ -101,7 +102,8 @@ def backward(
         transfer(x, a, number, inner, True)
         transfer(g, d_b, number, inner, True)
         for i in range(s.size):
-            flat_s[i] = flat_total[i] = flat_x[i] * flat_x[i]
+            flat_x[i] = value = F32(0) if relu and flat_x[i] < 0 else flat_x[i]
+            flat_s[i] = flat_total[i] = value * value
             flat_moment[i] = 0
         _pool(s, decay, run, total, moment)
         _powers(flat_total, values, logs, powers)

@@ -25,7 +25,15 @@ def _place(first_channel, positions, channels, inner):
 
 
 @triton.jit
-def _pool(source, lam, positions, channels, inner, SQUARE: tl.constexpr, MOMENT: tl.constexpr):
+def _read(pointers, exists, RELU: tl.constexpr):
+    x = tl.load(pointers, exists, 0.0).to(tl.float32)
+    if RELU:
+        x = tl.where(x < 0, 0.0, x)
+    return x
+
+
+@triton.jit
+def _pool(source, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr, MOMENT: tl.constexpr):
     """Σ s_{c+j} · exp(−|j|/λ) over |j| ≤ R, and if asked for, the same weighted by |j|."""
     own = tl.program_id(1) * COLUMNS
     reach = tl.where(4 * lam < channels, tl.floor(tl.ceil(8 * lam) / 2), channels).to(tl.int32)
@@ -33,7 +41,7 @@ def _pool(source, lam, positions, channels, inner, SQUARE: tl.constexpr, MOMENT:
     first, stop = tl.maximum(own - reach, 0) // COLUMNS * COLUMNS, tl.minimum(own + COLUMNS + reach, channels)
     while first < stop:
         offsets, exists = _place(first, positions, channels, inner)
-        s = tl.load(source + offsets, exists, 0.0).to(tl.float32)
+        s = _read(source + offsets, exists, RELU)
         if SQUARE:
             s = s * s
         distance = tl.abs(first - own + tl.arange(0, COLUMNS)[:, None] - tl.arange(0, COLUMNS)[None, :])
@@ -46,21 +54,21 @@ def _pool(source, lam, positions, channels, inner, SQUARE: tl.constexpr, MOMENT:
 
 
 @triton.jit
-def forward(a, b, values, positions, channels, inner):
+def forward(a, b, values, positions, channels, inner, RELU: tl.constexpr):
     lam, alpha, beta, k = tl.load(values), tl.load(values + 1), tl.load(values + 2), tl.load(values + 3)
-    total, _ = _pool(a, lam, positions, channels, inner, True, False)
+    total, _ = _pool(a, lam, positions, channels, inner, RELU, True, False)
     offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
-    x = tl.load(a + offsets, exists, 0.0).to(tl.float32)
+    x = _read(a + offsets, exists, RELU)
     tl.store(b + offsets, x * x * tl.exp(-beta * tl.log(k * (1 + alpha / lam * total))), exists)
 
 
 @triton.jit
-def backward_local(a, d_b, direct, v, sums, values, positions, channels, inner):
+def backward_local(a, d_b, direct, v, sums, values, positions, channels, inner, RELU: tl.constexpr):
     """What each activation's gradient needs of itself, and this program's share of the sums in function.py."""
     lam, alpha, beta, k = tl.load(values), tl.load(values + 1), tl.load(values + 2), tl.load(values + 3)
-    total, moment = _pool(a, lam, positions, channels, inner, True, True)
+    total, moment = _pool(a, lam, positions, channels, inner, RELU, True, True)
     offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
-    x = tl.load(a + offsets, exists, 0.0).to(tl.float32)
+    x = _read(a + offsets, exists, RELU)
     divisor = 1 + alpha / lam * total
     log = tl.log(k * divisor)
     through_square = tl.load(d_b + offsets, exists, 0.0).to(tl.float32) * tl.exp(-beta * log)
@@ -76,9 +84,9 @@ def backward_local(a, d_b, direct, v, sums, values, positions, channels, inner):
 
 
 @triton.jit
-def backward_pooled(a, direct, v, d_a, values, positions, channels, inner):
+def backward_pooled(a, direct, v, d_a, values, positions, channels, inner, RELU: tl.constexpr):
     lam, alpha = tl.load(values), tl.load(values + 1)
-    total, _ = _pool(v, lam, positions, channels, inner, False, False)
+    total, _ = _pool(v, lam, positions, channels, inner, False, False, False)
     offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
-    x = tl.load(a + offsets, exists, 0.0).to(tl.float32)
+    x = _read(a + offsets, exists, RELU)
     tl.store(d_a + offsets, 2 * x * (tl.load(direct + offsets, exists, 0.0) + alpha / lam * total), exists)

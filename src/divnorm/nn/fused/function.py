@@ -17,16 +17,21 @@ DTYPES = (torch.float32, torch.bfloat16)
 
 
 class Kernels(Protocol):
-    """`a` and `d_b` lie in memory as (outer, channels, `inner`). `values` are λ, α, β and k, in float32."""
+    """`a` and `d_b` lie in memory as (outer, channels, `inner`). `values` are λ, α, β and k, in float32.
 
-    def forward(self, a: Tensor, inner: int, values: Tensor) -> Tensor: ...
-    def backward(self, a: Tensor, inner: int, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]: ...
+    With `relu`, negative values of `a` count as zero. The gradient has a factor of `a`, so it needs no mask.
+    """
+
+    def forward(self, a: Tensor, inner: int, relu: bool, values: Tensor) -> Tensor: ...
+    def backward(self, a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
-def divisive_fused(a: Tensor, lam: Tensor, alpha: Tensor, beta: Tensor, k: Tensor, *, kernels: Kernels) -> Tensor:
+def divisive_fused(
+    a: Tensor, lam: Tensor, alpha: Tensor, beta: Tensor, k: Tensor, *, kernels: Kernels, relu: bool = False
+) -> Tensor:
     channels_last = a.movedim(1, -1).is_contiguous()
     a, inner = (a, 1) if channels_last else (a.contiguous(), math.prod(a.shape[2:]))
-    b: Tensor = _Fused.apply(a, torch.stack([lam, alpha, beta, k]).to(a.device), inner, kernels)
+    b: Tensor = _Fused.apply(a, torch.stack([lam, alpha, beta, k]).to(a.device), inner, relu, kernels)
     return b
 
 
@@ -45,32 +50,32 @@ def is_ordinary(tensor: Tensor) -> bool:
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, a: Tensor, values: Tensor, inner: int, kernels: Kernels) -> Tensor:
+    def forward(ctx: Any, a: Tensor, values: Tensor, inner: int, relu: bool, kernels: Kernels) -> Tensor:
         ctx.save_for_backward(a, values)
-        ctx.inner, ctx.kernels, ctx.strides = inner, kernels, a.stride()
-        return kernels.forward(a, inner, values)
+        ctx.inner, ctx.relu, ctx.kernels, ctx.strides = inner, relu, kernels, a.stride()
+        return kernels.forward(a, inner, relu, values)
 
     @staticmethod
     def backward(ctx: Any, d_b: Tensor) -> tuple[Tensor | None, ...]:
         a, values = ctx.saved_tensors
         if torch.is_grad_enabled() or not is_ordinary(d_b):
-            return *_differentiable_gradients(a, values, d_b), None, None
+            return *_differentiable_gradients(a, values, d_b, ctx.relu), None, None, None
         # A hook on saved tensors may have changed the layout of `a` too.
         a, d_b = _with_strides(a, ctx.strides), _with_strides(d_b, ctx.strides)
-        d_a, sums = ctx.kernels.backward(a, ctx.inner, values, d_b)
+        d_a, sums = ctx.kernels.backward(a, ctx.inner, ctx.relu, values, d_b)
         (lam, alpha, beta, k), (gb, gb_log, v_pool, v_moment) = values, sums
         d_lam = alpha / lam**2 * (v_moment / lam - v_pool)
-        return d_a, torch.stack([d_lam, v_pool / lam, -gb_log, -beta / k * gb]).to(values.dtype), None, None
+        return d_a, torch.stack([d_lam, v_pool / lam, -gb_log, -beta / k * gb]).to(values.dtype), None, None, None
 
 
 def _with_strides(tensor: Tensor, strides: tuple[int, ...]) -> Tensor:
     return tensor if tensor.stride() == strides else tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
 
 
-def _differentiable_gradients(a: Tensor, values: Tensor, d_b: Tensor) -> tuple[Tensor | None, ...]:
+def _differentiable_gradients(a: Tensor, values: Tensor, d_b: Tensor, relu: bool) -> tuple[Tensor | None, ...]:
     """For second derivatives and batched gradients, the banded path does the work again."""
     wanted, create_graph = [each for each in (a, values) if each.requires_grad], torch.is_grad_enabled()
     with torch.enable_grad(), torch.autocast(a.device.type, enabled=False):
-        b = divisive_banded(a.float(), *values).to(a.dtype)
+        b = divisive_banded((a.relu() if relu else a).float(), *values).to(a.dtype)
         found = iter(torch.autograd.grad(b, wanted, d_b, create_graph=create_graph))
     return tuple(next(found) if each.requires_grad else None for each in (a, values))
