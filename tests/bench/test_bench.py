@@ -16,7 +16,7 @@ from divnorm.analysis import manifold_capacity
 from divnorm.bench import manifolds, tasks
 from divnorm.bench.direct import DirectNorm
 from divnorm.bench.outcome import Ratio
-from divnorm.bench.timing import Timing, seconds_of
+from divnorm.bench.timing import Timing, seconds_of, time_in_turns
 from divnorm.errors import UserError
 
 CASES = np.load(ROOT / "tests/reference/layer/cases.npz")
@@ -45,6 +45,12 @@ def test_the_command_reports_ratios_of_its_own_timings():
     for part, slow, quick in ((steps, "DivisiveBatch", "Batch"), (epoch, "real", "bare")):
         assert part["ratios"][0]["value"] == part["timings"][slow]["median"] / part["timings"][quick]["median"]
         assert all(0 < each["fastest"] <= each["median"] <= each["slowest"] for each in part["timings"].values())
+
+
+def test_peak_memory_is_the_tasks_own_and_not_the_parents():
+    ballast = np.ones(50_000_000)
+    (timing,) = time_in_turns({"nothing": partial(partial, dict)}, repeats=1, threads=1).values()
+    assert 1e6 < timing.peak_bytes < ballast.nbytes
 
 
 def test_a_time_is_for_one_call(monkeypatch):

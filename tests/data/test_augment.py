@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.transforms import v2
 
-from divnorm.data.augment import draw_crops, resample
+from divnorm.data.augment import draw_crops, resample, resample_each
 from divnorm.data.batches import Batches
 from divnorm.data.catalog import DataSpec
 from divnorm.data.pack import pack
@@ -33,7 +33,12 @@ def test_a_batch_is_cut_as_torchvision_cuts_each_image(height, width, kind, seed
     crops = draw_crops(kind, np.tile([height, width], (4, 1)), rng)
     result = resample(images, torch.from_numpy(np.column_stack([crops.corner, crops.extent, crops.flip])), 32)
     each = zip(images.permute(0, 3, 1, 2), crops.corner, crops.extent, crops.flip, strict=True)
-    torch.testing.assert_close(result, torch.stack([with_torchvision(*one, 32) for one in each]), atol=0.01, rtol=0)
+    expected = torch.stack([with_torchvision(*one, 32) for one in each])
+    torch.testing.assert_close(result, expected, atol=0.01, rtol=0)
+    if kind != "pad-crop":
+        torch.testing.assert_close(
+            resample_each(images, torch.from_numpy(crops.boxes()), 32), expected, atol=0.01, rtol=0
+        )
 
 
 @pytest.mark.parametrize("size", [(32, 32), (256, 341), (40, 900)])

@@ -68,6 +68,7 @@ LAYOUTS = st.sampled_from(["contiguous", "channels last", "with gaps"])
     relu=st.booleans(),
 )
 @example(shape=(2, 130, [7, 7]), values=(2.0, 1.0, 1.0, 1.0), layouts=("channels last", "contiguous"), relu=True)
+@example(shape=(3, 24, [5, 7]), values=(2.0, 1.0, 1.0, 1.0), layouts=("channels last",) * 2, relu=True)
 @example(shape=(1, 9, [2]), values=(0.25, 1.0, 1.0, 1.0), layouts=("contiguous", "contiguous"), relu=False)
 @example(shape=(1, 9, [2]), values=(1e6, 3.0, 1.0, 1.0), layouts=("contiguous", "contiguous"), relu=False)
 def test_agrees_with_the_plain_version(name, dtype, tolerance, shape, values, layouts, relu):
@@ -100,7 +101,7 @@ def test_a_large_activation_leaves_tiny_ones_exact(name, large, lam):
 @pytest.mark.parametrize("where", ["nan input", "inf input", 0, 1, 2, 3])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_divergence_is_never_hidden(name, where, dtype):
-    a, values = torch.ones(1, 8, 2, dtype=dtype), torch.ones(4)
+    a, values = laid_out(torch.ones(1, 8, 9, dtype=dtype), "channels last"), torch.ones(4)
     if isinstance(where, str):
         a[0, 3] = float(where.split()[0])
     else:
@@ -109,8 +110,10 @@ def test_divergence_is_never_hidden(name, where, dtype):
     assert b[0, 3].isnan().all() and d_a[0, 3].isnan().all()
 
 
-def test_bfloat16_is_rounded_as_torch_rounds_it():
+@pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+def test_bfloat16_is_rounded_as_torch_rounds_it(layout):
     a, layer = torch.randn(4, 40, 50, generator=torch.Generator().manual_seed(0)).bfloat16(), DivisiveNorm(path="fused")
+    a = laid_out(a, layout)
     assert torch.equal(layer(a), layer(a.float()).bfloat16())
 
 

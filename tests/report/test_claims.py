@@ -94,6 +94,11 @@ def test_a_few_equal_values_prove_nothing(n, expected):
     assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), Expected(0), None), Expected(0)) == expected
 
 
+def test_models_that_never_differ_in_a_sample_are_not_shown_to_tie():
+    tie = Expected(-1, 1)
+    assert verdict(interval(over_resamples(Bootstrap().mean(np.zeros((96, 1))), 96), tie, None), tie) == "inconclusive"
+
+
 @pytest.mark.parametrize(
     ("failed", "outcome", "over"),
     [

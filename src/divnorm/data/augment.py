@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from divnorm.config.recipe_sections import Augmentation
 
@@ -62,6 +63,16 @@ def resample(images: Tensor, boxes: Tensor, size: int) -> Tensor:
     by_rows = torch.bmm(rows, images.flatten(2).float()).view(count, size, full_width, 3)
     planes = by_rows.permute(0, 3, 1, 2).reshape(count, 3 * size, full_width)
     return torch.bmm(planes, columns.mT).view(count, 3, size, size)
+
+
+def resample_each(images: Tensor, boxes: Tensor, size: int) -> Tensor:
+    """The same, for boxes inside their images. On a CPU it is quicker for photographs, as each stays in the cache."""
+    resampled = torch.empty(len(images), size, size, 3).permute(0, 3, 1, 2)
+    for slot, image, (top, left, height, width, flip) in zip(resampled, images, boxes.tolist(), strict=True):
+        cut = image[None, top : top + height, left : left + width]
+        cut = (cut.flip(2) if flip else cut).permute(0, 3, 1, 2).float()
+        slot.copy_(interpolate(cut, (size, size), mode="bilinear", antialias=max(height, width) > size)[0])
+    return resampled
 
 
 def _weights(start: Tensor, length: Tensor, pixels: int, size: int) -> Tensor:

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from divnorm.config.recipe_sections import Augmentation
-from divnorm.data.augment import Integers, draw_crops, resample
+from divnorm.data.augment import Integers, draw_crops, resample, resample_each
 from divnorm.data.cuts import PHOTO_SIZE, Cuts, Draw
 from divnorm.data.manifest import Split
 from divnorm.data.packed import PackedSplit
@@ -44,7 +44,9 @@ class Batches:
         return self._send(self.packed.labels[indices])
 
     def standardise(self, images: Tensor) -> Tensor:
-        return ((images - self._mean) / self._std).contiguous(memory_format=torch.channels_last)
+        # Along whole rows and in the images' layout: an innermost loop over three colours would be slow.
+        mean, std = (torch.empty_like(images[:1, :, :1]).copy_(each) for each in (self._mean, self._std))
+        return (images - mean).div_(std).contiguous(memory_format=torch.channels_last)
 
     def plain(self, indices: Integers) -> Tensor:
         """Small images as they are; photographs resized to 256 and cropped to their central 224."""
@@ -75,7 +77,8 @@ class Batches:
         boxes = self._send(boxes)
         if whole:
             return torch.where(boxes[:, 4, None, None, None] > 0, pixels.flip(2), pixels).permute(0, 3, 1, 2) / 255
-        return resample(pixels, boxes, size) / 255
+        method = resample_each if size == PHOTO_SIZE and self.device.type == "cpu" else resample
+        return method(pixels, boxes, size).div_(255)
 
     def _centre_crop(self, index: int) -> np.ndarray:
         photo = self.packed.image(index)

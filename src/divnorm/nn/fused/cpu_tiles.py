@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from divnorm.nn.fused.cpu_transpose import SIDE, transpose_square
 from divnorm.nn.fused.cpu_vectors import F32, I32, LANES, inlined
 
 Array = Any
@@ -28,7 +29,11 @@ def transfer(tile: Array, flat: Array, number: int, inner: int, to_tile: bool) -
     channels, first = len(tile), number * LANES
     count, lane = min(LANES, flat.size // channels - first), 0
     while lane < count:
-        if inner == 1:
+        if inner == 1 and channels % SIDE == 0 and lane + SIDE <= count:
+            for c in range(0, channels, SIDE):
+                transpose_square(tile, c * LANES + lane, flat, (first + lane) * channels + c, channels, to_tile)
+            lane += SIDE
+        elif inner == 1:
             for c in range(channels):
                 _copy(tile, c, lane, flat, (first + lane) * channels + c, to_tile)
             lane += 1

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 LEVEL = 0.95
-# With fewer, values that are all alike would happen by chance more often than the level allows.
+# With fewer, values that are all alike would happen by chance more often than the level allows. Zeros are never
+# enough: that two models agree on a hundred images does not show that they are within a point.
 ENOUGH_WITHOUT_SPREAD = 6
 REPRODUCED, CONTRADICTED, INCONCLUSIVE, NOT_TESTED = "reproduced", "contradicted", "inconclusive", "not tested"
 
@@ -62,7 +63,7 @@ def interval(estimates: Estimates, expected: Expected, combine: Callable[[np.nda
     among them (Bonferroni), or the worst of many would often fail by chance.
     """
     value, n, tail = estimates.value, estimates.n, (1 - LEVEL) / 2
-    no_spread = (estimates.error <= 1e-12 * np.abs(value)) & (n < ENOUGH_WITHOUT_SPREAD)
+    no_spread = (estimates.error <= 1e-12 * np.abs(value)) & ((n < ENOUGH_WITHOUT_SPREAD) | (value == 0))
     error = np.where(no_spread, np.nan, estimates.error)
     alone, shared = (
         np.nan_to_num(error * stdtrit(n - 1, 1 - share), nan=np.inf) for share in (tail, tail / len(value))
