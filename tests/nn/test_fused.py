@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import warnings
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -36,7 +35,8 @@ def run(name, a, values, upstream, relu=False):
     elif name == "banded":
         path = lambda a, *values: divisive_banded(a.float(), *values).to(a.dtype)  # noqa: E731
     else:
-        path = partial(divisive_fused, kernels=cpu if name == "cpu" else cuda_kernels(), relu=relu)
+        kernels = cpu if name == "cpu" else cuda_kernels()
+        path = lambda a, *values: divisive_fused(a, torch.stack(values), kernels=kernels, relu=relu)  # noqa: E731
     a, values = (each.to(device).detach().requires_grad_() for each in (a, values))
     b = path(a.relu() if relu and name in ("plain", "banded") else a, *values)
     assert (b.shape, b.dtype) == (a.shape, a.dtype)
@@ -223,6 +223,17 @@ def test_a_layer_that_absorbed_its_relu_computes_the_same(path, use):
     a = torch.randn(2, 6, 3, generator=torch.Generator().manual_seed(0), requires_grad=True)
     assert isinstance(joined[0], torch.nn.Identity) and joined.state_dict().keys() == apart.state_dict().keys()
     torch.testing.assert_close(use(joined, a), use(apart, a))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("name", ["lam", "alpha", "beta", "k"])
+def test_values_below_their_bounds_act_as_on_the_banded_path(name, sign):
+    a, results = torch.rand(2, 6, 3, generator=torch.Generator().manual_seed(0)), []
+    for path in ("fused", "banded"):
+        layer = DivisiveNorm(1.0, 0.5, 1.0, 1.0, path=path)
+        getattr(layer, name).data.fill_(-1)
+        results.append([b := layer(a), *torch.autograd.grad(sign * b.sum(), list(layer.parameters()))])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
 
 
 def wrong_sums(*arguments):

@@ -12,6 +12,7 @@ from divnorm.report.claims.judge import judge
 from divnorm.report.claims.resampling import Bootstrap
 from divnorm.report.claims.table import CLAIMS
 from divnorm.report.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
+from divnorm.report.paper import PUBLISHED
 
 BY_ID = {claim.id: claim for claim in CLAIMS}
 pytestmark = pytest.mark.xdist_group("claims")
@@ -137,3 +138,14 @@ def test_generated_data_gives_numbers_and_no_verdict():
     results.request = results.request.model_copy(update={"generated": True})
     row = judge(BY_ID["A1a"], results)
     assert (row["verdict"], row["scale"]) == ("not tested", "SYNTHETIC data") and row["low"] > 0
+
+
+def test_the_papers_numbers_are_the_statistics_of_its_tables():
+    checked = 0
+    for claim in CLAIMS:
+        if claim.id.startswith("A") and claim.paper is not None:
+            published = PUBLISHED[claim.statistic.quantity.source]
+            values = [np.array([published[model].validation]) for model in claim.statistic.models]
+            assert claim.statistic.of(values).min() == pytest.approx(claim.paper), claim.id
+            checked += 1
+    assert checked == 18

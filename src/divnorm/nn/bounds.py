@@ -10,11 +10,11 @@ class _LowerBound(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(value: Tensor, bound: float) -> Tensor:
+    def forward(value: Tensor, bound: float | Tensor) -> Tensor:
         return value.clamp(min=bound)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, float], output: Tensor) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, float | Tensor], output: Tensor) -> None:
         value, ctx.bound = inputs
         ctx.save_for_backward(value)
 
@@ -24,7 +24,7 @@ class _LowerBound(torch.autograd.Function):
         return gradient * ((value >= ctx.bound) | (gradient < 0)), None
 
 
-def lower_bound(value: Tensor, bound: float) -> Tensor:
+def lower_bound(value: Tensor, bound: float | Tensor) -> Tensor:
     """max(value, bound). Below the bound, the gradient passes only if descending it raises the value."""
     bounded: Tensor = _LowerBound.apply(value, bound)
     return bounded

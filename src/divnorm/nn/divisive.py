@@ -1,6 +1,7 @@
 """The divisive normalization layer."""
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import get_args
 
@@ -61,10 +62,11 @@ class DivisiveNorm(nn.Module):
             raise ValueError(f"DivisiveNorm needs floats of shape (N, C, ...), not {a.dtype} {tuple(a.shape)}")
         # Squares overflow float16, and bfloat16 cannot count channels past 256.
         dtype = torch.promote_types(a.dtype, torch.float32)
-        parameters = {name: value.to(dtype) for name, value in self.bounded().items()}
         if kernels := self._kernels(a):
-            stored = a if a.dtype in DTYPES else a.to(dtype)
-            return divisive_fused(stored, **parameters, kernels=kernels, relu=self._relu).to(a.dtype)
+            values = torch.stack([self.lam, self.alpha, self.beta, self.k]).to(dtype)
+            values, stored = lower_bound(values, _bounds_on(values.device)), a if a.dtype in DTYPES else a.to(dtype)
+            return divisive_fused(stored, values, kernels=kernels, relu=self._relu).to(a.dtype)
+        parameters = {name: value.to(dtype) for name, value in self.bounded().items()}
         a = a.relu() if self._relu else a
         divisive = divisive_plain if self.path == "plain" else divisive_banded
         if not torch.amp.is_autocast_available(a.device.type):
@@ -94,6 +96,12 @@ def absorb_relus(block: nn.Module) -> None:
         if type(layer) is nn.ReLU and type(following) is DivisiveNorm:
             setattr(block, name, nn.Identity())
             following._relu = True
+
+
+@cache
+def _bounds_on(device: torch.device) -> Tensor:
+    """So that all four are bounded at once: small operations are a good part of a step."""
+    return torch.tensor(list(LOWER_BOUNDS.values()), dtype=torch.float32, device=device)
 
 
 def _parameter(name: str, value: float) -> nn.Parameter:

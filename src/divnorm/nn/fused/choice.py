@@ -68,7 +68,10 @@ def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> fl
     gaps = []
     for layout, relu in ((torch.contiguous_format, False), (torch.channels_last, True)):
         expected = _with_gradients(
-            divisive_plain, (signed.relu() if relu else signed).double(), values.double(), upstream
+            lambda a, values: divisive_plain(a, *values),
+            (signed.relu() if relu else signed).double(),
+            values.double(),
+            upstream,
         )
         inputs = (signed.to(device, memory_format=layout), values.to(device), upstream.to(device))
         results = _with_gradients(partial(divisive_fused, kernels=kernels, relu=relu), *inputs)
@@ -79,6 +82,6 @@ def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> fl
 
 def _with_gradients(path: Callable[..., Tensor], a: Tensor, values: Tensor, upstream: Tensor) -> list[Tensor]:
     a, values = a.detach().requires_grad_(), values.detach().requires_grad_()
-    b = path(a, *values)
+    b = path(a, values)
     d_a, d_values = torch.autograd.grad((b * upstream).sum(), (a, values))
     return [b.detach(), d_a, *d_values]

@@ -26,12 +26,10 @@ class Kernels(Protocol):
     def backward(self, a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]: ...
 
 
-def divisive_fused(
-    a: Tensor, lam: Tensor, alpha: Tensor, beta: Tensor, k: Tensor, *, kernels: Kernels, relu: bool = False
-) -> Tensor:
+def divisive_fused(a: Tensor, values: Tensor, *, kernels: Kernels, relu: bool = False) -> Tensor:
     channels_last = a.movedim(1, -1).is_contiguous()
     a, inner = (a, 1) if channels_last else (a.contiguous(), math.prod(a.shape[2:]))
-    b: Tensor = _Fused.apply(a, torch.stack([lam, alpha, beta, k]).to(a.device), inner, relu, kernels)
+    b: Tensor = _Fused.apply(a, values.to(a.device).contiguous(), inner, relu, kernels)
     return b
 
 

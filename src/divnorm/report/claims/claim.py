@@ -70,7 +70,8 @@ class Claim:
     measure: str  # the statistic in words, with its unit
     statistic: Statistic
     expected: Expected
-    paper: str = ""
+    paper: float | None = None  # its value of the statistic
+    aside: str = ""
 
 
 def each(quantity: Quantity, *models: Norms) -> Statistic:

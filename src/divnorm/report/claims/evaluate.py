@@ -48,8 +48,9 @@ def _usable(results: Results, model: Norms, sweep: bool) -> BySeed:
     """If a study has a model under two names, the first counts. In the sweep, failed runs are evidence too."""
     name = next((name for name, norms in results.norms.items() if norms == model), None)
     if name is None:
-        state = "No run is ready of" if results.request.planned_runs else "The study has no"
-        raise NotTested(f"{state} {name_of(model)}{' in the sweep' if sweep else ''}.")
+        if results.request.planned_runs:
+            raise NotTested(f"No run of {name_of(model)} is ready.")
+        raise NotTested(f"The {'sweep' if sweep else 'study'} has no {name_of(model)}.")
     by_seed = defaultdict(list)
     for run in results.request.runs if sweep else results.learned:
         if run.model == name:

@@ -30,8 +30,8 @@ def write(requests: Mapping[str, Request], results_dir: Path, stem: Path) -> Non
 
 def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
     source = SOURCES[claim.statistic.quantity.source]
-    row = {"id": claim.id, "claim": claim.text, "paper": claim.paper}
-    notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}."]
+    row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper}
+    notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}. {claim.aside}".strip()]
     try:
         if results is None:
             raise NotTested(f"The study leaves out datasets.{source.role}.")
