@@ -6,7 +6,6 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 48  # the length of a tile's rows. Not a power of two, which would crowd a column into few cache sets.
@@ -46,15 +45,13 @@ def exp(x: Any) -> Any:
 
 @intrinsic
 def add_row(_typing: Any, target: Any, i: Any, source: Any, j: Any, weight: Any) -> Any:
-    """target[i] += weight · source[j], for contiguous float32 arrays, or pointers, with rows of LANES."""
+    """target[i] += weight · source[j], for contiguous float32 arrays with rows of LANES."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         row = ir.VectorType(ir.FloatType(), LANES)
 
         def address(at: int) -> Any:
-            data, kind = arguments[at], signature.args[at]
-            if isinstance(kind, numba.types.Array):
-                data = context.make_array(kind)(context, builder, data).data
+            data = context.make_array(signature.args[at])(context, builder, arguments[at]).data
             start = builder.mul(arguments[at + 1], arguments[at + 1].type(LANES))
             return builder.bitcast(builder.gep(data, [start]), row.as_pointer())
 
@@ -64,14 +61,3 @@ def add_row(_typing: Any, target: Any, i: Any, source: Any, j: Any, weight: Any)
         builder.store(builder.fadd(builder.load(address(0), align=4), product, flags=["contract"]), address(0), align=4)
 
     return numba.void(target, numba.intp, source, numba.intp, numba.float32), build
-
-
-@intrinsic
-def two_rows_on_stack(_typing: Any) -> Any:
-    """A pointer to zeros. The compiler can keep them in registers, which it cannot do with an array."""
-
-    def build(_context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        rows = cgutils.alloca_once(builder, ir.ArrayType(ir.FloatType(), 2 * LANES), zfill=True)
-        return builder.bitcast(rows, ir.FloatType().as_pointer())
-
-    return numba.types.CPointer(numba.float32)(), build
