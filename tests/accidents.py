@@ -21,7 +21,7 @@ def job(step, settings, begun):
     study = Study.model_validate_json(settings)
     study.data_dir.mkdir(parents=True, exist_ok=True)
     os.chdir(study.data_dir.parent)
-    freeze(study)
+    freeze(study, "")
     _, run, gini = parts(study)
     begun.set()
     if step == "pack":

@@ -243,4 +243,5 @@ def test_ten_times_the_images_need_no_more_memory(tmp_path):
         peaks.append(int(subprocess.check_output([sys.executable, "-c", code, source, tmp_path / f"packed{classes}"])))
         shutil.rmtree(source)
     print("peak kB", peaks)
-    assert peaks[1] - peaks[0] < 700  # kB, for the allocator's whims: less than one number for each further image
+    # Either peak varies by 1,450 kB between identical runs. Keeping just each image's key would add 1,800.
+    assert peaks[1] - peaks[0] < 1750

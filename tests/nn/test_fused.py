@@ -12,18 +12,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from torch.utils.checkpoint import checkpoint
 
-GPU = torch.cuda.is_available()
-if not GPU:
-    os.environ["TRITON_INTERPRET"] = "1"
-
-from divnorm import DivisiveNorm  # noqa: E402
-from divnorm.nn.banded import divisive_banded  # noqa: E402
-from divnorm.nn.divisive import WORTH_FUSING, absorb_relus  # noqa: E402
-from divnorm.nn.fused import choice, cpu  # noqa: E402
-from divnorm.nn.fused.function import divisive_fused  # noqa: E402
-from divnorm.nn.plain import divisive_plain  # noqa: E402
+from divnorm import DivisiveNorm
+from divnorm.nn.banded import divisive_banded
+from divnorm.nn.divisive import WORTH_FUSING, absorb_relus
+from divnorm.nn.fused import choice, cpu
+from divnorm.nn.fused.function import divisive_fused
+from divnorm.nn.plain import divisive_plain
 
 pytestmark = pytest.mark.xdist_group("fused")
+GPU = torch.cuda.is_available()
 PATHS = ["banded", "cpu", "cuda"]
 
 

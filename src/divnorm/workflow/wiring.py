@@ -155,6 +155,9 @@ class Wiring:
         if not self.study.partial:  # the workflow that is running looks after them
             guards.drop_empty_receipts(self.plan)
         measurements = [each for by_name in self.measurements.values() for each in by_name.values()]
+        for measurement in measurements:
+            if measurement.name in self.study.measurements:  # a wrong import path is named before anything trains
+                write_stamp(measurement.stamp, measurement.origin)
         for stamp in [each.stamp for each in measurements] + [each.stamp for each in self.products.values()]:
             ensure_stamp(stamp)
         if not self._workflow.output_settings.dryrun:
