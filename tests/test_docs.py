@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 from helpers import ROOT
 
@@ -36,3 +37,13 @@ def test_links_lead_somewhere(page):
     assert [
         link for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()) if not (page.parent / link).exists()
     ] == []
+
+
+def test_the_readmes_results_are_the_recorded_ones():
+    claims = pd.read_csv(ROOT / "results/recorded/laptop/claims.csv")
+    recorded = [
+        f"{row.paper:+.2f} | {row.estimate:+.2f} ({row.low:.2f} to {row.high:.2f}) | {row.verdict} |"
+        for row in claims.itertuples()
+    ]
+    shown = re.findall(r"\| ([+-]\d.*)", (ROOT / "README.md").read_text().replace("−", "-"))
+    assert shown and set(shown) <= set(recorded)
