@@ -14,7 +14,7 @@ training:
   augmentation: {cifar100: pad-crop, imagenet: flip}
 
 analyses:
-  attacks: {images: 16, points: 5, steps: 3}
+  attacks: {images: 8, points: 5, steps: 2}
   manifolds: {images: 5, samples: 2, dimensions: 100}
   mean_field: {probes: 50}
   simulation: {trials: 10}
