@@ -107,6 +107,12 @@ def test_deviations_follow_the_settings_in_force():
     assert deviations(study("paper", training={"epochs": 7}))[0] == ("training.epochs", "90", "7")
 
 
+def test_our_own_defaults_are_not_ascribed_to_the_paper():
+    paper = {row.setting: row.paper for row in deviations(study("demo"))}
+    assert paper["analyses.simulation.trials"] == paper["packing.generated_per_class"] == "not stated"
+    assert paper["analyses.manifolds.images"] == "100"
+
+
 CELLS = st.text("ab \\|*_<>[]`±", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 

@@ -40,6 +40,16 @@ PAPER = {
     "analyses.attacks.points": SILENT,
     "analyses.attacks.steps": SILENT,
 }
+# Listed once changed too, but their defaults are ours and must not be put in the paper's mouth.
+_OURS = (
+    "analyses.activity.",
+    "analyses.attacks.",
+    "analyses.gini.",
+    "analyses.manifolds.seed",
+    "analyses.mean_field.",
+    "analyses.simulation.",
+    "packing.",
+)
 _NO_EFFECT = {*Site.model_fields, "name", "partial", "keep_epochs", "measurements"}
 
 
@@ -61,7 +71,8 @@ def deviations(study: Study) -> list[Deviation]:
     here, usual = (dict(_settings(each.model_dump(mode="json", exclude=_NO_EFFECT))) for each in (study, Study()))
     changed = [name for name in here if here[name] != usual.get(name)]
     names = dict.fromkeys([*changed, *PAPER])
-    return [Deviation(name, PAPER.get(name) or _text(usual.get(name)), _text(here[name])) for name in names] + BUILT_IN
+    paper = {name: SILENT if name.startswith(_OURS) else _text(usual.get(name)) for name in names} | PAPER
+    return [Deviation(name, paper[name], _text(here[name])) for name in names] + BUILT_IN
 
 
 def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
