@@ -110,6 +110,7 @@ def test_deviations_follow_the_settings_in_force():
 def test_our_own_defaults_are_not_ascribed_to_the_paper():
     paper = {row.setting: row.paper for row in deviations(study("demo"))}
     assert paper["analyses.simulation.trials"] == paper["packing.generated_per_class"] == "not stated"
+    assert paper["analyses.manifolds.dimensions"] == "not stated"
     assert paper["analyses.manifolds.images"] == "100"
 
 

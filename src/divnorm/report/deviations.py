@@ -45,6 +45,7 @@ _OURS = (
     "analyses.activity.",
     "analyses.attacks.",
     "analyses.gini.",
+    "analyses.manifolds.dimensions",
     "analyses.manifolds.seed",
     "analyses.mean_field.",
     "analyses.simulation.",
