@@ -19,6 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def _denormals():
+    """A test that trains leaves them flushed to zero, and Hypothesis then refuses to draw floats."""
+    torch.set_flush_denormal(False)
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if not os.environ.get("DIVNORM_TEST_DATA"):
