@@ -86,6 +86,17 @@ def test_figures_are_redrawn_from_a_copy_without_weights(finished):
     assert len(list(finished.folder.glob("results/runs/*/*/*/measurements/gini-*.csv"))) == 2
 
 
+def test_deleting_the_receipts_measures_nothing_again(finished):
+    for pattern in ("results/runs/*/*/*/receipt.json", "data/*.receipt.json", "results/runs/*/*/*/model.safetensors"):
+        files = list(finished.folder.glob(pattern))
+        assert files
+        for file in files:
+            file.unlink()
+    shutil.rmtree(finished / "results/tiny")
+    assert finished.snakemake(*TARGETS).jobs == {"train": 2, "table": 1, "figure": 3}  # train writes only receipts
+    assert finished.snakemake(*TARGETS, "-n").jobs == {}
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 @pytest.mark.parametrize(("arguments", "most_nodes"), [(["fig06", "--dag"], 7), (["all_figures", "--rulegraph"], 10)])
 def test_graphs_go_through_dot(arguments, most_nodes, finished):

@@ -89,9 +89,9 @@ class Wiring:
         measurement = self.measurements[run.dataset][name]
         current = measurement.is_current(run)
         forcing = self._workflow.dag_settings.forceall or self._workflow.dag_settings.forcerun
-        # Purged data are not packed again for a measurement that is already there.
-        data = [path for path in measurement.data_inputs if forcing or not current or path.exists()]
-        inputs = [ancient(str(path)) for path in (run.folder / RECEIPT, *data)]
+        # A measurement that is there does not ask for purged data or a lost receipt: it would be made again after them.
+        needs = (run.folder / RECEIPT, *measurement.data_inputs)
+        inputs = [ancient(str(path)) for path in needs if forcing or not current or path.exists()]
         if self._workflow.is_main_process and not current:
             write_stamp(measurement.stamp, measurement.origin)
             if measurement.file(run).exists():
