@@ -121,6 +121,17 @@ def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reprod
     assert row["verdict"] == "inconclusive" and "1 of them have no value" in row["note"]
 
 
+@pytest.mark.parametrize(("claim", "warns"), [("F2c", True), ("F3a", True), ("A3a", False)])
+def test_claims_about_filters_say_when_training_was_short(claim, warns):
+    results = MadeUp(BY_ID[claim].statistic.quantity.source, 1, seeds=1, size=0.01)
+    assert "initial values" not in judge(BY_ID[claim], results)["note"]
+    for record in results.records.values():
+        record.data.training_images = 300
+    per_epoch = -(-1_281_167 // record.settings.batch_size)
+    steps = f"After {90 * -(-300 // record.settings.batch_size):,} steps (the paper: {90 * per_epoch:,})"
+    assert (steps in judge(BY_ID[claim], results)["note"]) == warns
+
+
 def test_scale_and_help_are_stated():
     assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
     full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)

@@ -10,7 +10,7 @@ import pandas as pd
 from divnorm.files import write_text
 from divnorm.report.claims.claim import Claim, NotTested
 from divnorm.report.claims.evaluate import Finding, evaluate
-from divnorm.report.claims.scale import scale_of
+from divnorm.report.claims.scale import scale_of, steps_against_paper
 from divnorm.report.claims.sources import SOURCES
 from divnorm.report.claims.table import CLAIMS
 from divnorm.report.claims.verdict import INCONCLUSIVE, NOT_TESTED, REPRODUCED, verdict
@@ -48,7 +48,7 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
     if results.request.generated:
         outcome = NOT_TESTED
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
-    notes += [*_caveats(finding, results), *_help(claim, results)]
+    notes += [*_caveats(finding, results), *_help(claim, results), *_young_filters(claim, results)]
     return row | numbers | {"interval_over": finding.over, "verdict": outcome, "note": " ".join(notes)}
 
 
@@ -76,3 +76,11 @@ def _help(claim: Claim, results: Results) -> Iterator[str]:
         yield results.about_help(helped)
         if len(helped) < len(models):
             yield "The other models had no such help, which is part of any difference."
+
+
+def _young_filters(claim: Claim, results: Results) -> Iterator[str]:
+    """Models of one seed start from the same filters, so a short run makes them look alike."""
+    if claim.statistic.quantity.source in ("spectra", "correlation"):
+        steps, papers = steps_against_paper(results)
+        if steps < papers:
+            yield f"After {steps:,} steps (the paper: {papers:,}), filters may still be mostly their initial values."

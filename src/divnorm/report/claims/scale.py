@@ -6,8 +6,10 @@ from typing import Any
 
 from divnorm.config.resolve import recipe
 from divnorm.config.study import Study
+from divnorm.data.catalog import DATASETS
 from divnorm.measure.catalog import MEASUREMENTS
 from divnorm.report.results import Results
+from divnorm.train.recipe import Recipe
 
 FULL, REDUCED, GENERATED = "at the paper's scale", "at reduced scale", "SYNTHETIC data"
 SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probes", "trials")
@@ -31,6 +33,19 @@ def scale_of(results: Results, sweep: bool) -> str:
         *(_is_smaller(name, each.settings, paper) for name, each in request.measurements.items()),
     ]
     return REDUCED if any(smaller) else FULL
+
+
+def steps_against_paper(results: Results) -> tuple[int, int]:
+    """The optimizer's steps in a run of this study, and in one of the paper's."""
+    record, role = next(iter(results.records.values())), results.request.role
+    full_size = DATASETS[role].full_size
+    assert full_size is not None  # a role is named after the paper's data set
+    return _steps(record.settings, record.data.training_images), _steps(recipe(Study(), "NoNorm", role), full_size[1])
+
+
+def _steps(settings: Recipe, images: int) -> int:
+    whole = math.floor if settings.drop_last else math.ceil
+    return settings.epochs * whole(images / settings.batch_size)
 
 
 def _is_smaller(measurement: str, settings: Mapping[str, Any], paper: Study) -> bool:
