@@ -32,11 +32,11 @@ def test_settings_examples_are_studies(text, tmp_path):
     assert Plan(load_study(ROOT / "config", [tmp_path / "mine.yaml"], with_local=False)).runs
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("results/recorded/*/*.md"))], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    assert [
-        link for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()) if not (page.parent / link).exists()
-    ] == []
+    text = page.read_text()
+    links = re.findall(r"\]\(([^)#:]+)[)#]", text) + re.findall(r'(?:src|href)="([^"#:]+)["#]', text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
 
 
 def test_the_readmes_results_are_the_recorded_ones():
