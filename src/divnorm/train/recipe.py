@@ -1,5 +1,6 @@
 """Everything that decides what a run computes, and the key that names it."""
 
+import math
 from typing import Literal
 
 from divnorm.config.fields import Role, Section
@@ -54,6 +55,9 @@ class Recipe(Section):
     @property
     def key(self) -> str:
         return short_hash(self.model_dump(mode="json", exclude_defaults=True))
+
+    def steps_per_epoch(self, images: int) -> int:
+        return (math.floor if self.drop_last else math.ceil)(images / self.batch_size)
 
     def learning_rate_in(self, epoch: int) -> float:
         """Epochs count from 1."""

@@ -1,6 +1,5 @@
 """A learner with its data: the batches of an epoch, and the score on a data set."""
 
-import math
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -27,7 +26,7 @@ class Score:
 class Trainer(Learner):
     def __init__(self, recipe: Recipe, seed: int, data: Batches, precision: str, path: DivisivePath = "auto") -> None:
         self.data = data
-        self.steps_per_epoch = (math.floor if recipe.drop_last else math.ceil)(len(data) / recipe.batch_size)
+        self.steps_per_epoch = recipe.steps_per_epoch(len(data))
         if not self.steps_per_epoch:
             raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path)

@@ -44,8 +44,7 @@ def steps_against_paper(results: Results) -> tuple[int, int]:
 
 
 def _steps(settings: Recipe, images: int) -> int:
-    whole = math.floor if settings.drop_last else math.ceil
-    return settings.epochs * whole(images / settings.batch_size)
+    return settings.epochs * settings.steps_per_epoch(images)
 
 
 def _is_smaller(measurement: str, settings: Mapping[str, Any], paper: Study) -> bool:
