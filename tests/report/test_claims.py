@@ -1,6 +1,7 @@
 """The verdicts, on made-up measurements whose truth is known."""
 
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expec
     rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID]
     assert [row["id"] for row in rows if row["verdict"] != expected] == []
     assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
-    assert all((row["interval_over"] == "seeds") == (seeds > 1) for row in rows)
+    assert all((row["interval_over"] == "seeds") == (seeds > 1 and row["id"] != "S3g") for row in rows)
     assert all(("leaves out the variation between seeds" in row["note"]) == (seeds == 1) for row in rows)
 
 
@@ -113,6 +114,64 @@ def test_runs_that_failed(failed, outcome, over):
     assert (row["verdict"], row.get("interval_over")) == (outcome, over)
 
 
+def test_a_row_counts_the_lost_runs_of_its_own_models():
+    note = judged("A1b", seeds=3, size=0.01, failed=[("Batch", 0), ("Group", 0)])["note"]
+    assert "Batch has 2 of 3 runs: 1 diverged." in note and "Group" not in note
+
+
+def test_a_comparison_keeps_its_seeds_when_another_has_only_one():
+    results = MadeUp("cifar100", -1, seeds=3, failed=[("Divisive", 0), ("Divisive", 1)])
+    pair, best = (judge(BY_ID[claim], results) for claim in ("A6a", "A4a"))
+    accuracy = {
+        model: np.mean([100 * results.read(run, "predictions.csv").prediction.mean() for run in runs])
+        for model, runs in groupby(results.learned, lambda run: run.model)
+    }
+    assert best["estimate"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["NoNorm"])
+    assert best["interval_over"] == "seeds or images" and "One seed in 1 comparison:" in best["note"]
+    assert pair["interval_over"] == "images" and "One seed:" in pair["note"]
+
+
+def test_comparisons_that_have_different_single_seeds_all_count():
+    row = judged("A4a", seeds=2, failed=[("Divisive", 0), ("Group", 1)])
+    assert "no value" not in row["note"] and "One seed in 2 comparisons:" in row["note"]
+
+
+def sweep_that_lost(**cells):
+    """A made-up sweep of 9 cells a model, in which the first cells of these models diverged."""
+    results = MadeUp("sweep", 1, seeds=1)
+    for model, runs in groupby(sorted(results.request.runs, key=lambda run: run.model), lambda run: run.model):
+        for number, run in enumerate(runs):
+            status = "diverged" if number < cells.get(model, 0) else "learned"
+            results.records[run.id] = results.records[run.id].model_copy(update={"status": status})
+    results.learned = [run for run in results.request.runs if results.records[run.id].status == "learned"]
+    return results
+
+
+@pytest.mark.parametrize("claim", ["S2c", "S3g"])
+def test_a_lost_cell_may_be_the_one_that_refutes_a_claim(claim):
+    assert judge(BY_ID[claim], sweep_that_lost(Divisive=1))["verdict"] == "reproduced"
+    row = judge(BY_ID[claim], sweep_that_lost(DivisiveBatch=1))
+    assert row["verdict"] == "inconclusive" and "DivisiveBatch has 8 of 9 runs" in row["note"]
+
+
+@pytest.mark.parametrize(("beta", "expected"), [(1.9, "reproduced"), (2.1, "contradicted"), (50, "contradicted")])
+def test_one_value_decides_whether_beta_stays_below_two(beta, expected):
+    results = sweep_that_lost()
+    results.read(results.learned[-1], "history.csv").loc[40, "block2_beta"] = beta
+    row = judge(BY_ID["S3g"], results)
+    assert (row["verdict"], row["estimate"], row["n"]) == (expected, beta, 27)
+
+
+def test_more_lost_cells_of_divisive_are_always_stronger_evidence():
+    rows = [judge(BY_ID["S1"], sweep_that_lost(Divisive=lost)) for lost in range(10)]
+    assert [row["estimate"] for row in rows] == pytest.approx(-100 * np.arange(10) / 9)
+    assert (np.diff([row["high"] for row in rows]) < 0).all()
+    assert (rows[0]["verdict"], rows[-1]["verdict"]) == ("inconclusive", "reproduced")
+    for lost, row in enumerate(rows):
+        if row["verdict"] == "reproduced":
+            assert scipy.stats.fisher_exact([[9 - lost, lost], [27, 0]], alternative="less").pvalue < 0.025
+
+
 def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reproduced():
     results = MadeUp("attacks", 1, seeds=1)
     (run,) = [run for run in results.learned if run.model == "Group"]
@@ -130,6 +189,24 @@ def test_claims_about_filters_say_when_training_was_short(claim, warns):
     per_epoch = -(-1_281_167 // record.settings.batch_size)
     steps = f"After {90 * -(-300 // record.settings.batch_size):,} steps (the paper: {90 * per_epoch:,})"
     assert (steps in judge(BY_ID[claim], results)["note"]) == warns
+
+
+@pytest.mark.parametrize(("claim", "warns"), [("S3a", True), ("S3g", True), ("S2a", False)])
+def test_claims_about_the_divisive_parameters_say_when_training_was_short(claim, warns):
+    results = sweep_that_lost()
+    assert "initial values" not in judge(BY_ID[claim], results)["note"]
+    for record in results.records.values():
+        record.data.training_images = 128
+    assert ("After 90 steps (the paper: 35,190), the divisive" in judge(BY_ID[claim], results)["note"]) == warns
+
+
+def test_notes_give_the_range_of_seeds_where_models_differ():
+    results = MadeUp("cifar100", 1, seeds=3, size=0.01)
+    results.seeds = 3
+    assert results.notes()[0].endswith("90 epochs, 3 seeds.")
+    runs = [run for run in results.request.runs if run.model != "Batch" or run.seed == 0]
+    results.request = results.request.model_copy(update={"runs": runs})
+    assert results.notes()[0].endswith("90 epochs, 1 to 3 seeds.")
 
 
 def test_scale_and_help_are_stated():

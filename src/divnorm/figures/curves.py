@@ -23,7 +23,9 @@ def summarise(
     """
     if results.seeds > 1:
         per_run = table.groupby([*by, "seed"], sort=False, dropna=False)[value].mean().reset_index()
-        return mean_and_error(per_run, by, value), "Means and standard errors over the seeds that learned."
+        numbers = mean_and_error(per_run, by, value)
+        alone = " None is shown for a single seed." if (numbers.n == 1).any() else ""
+        return numbers, f"Means and standard errors over the seeds that learned.{alone}"
     note = f"Means and standard errors over {within}, which leave out the variation between seeds."
     if "sem" in table:
         return table.rename(columns={value: "mean", within: "n"})[[*by, "mean", "sem", "n"]], note

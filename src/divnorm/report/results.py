@@ -1,7 +1,7 @@
 """The runs behind one table or figure, and the words that say what they were."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -70,7 +70,7 @@ class Results:
 
     def notes(self) -> list[str]:
         learned = f"{len(self.learned)} of {len(self.records)} runs learned."
-        return [f"Study {self.request.study}: {self._scale()}.", learned, *self._failures(), *self._help()]
+        return [f"Study {self.request.study}: {self._scale()}.", learned, *self.failures(), *self._help()]
 
     def _scale(self) -> str:
         if not self.records:
@@ -78,11 +78,12 @@ class Results:
         record = next(iter(self.records.values()))
         size = len(record.data.classes), record.data.training_images, record.data.validation_images
         part = "" if self.request.full_size in (None, size) else "NOT the standard set: "
+        fewest = min(len({run.seed for run in self.request.runs if run.model == model}) for model in self.norms)
         return (
             f"{self.request.dataset} ({part}{size[0]:,} classes, "
             f"{size[1]:,} training and {size[2]:,} validation images), "
             f"width {record.settings.network.width:g}, {counted(record.settings.epochs, 'epoch')}, "
-            f"{counted(self.seeds, 'seed')}"
+            f"{'' if fewest == self.seeds else f'{fewest} to '}{counted(self.seeds, 'seed')}"
         )
 
     def _help(self) -> Iterator[str]:
@@ -100,8 +101,9 @@ class Results:
         means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
         return f"Unlike in the paper, {', '.join(helped)} had {' and '.join(name for name in means if means[name])}."
 
-    def _failures(self) -> Iterator[str]:
-        for model in self.norms:
+    def failures(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
+        """Of all models, or of those with these normalizations."""
+        for model in (model for model, norms in self.norms.items() if among is None or norms in among):
             counts = self.statuses(model)
             if lost := [
                 f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status != "learned"

@@ -41,7 +41,10 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _learned(sweep: Observed) -> np.ndarray:
-    return sweep.bootstrap.mean([100 * (cell.record.status == "learned") for cell in sweep.cells()])
+    """With the error of Agresti and Caffo (2000): resampling finds none where all cells learn, or none do."""
+    learned = [cell.record.status == "learned" for cell in sweep.cells()]
+    padded = np.array([*learned, True, False])
+    return 100 * sweep.bootstrap.normal(np.mean(learned), padded.std() / np.sqrt(len(padded)), len(learned))
 
 
 def gain_from(name: str) -> Quantity:
@@ -59,7 +62,7 @@ def gain_from(name: str) -> Quantity:
             raise NotTested(f"No two cells that differ only in the initial {name} both learned.")
         return sweep.bootstrap.mean(np.mean([_correct(high) - _correct(low) for high, low in pairs], axis=0))
 
-    return Quantity("sweep", "images", of)
+    return Quantity("sweep", "images", of, needs_every_run=True)
 
 
 def _initial(cell: Observed, name: str) -> float:
@@ -97,6 +100,10 @@ def late_movement(name: str) -> Quantity:
     return Quantity("sweep", "cells", of)
 
 
+def _largest_beta(sweep: Observed) -> np.ndarray:
+    return np.array([_courses(sweep, "beta").max()])
+
+
 BY_EPOCH = Quantity("cifar100", "images", _by_epoch)
 LEARNED = Quantity("sweep", "cells", _learned)
-LARGEST_BETA = Quantity("sweep", "cells", lambda sweep: sweep.bootstrap.of(np.max, _courses(sweep, "beta")))
+LARGEST_BETA = Quantity("sweep", "cells", _largest_beta, needs_every_run=True, is_maximum=True)

@@ -51,6 +51,8 @@ class Quantity:
     source: str  # in sources.py
     resampled: str  # what the bootstrap draws
     of: Callable[[Observed], np.ndarray]
+    needs_every_run: bool = False  # a run that did not learn may be the very one that refutes the claim
+    is_maximum: bool = False  # of all runs: a fact about them, with no sampling error
 
 
 @dataclass(frozen=True)

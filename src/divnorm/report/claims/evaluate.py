@@ -21,27 +21,40 @@ class Finding:
     over: str
     comparisons: int
     lacking: int  # comparisons that have no value
+    of_one_seed: int  # comparisons that rest on a single seed
 
 
 def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
-    """Over seeds if every comparison has two; else within the first seed that has all the models."""
-    statistic = claim.statistic
+    """Each comparison is judged over seeds if it has two, and else within its one."""
+    statistic, resampled = claim.statistic, claim.statistic.quantity.resampled
     runs = [_usable(results, model, sweep) for model in statistic.models]
     seeds = sorted({seed for each in runs for seed in each})
     values = _comparisons(statistic, results, runs, seeds, Bootstrap(0))
     counts = np.isfinite(values).sum(axis=0)
-    known = counts > 0
+    known, several, single = counts > 0, counts > 1, counts == 1
     if not known.any() or (statistic.combine and not known.all()):
         raise NotTested("What it needs could not be measured, or its models learned on no common seed.")
-    estimates: Estimates
-    if counts[known].min() > 1:
-        estimates, over = over_seeds(values[:, known]), "seeds"
-    else:
-        seed, bootstrap = seeds[np.isfinite(values).sum(axis=1).argmax()], Bootstrap(RESAMPLES)
-        values = _comparisons(statistic, results, runs, [seed], bootstrap)
-        known = np.isfinite(values[0])
-        estimates, over = over_resamples(values[:, known], min(bootstrap.sizes)), statistic.quantity.resampled
-    return Finding(interval(estimates, claim.expected, statistic.combine), over, len(known), int((~known).sum()))
+    tally = len(counts), int((~known).sum()), int(single.sum())
+    if statistic.quantity.is_maximum:
+        largest = float(np.nanmax(values))
+        seen = sum(run.norms in statistic.models for run in results.learned)
+        return Finding(Interval(largest, largest, largest, seen), resampled, *tally)
+
+    estimates = Estimates(*np.full((3, len(counts)), np.nan))
+    _fill(estimates, several, over_seeds(values[:, several]))
+    for seed, of_seed in zip(seeds, values, strict=True):
+        if (own := single & np.isfinite(of_seed)).any():
+            bootstrap = Bootstrap(RESAMPLES)
+            resamples = _comparisons(statistic, results, runs, [seed], bootstrap)
+            _fill(estimates, own, over_resamples(resamples[:, own], min(bootstrap.sizes)))
+    estimates = Estimates(*(column[known] for column in estimates))
+    over = " or ".join(name for name, used in (("seeds", several), (resampled, single)) if used.any())
+    return Finding(interval(estimates, claim.expected, statistic.combine), over, *tally)
+
+
+def _fill(estimates: Estimates, where: np.ndarray, found: Estimates) -> None:
+    for column, values in zip(estimates, found, strict=True):
+        column[where] = values
 
 
 def _usable(results: Results, model: Norms, sweep: bool) -> BySeed:

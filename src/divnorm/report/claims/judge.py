@@ -15,9 +15,11 @@ from divnorm.report.claims.sources import SOURCES
 from divnorm.report.claims.table import CLAIMS
 from divnorm.report.claims.verdict import INCONCLUSIVE, NOT_TESTED, REPRODUCED, verdict
 from divnorm.report.request import Request
-from divnorm.report.results import Results
+from divnorm.report.results import Results, counted
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
+# What starts alike in all runs of a seed and moves slowly, by the start of the ids of the claims about it.
+SLOW_TO_MOVE = {"F": "filters", "S3": "the divisive parameters"}
 
 
 def write(requests: Mapping[str, Request], results_dir: Path, stem: Path) -> None:
@@ -43,12 +45,16 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
         return row | {"verdict": NOT_TESTED, "note": " ".join([*notes, str(reason)])}
 
     outcome = verdict(finding.interval, claim.expected)
-    if finding.lacking and outcome == REPRODUCED:
+    failures = list(results.failures(claim.statistic.models))
+    notes += failures
+    if unproven := failures and claim.statistic.quantity.needs_every_run:
+        notes.append("With runs left out, it cannot be reproduced.")
+    if (finding.lacking or unproven) and outcome == REPRODUCED:
         outcome = INCONCLUSIVE
     if results.request.generated:
         outcome = NOT_TESTED
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
-    notes += [*_caveats(finding, results), *_help(claim, results), *_young_filters(claim, results)]
+    notes += [*_caveats(finding, results), *_help(claim, results), *_short_training(claim, results)]
     return row | numbers | {"interval_over": finding.over, "verdict": outcome, "note": " ".join(notes)}
 
 
@@ -60,8 +66,10 @@ def _caveats(finding: Finding, results: Results) -> Iterator[str]:
         yield f"{finding.lacking} of them have no value, so it cannot be reproduced."
     if not math.isfinite(finding.interval.low + finding.interval.high):
         yield f"Too few {finding.over}, or too alike, for an interval."
-    elif finding.over != "seeds":
-        yield "One seed: the interval leaves out the variation between seeds."
+    elif finding.of_one_seed:
+        mixed = finding.of_one_seed + finding.lacking < finding.comparisons
+        part = f" in {counted(finding.of_one_seed, 'comparison')}" if mixed else ""
+        yield f"One seed{part}: the interval leaves out the variation between seeds."
     if request.generated:
         yield "Generated data gives no verdict."
     elif request.role == "imagenet" and request.dataset != "ImageNet":
@@ -78,9 +86,9 @@ def _help(claim: Claim, results: Results) -> Iterator[str]:
             yield "The other models had no such help, which is part of any difference."
 
 
-def _young_filters(claim: Claim, results: Results) -> Iterator[str]:
-    """Models of one seed start from the same filters, so a short run makes them look alike."""
-    if claim.statistic.quantity.source in ("spectra", "correlation"):
-        steps, papers = steps_against_paper(results)
-        if steps < papers:
-            yield f"After {steps:,} steps (the paper: {papers:,}), filters may still be mostly their initial values."
+def _short_training(claim: Claim, results: Results) -> Iterator[str]:
+    for start, what in SLOW_TO_MOVE.items():
+        if claim.id.startswith(start):
+            steps, papers = steps_against_paper(results)
+            if steps < papers:
+                yield f"After {steps:,} steps (the paper: {papers:,}), {what} may still be mostly their initial values."
