@@ -140,7 +140,7 @@ class Maker:
         capacity = self._capacity(table.layer)
         columns = {"capacity": capacity, "radius": 1 / capacity, "dimension": 5 / capacity}
         columns["correlation"] = 0.3 + 0.1 * self.sign * bool(self.norms)
-        return table.assign(**{name: value * (1 + 0.01 * self.noise(table)) for name, value in columns.items()})
+        return table.assign(rank=2, **{name: value * (1 + 0.01 * self.noise(table)) for name, value in columns.items()})
 
     def manifolds_simulated(self):
         table = grid(sample=range(5), layer=range(1, 8))

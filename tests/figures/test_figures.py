@@ -61,7 +61,8 @@ def test_every_figure_is_drawn_from_its_csv_and_names_what_is_missing(target, be
     if "mean" in numbers and target != "fig27":
         lines = [line for axes in figure.axes for line in axes.lines if line.get_transform() is axes.transData]
         plotted = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines if line.get_linewidth() != 0.6])
-        assert set(plotted[np.isfinite(plotted)].round(9)) == set(numbers["mean"].dropna().round(9))
+        expected = numbers["mean"] / numbers.get("divided_by", 1)
+        assert set(plotted[np.isfinite(plotted)].round(9)) == set(expected.dropna().round(9))
 
 
 @pytest.mark.parametrize("target", ["fig01", "fig02", "fig06", "fig24", "table2"])
@@ -135,6 +136,24 @@ def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     assert stored.correct_by_image[0] == "".join(np.where(clean[np.random.default_rng(0).permutation(80)], "y", "n"))
     assert stored.correct_by_image.str.count("y").tolist() == stored.correct.tolist()
     assert numbers.epsilon.tolist() == [0, 1, 64] and numbers.sigma[2] == pytest.approx(64 / 3072**0.5)
+
+
+def test_a_line_stays_level_across_operations_that_its_model_lacks(bench_with, draw):
+    numbers, figure, _ = draw(bench_with(seeds=1), "fig06")
+    axes = figure.axes[0]
+    (line,) = [line for line in axes.lines if line.get_label() == "NoNorm"]
+    kinds = np.array([label.get_text() for label in axes.get_xticklabels()])
+    lacked = np.flatnonzero(~np.isin(kinds, ["conv", "ReLU", "pool", "linear"]))
+    drawn = np.interp(np.arange(len(kinds)), *line.get_data())
+    assert len(lacked) >= 10 and drawn[lacked] == pytest.approx(drawn[lacked - 1])
+    assert np.delete(drawn, lacked) == pytest.approx(numbers[numbers.model == "NoNorm"]["mean"].to_numpy())
+
+
+def test_the_swept_parameters_are_drawn_relative_to_their_start(bench_with, draw):
+    numbers, figure, _ = draw(bench_with(seeds=1), "fig10")
+    assert {line.get_ydata()[0] for axes in (figure.axes[0], figure.axes[-1]) for line in axes.lines} == {1}
+    start = numbers.query("parameter == 'k' and epoch == 0")
+    assert start["mean"].to_numpy() == pytest.approx(start.initial_k.to_numpy())
 
 
 def test_a_sweep_cell_equal_to_a_main_run_is_that_run(bench_with):

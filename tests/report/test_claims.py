@@ -209,6 +209,25 @@ def test_notes_give_the_range_of_seeds_where_models_differ():
     assert results.notes()[0].endswith("90 epochs, 1 to 3 seeds.")
 
 
+def test_samples_that_repeat_images_do_not_count():
+    results = MadeUp("manifolds", 1, seeds=1)
+    assert judge(BY_ID["M2b"], results)["n"] == 5
+    for record in results.records.values():
+        record.data.training_images = 1000 * 399  # three samples of 100 from each class
+    last = results.measured("manifolds_relu").query("layer > 5 and sample < 3")
+    by_model = last.pivot_table(index="sample", columns="model", values="capacity")
+    row = judge(BY_ID["M2b"], results)
+    assert (row["n"], row["estimate"]) == (3, pytest.approx((by_model.Batch - by_model.NoNorm).mean()))
+    assert "Images repeat after 3 samples" in row["note"]
+
+
+def test_claims_about_manifolds_say_when_the_ranks_differ():
+    results = MadeUp("manifolds", 1, seeds=1)
+    assert "directions" not in judge(BY_ID["M2b"], results)["note"]
+    results.read(results.learned[0], results.request.measurements["manifolds_relu"].file)["rank"] = 4
+    assert "From 2 to 4 directions were removed" in judge(BY_ID["M2b"], results)["note"]
+
+
 def test_scale_and_help_are_stated():
     assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
     full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)

@@ -22,7 +22,7 @@ def radial_power(results: Results, stem: Path) -> None:
             axes.set(title=f"{family}, {channel}", xlabel="Frequency (cycles per filter)", ylabel="Power (weight²)")
             whole_numbers(axes)
             axes.label_outer()
-    panels[0, 0].set_ylim(bottom=0)
+    panels[0, 0].set_yscale("log")  # calibrated weights are several times as large as the others
     sheet.legend()
     notes = [note, "A filter's rings add up to the sum of its squared weights."]
     if len({record.settings.calibrate for record in results.records.values()}) > 1:

@@ -25,5 +25,8 @@ def by_model(results: Results, stem: Path) -> None:
     sheet.save(
         stem,
         numbers,
-        ["Means over the runs that learned; bands are standard errors, where there are several."],
+        [
+            "Means over the runs that learned; bands are standard errors, where there are several.",
+            *results.about_training_accuracy(),
+        ],
     )

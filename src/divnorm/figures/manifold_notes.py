@@ -5,6 +5,12 @@ import pandas as pd
 from divnorm.report.results import Results, counted
 
 
+def disjoint_samples(results: Results) -> int:
+    """How many of the first samples share no image, in a class of average size."""
+    settings, data = results.request.measurements["manifolds_relu"].settings, next(iter(results.records.values())).data
+    return int(min(settings["samples"], max(1, data.training_images // len(data.classes) // settings["images"])))
+
+
 def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
     settings, classes = results.request.measurements["manifolds_relu"].settings, table.classes.max()
     choice = f"{classes} {settings['choice'].replace('-', ' ')} classes"
@@ -14,6 +20,8 @@ def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
         f"{choice}, {counted(settings['samples'], 'sample')} of {settings['images']} training images each, "
         f"at most {settings['dimensions']:,} features, margin {settings['kappa']:g}."
     ]
+    if (disjoint := disjoint_samples(results)) < settings["samples"]:
+        notes.append(f"Images repeat after {counted(disjoint, 'sample')}, so errors over samples are too small.")
     if table["rank"].notna().any():
         notes.append(f"Shared directions removed from the centres: {table['rank'].min():g} to {table['rank'].max():g}.")
     for model, rows in table[table.problem.notna()].groupby("model", sort=False):

@@ -26,9 +26,11 @@ class OperationAxis:
         self.positions = {model: positions_in(self.slots, own) for model, own in steps.items()}
 
     def plot(self, axes: Axes, model: str, curve: pd.DataFrame, style: Mapping[str, Any]) -> None:
-        """A model's line, with a mark on each normalization."""
+        """A model's line, with a mark on each normalization. It stays level across the operations that it lacks."""
         x = np.array(self.positions[model])
-        band(axes, x, curve, label=model, marker=".", **style)
+        slots = np.arange(x[0], len(self.slots))
+        latest = curve.iloc[np.searchsorted(x, slots, side="right") - 1]
+        band(axes, slots, latest, label=model, marker=".", markevery=list(x - x[0]), **style)
         for name, marker in _MARKERS.items():
             marked = (
                 curve.kind == name if name == "divisive" else ~curve.kind.isin([*_PLAIN_KINDS, "divisive"])

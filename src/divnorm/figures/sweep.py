@@ -14,7 +14,9 @@ from divnorm.nn.architecture import BLOCKS
 from divnorm.report.results import Results
 
 CELL = ["model", "initial_lam", "initial_k"]
-SYMBOLS = {"lam": "λ", "alpha": "α", "beta": "β", "k": "k"}
+SYMBOLS = {"lam": "λ / λ₀", "alpha": "α", "beta": "β", "k": "k / k₀"}
+# On one axis with all their initial values, even a halving of the smallest would not show.
+SWEPT = ("lam", "k")
 # The paper's, for its values; other values take what is left.
 COLOURS = {1.0: "#d62728", 2.0: "#ff9f1c", 5.0: "#1f77b4", 10.0: "#7b2d9b"}
 DASHES = {0.1: "-", 0.5: "--", 1.0: "-.", 10.0: ":"}
@@ -83,8 +85,10 @@ def parameters(results: Results, stem: Path) -> None:
     for row, (name, symbol) in zip(sheet.panels(4, 5, sharex=True, sharey="row"), SYMBOLS.items(), strict=True):
         for axes, block in zip(row, BLOCKS, strict=True):
             numbers = mean_and_error(cells.history, [*CELL, "epoch"], f"block{block}_{name}")
-            drawn.append(numbers.assign(layer=block, parameter=name))
-            cells.plot(axes, numbers, linewidth=0.9)
+            unit = numbers.groupby(CELL)["mean"].transform("first") if name in SWEPT else 1.0
+            drawn.append(numbers.assign(layer=block, parameter=name, divided_by=unit))
+            scaled = numbers.assign(mean=numbers["mean"] / unit, sem=numbers["sem"] / unit)
+            cells.plot(axes, scaled, linewidth=0.9)
             axes.set(title=f"Layer {block}" if name == "lam" else "", xlabel="Epoch", ylabel=symbol)
             axes.ticklabel_format(axis="y", useOffset=False)
             whole_numbers(axes, 4)

@@ -41,6 +41,7 @@ def write(results: Results, stem: Path) -> None:
         *results.warnings(),
         *results.notes(),
         "Means over the runs that learned, ± the standard error where there are several.",
+        *results.about_training_accuracy(),
     ]
     if on_cifar:
         notes.append("Augmented: the validation images under the training transform.")

@@ -12,14 +12,18 @@ def _numbered(first: int, text: str, *subjects: str) -> dict[str, str]:
 CAPTIONS = {
     "table1": "Final top-1 accuracy (%) of the networks for photographs, beside the paper's on ImageNet.",
     "table2": "Final top-1 accuracy (%) of the networks for small images, beside the paper's on CIFAR-100.",
-    "fig01": "Validation and training accuracy after each epoch.",
+    "fig01": "Validation and training accuracy by epoch.",
     "fig02": "Fourier power of the first layer's filters by spatial frequency, for each colour and family of models.",
     **_numbered(3, "The first filters of {}, one colour channel at a time.", "Divisive", "NoNorm"),
     "fig05": f"{_MANIFOLDS}, at each ReLU.",
     "fig06": "Sparsity, as the Gini index, after each operation. Marks show the normalization steps.",
     **_numbered(7, "Validation accuracy of {} from each pair of initial λ and k.", *_COMBINED),
-    **_numbered(10, "How λ, α, β and k change during training in each block of {}.", *_COMBINED),
-    **_numbered(13, _MANIFOLDS + ", after each operation, for the {} norm family.", *_FAMILIES),
+    **_numbered(
+        10, "How λ, α, β and k change during training in each block of {}; λ and k relative to their start.", *_COMBINED
+    ),
+    **_numbered(
+        13, _MANIFOLDS + ", after each convolution, ReLU and normalization, for the {} norm family.", *_FAMILIES
+    ),
     "fig16": "Capacity by mean-field theory against capacity by simulation.",
     **_numbered(17, "How often the units of each layer are active, for the {} norm family.", *_FAMILIES),
     **_numbered(20, "The first filters of {}, in colour.", "Divisive", "NoNorm", "DivisiveBatch", "Batch"),

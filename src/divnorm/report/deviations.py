@@ -73,6 +73,7 @@ def deviations(study: Study) -> list[Deviation]:
     changed = [name for name in here if here[name] != usual.get(name)]
     names = dict.fromkeys([*changed, *PAPER])
     paper = {name: SILENT if name.startswith(_OURS) else _text(usual.get(name)) for name in names} | PAPER
+    here["analyses.attacks.steps"] = here["analyses.attacks.steps"] or "Foolbox's default"
     return [Deviation(name, paper[name], _text(here[name])) for name in names] + BUILT_IN
 
 

@@ -64,13 +64,17 @@ class Results:
 
     def warnings(self) -> list[str]:
         warnings = [SYNTHETIC] if self.request.generated else []
-        if (planned := self.request.planned_runs) is not None:
+        if (planned := self.request.planned_runs) not in (None, len(self.records)):
             warnings.append(f"PARTIAL: from the {len(self.records)} of {planned} runs that are ready so far.")
         return warnings
 
     def notes(self) -> list[str]:
         learned = f"{len(self.learned)} of {len(self.records)} runs learned."
         return [f"Study {self.request.study}: {self._scale()}.", learned, *self.failures(), *self._help()]
+
+    def about_training_accuracy(self) -> Iterator[str]:
+        if any(record.settings.training_accuracy == "running" for record in self.records.values()):
+            yield "Training accuracy is the mean over an epoch's steps, with dropout and augmentation."
 
     def _scale(self) -> str:
         if not self.records:

@@ -10,6 +10,7 @@ import pandas as pd
 from divnorm.files import write_text
 from divnorm.report.claims.claim import Claim, NotTested
 from divnorm.report.claims.evaluate import Finding, evaluate
+from divnorm.report.claims.manifolds import manifold_caveats
 from divnorm.report.claims.scale import scale_of, steps_against_paper
 from divnorm.report.claims.sources import SOURCES
 from divnorm.report.claims.table import CLAIMS
@@ -55,6 +56,7 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
         outcome = NOT_TESTED
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
     notes += [*_caveats(finding, results), *_help(claim, results), *_short_training(claim, results)]
+    notes += manifold_caveats(results)
     return row | numbers | {"interval_over": finding.over, "verdict": outcome, "note": " ".join(notes)}
 
 

@@ -1,17 +1,22 @@
 """The quantities behind claims M: manifold capacity and geometry."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
+from divnorm.figures.manifold_notes import disjoint_samples
 from divnorm.nn.architecture import BLOCKS
 from divnorm.report.claims.claim import Observed, Quantity
 from divnorm.report.claims.resampling import correlation
+from divnorm.report.results import Results, counted
 
 EARLY, INTERIOR, LAST, ALL = (1, 2, 3), (2, 3, 4, 5), (6, 7), (1, 2, 3, 4, 5, 6, 7)
 
 
 def _by_layer(run: Observed, table: pd.DataFrame, column: str, layers: tuple[int, ...]) -> np.ndarray:
     """(resamples, layers). NaN for a layer that no sample could measure."""
+    table = table[table["sample"] < disjoint_samples(run.results)]
     return run.bootstrap.mean(table.pivot(index="sample", columns="layer", values=column).reindex(columns=layers))
 
 
@@ -44,6 +49,19 @@ def _divisive_step(run: Observed) -> np.ndarray:
     after = _by_layer(run, others[others.kind == "divisive"], "capacity", BLOCKS)
     change: np.ndarray = 100 * (after / before - 1).mean(axis=1)
     return change
+
+
+def manifold_caveats(results: Results) -> Iterator[str]:
+    if "manifolds_relu" not in results.request.measurements:
+        return
+    if (disjoint := disjoint_samples(results)) < results.request.measurements["manifolds_relu"].settings["samples"]:
+        yield f"Images repeat after {counted(disjoint, 'sample')}; the rest are left out."
+    ranks = results.measured("manifolds_relu")["rank"]
+    if ranks.nunique() > 1:
+        yield (
+            f"From {ranks.min():g} to {ranks.max():g} directions were removed from the centres, which can itself make "
+            "a difference in capacity, radius or dimension; analyses.mean_field.rank fixes their number."
+        )
 
 
 GAP_TO_SIMULATION = Quantity("simulation", "samples", _gap)
