@@ -47,3 +47,11 @@ def test_the_readmes_results_are_the_recorded_ones():
     ]
     shown = re.findall(r"\| ([+-]\d.*)", (ROOT / "README.md").read_text().replace("−", "-"))
     assert shown and set(shown) <= set(recorded)
+
+
+@pytest.mark.parametrize("page", ["README.md", "results/recorded/laptop/README.md"])
+def test_the_counts_of_verdicts_are_the_recorded_ones(page):
+    counts = pd.read_csv(ROOT / "results/recorded/laptop/claims.csv").verdict.value_counts()
+    sentence = "{} are reproduced, {} contradicted, {} inconclusive and {} not tested"
+    numbers = counts[["reproduced", "contradicted", "inconclusive", "not tested"]]
+    assert sentence.format(*numbers) in " ".join((ROOT / page).read_text().split())
