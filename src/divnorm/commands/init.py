@@ -13,7 +13,7 @@ PATTERNS = (
     "workflow/rules/*.smk",
     "profiles/*/config.yaml",
     "envs/divnorm.yaml",
-    *(f"config/{name}.yaml" for name in ("paper", "laptop", "demo", "authors-code")),
+    *(f"config/{name}.yaml" for name in ("paper", "laptop", "long", "demo", "authors-code")),
     "config/schema.json",
     "config/settings.md",
 )

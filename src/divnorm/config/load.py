@@ -15,7 +15,7 @@ from divnorm.config.study import Study
 from divnorm.config.yaml_file import read_yaml
 from divnorm.errors import UserError, suggestion
 
-BUILT_IN = ("paper", "laptop", "demo", "authors-code")
+BUILT_IN = ("paper", "laptop", "long", "demo", "authors-code")
 
 
 class Layer(NamedTuple):
