@@ -17,7 +17,7 @@ test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm tests/slurm
 
 reference: $(INSTALLED)
-	$(BIN)/python -m divnorm.config.reference
+	$(BIN)/python -m divnorm.spec.reference
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,56 +1,43 @@
-"""From raw images to the paper's figures and a verdict on its claims. Rules hold only wiring."""
+"""From raw images to the paper's figures and a verdict on its claims. docs/architecture.md explains the rules."""
 
 from snakemake.utils import min_version
 
-from divnorm.workflow.wiring import ALL_FIGURES, Wiring
+from divnorm.spec.families import all_but_lrn, exactly, family
+from divnorm.workflow import costs
+from divnorm.workflow.code_hash import code_of
+from divnorm.workflow.study_files import StudyFiles
 
 min_version("9.27")
 
 # Reads the study: --config study=NAME, --configfile FILE, or config/local.yaml. See config/README.md.
-wiring = Wiring(workflow)
-study, plan = wiring.study, wiring.plan
-ENVIRONMENT = f"{workflow.basedir}/envs/divnorm.yaml"
+study = StudyFiles(workflow, config)
+ENVIRONMENT = "../../envs/divnorm.yaml"
+LIGHT = {"gpu": 0, "mem_mb": 2000, "runtime": 10}
+
+
+rule all_figures:
+    default_target: True
+    input:
+        study.all_exhibits,
+        study.path("claims.csv"),
+        study.path("report.html"),
 
 
 include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/measure.smk"
 include: "workflow/rules/draw.smk"
+include: "workflow/rules/conclude.smk"
+include: "workflow/rules/targets.smk"
 
 
 onstart:
-    wiring.before_jobs()
+    study.before_jobs()
 
 
 onsuccess:
-    wiring.after_jobs()
+    study.after_jobs()
 
 
 onerror:
-    wiring.after_jobs()
-
-
-rule all_figures:
-    default_target: True
-    input:
-        wiring.files_of(*ALL_FIGURES),
-
-
-rule train_all:
-    input:
-        wiring.receipts(),
-
-
-rule measure_all:
-    input:
-        lambda _: wiring.all_measurements(),
-
-
-# table1, fig06, fig02_cifar100, measure_gini, claims, report and so on.
-for target in wiring.targets:
-
-    rule:
-        name:
-            target
-        input:
-            wiring.files_of(target),
+    study.after_jobs()

@@ -2,14 +2,14 @@
 
 import os
 
-from divnorm.config.study import Study
-from divnorm.data.manifest import read_manifest
+from divnorm.spec.study import Study
+from divnorm.results.manifest import read_manifest
 from divnorm.data.packed import PackedSplit
-from divnorm.train.record import is_finished
+from divnorm.results.record import is_finished
 from divnorm.workflow import job as jobs
 from divnorm.workflow.frozen import freeze
 from divnorm.workflow.measurements import measurements_of
-from divnorm.workflow.plan import Plan
+from divnorm.results.plan import Plan
 
 
 def parts(study):

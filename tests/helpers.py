@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from divnorm.config.load import load_study
+from divnorm.spec.load import load_study
 
 ROOT = Path(__file__).parents[1]
 CLASSES = ["apple", "bear", "cloud", "dolphin"]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from helpers import study
 
-from divnorm.report.results import Results
-from divnorm.train.record import DataFacts, Record
+from divnorm.results.reader import Results
+from divnorm.results.record import DataFacts, Record
 from divnorm.workflow.conclusions import Claims
-from divnorm.workflow.plan import Plan
+from divnorm.results.plan import Plan
 
 MODELS = ["NoNorm", "Divisive", "Batch", "DivisiveBatch", "Group", "DivisiveGroup", "Layer", "DivisiveLayer", "LRN"]
 # Effects, for the models in that order.

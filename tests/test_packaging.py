@@ -4,7 +4,7 @@ import pytest
 from helpers import ROOT
 from project import Project
 
-from divnorm.commands.init import lay_out
+from divnorm.cli.init import lay_out
 from divnorm.errors import UserError
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from helpers import ROOT
 
-from divnorm.config.reference import generated_files
+from divnorm.spec.reference import generated_files
 
 SOURCE = ROOT / "src/divnorm"
 

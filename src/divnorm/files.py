@@ -14,6 +14,10 @@ from typing import Any
 from divnorm.errors import UserError
 
 
+class Damaged(UserError):
+    """A stored file is not what was written."""
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` only if the block succeeds."""
@@ -59,10 +63,16 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content["format_version"])
     except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it, or move its folder aside.") from error
+        raise Damaged(f"{path} is damaged ({error}). Restore it, or move its folder aside.") from error
     if version > newest:
         raise UserError(f"{path} has format {version}, and this divnorm reads up to {newest}. Upgrade divnorm.")
     return content
+
+
+def checksum(path: Path) -> str:
+    """What `sha256sum` prints."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def short_hash(content: Any) -> str:

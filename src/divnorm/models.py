@@ -4,15 +4,15 @@ import math
 import os
 from pathlib import Path
 
-from divnorm.config.consistency import model_named
-from divnorm.config.fields import ROLES
-from divnorm.config.resolve import network_recipe
-from divnorm.config.study import Study
 from divnorm.errors import suggestion
+from divnorm.networks.build import build_network
+from divnorm.networks.weights import load_trained
 from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import LAYOUTS
-from divnorm.train.network import build_network
-from divnorm.train.weights import load_trained
+from divnorm.spec.consistency import model_named
+from divnorm.spec.fields import PARTS
+from divnorm.spec.resolve import network_recipe
+from divnorm.spec.study import Study
 
 
 def build_model(name: str, dataset: str, *, num_classes: int | None = None, width: float = 1.0) -> AlexNet:
@@ -21,8 +21,8 @@ def build_model(name: str, dataset: str, *, num_classes: int | None = None, widt
     >>> sum(weights.numel() for weights in build_model("DivisiveBatch", "cifar100").parameters())
     57197752
     """
-    if dataset not in ROLES:
-        raise ValueError(f"There is no network for {dataset!r}. {suggestion(dataset, ROLES)}")
+    if dataset not in PARTS:
+        raise ValueError(f"There is no network for {dataset!r}. {suggestion(dataset, PARTS)}")
     if not (math.isfinite(width) and width > 0) or (num_classes is not None and num_classes < 1):
         raise ValueError(f"width and num_classes must be positive, not {width} and {num_classes}")
     paper = Study()

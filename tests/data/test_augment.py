@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 
 from divnorm.data.augment import draw_crops, resample, resample_each
 from divnorm.data.batches import Batches
-from divnorm.data.catalog import DataSpec
+from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
 
 

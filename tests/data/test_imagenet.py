@@ -19,7 +19,7 @@ from PIL import Image
 
 from divnorm.data import shards
 from divnorm.data.batches import Batches
-from divnorm.data.catalog import DataSpec
+from divnorm.spec.datasets import DataSpec
 from divnorm.data.node_copy import on_node
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit

@@ -10,8 +10,8 @@ from helpers import CLASSES, as_archive, as_folders, as_parquet, as_pickles, pic
 from PIL import Image
 
 from divnorm.data import shards
-from divnorm.data.catalog import DataSpec
-from divnorm.data.manifest import read_manifest
+from divnorm.spec.datasets import DataSpec
+from divnorm.results.manifest import read_manifest
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import decode

@@ -6,8 +6,8 @@ from divnorm.files import write_text
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
 from divnorm.train.execute import train
-from divnorm.train.record import is_finished
-from divnorm.workflow.plan import Plan
+from divnorm.results.record import is_finished
+from divnorm.results.plan import Plan
 from divnorm.workflow.products import targets_of
 
 

@@ -20,7 +20,7 @@ from divnorm.measure import manifold_samples
 from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, ensembles
 from divnorm.measure.operations import operations_of
-from divnorm.train.weights import save_tensors
+from divnorm.networks.weights import save_tensors
 
 pytestmark = pytest.mark.xdist_group("bench")
 FIGURES = [target for target in CATALOG if target.startswith("fig")]

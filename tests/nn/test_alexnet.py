@@ -6,11 +6,11 @@ from helpers import study
 from torch import nn
 
 from divnorm import build_model
-from divnorm.config.resolve import network_recipe
-from divnorm.config.study import PAPER_MODELS
+from divnorm.spec.resolve import network_recipe
+from divnorm.spec.study import PAPER_MODELS
 from divnorm.nn.architecture import BUILT_IN_NORMS
 from divnorm.nn.initial_weights import calibrate
-from divnorm.train.network import build_network
+from divnorm.networks.build import build_network
 
 
 def outputs(model, images, kind):
@@ -22,8 +22,8 @@ def outputs(model, images, kind):
     return seen
 
 
-def network(base, model, role, **settings):
-    return build_network(network_recipe(study(base, **settings), model, role), 10)
+def network(base, model, part, **settings):
+    return build_network(network_recipe(study(base, **settings), model, part), 10)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,9 @@ def test_initial_values_and_weights_are_the_papers():
 def test_the_authors_code_differs_where_it_should():
     small = {"network": {"width": 0.125}}
     filters = {
-        (model, role): network("authors-code", model, role, **small).block2.conv.kernel_size[0]
+        (model, part): network("authors-code", model, part, **small).block2.conv.kernel_size[0]
         for model in ("NoNorm", "Batch")
-        for role in ("cifar100", "imagenet")
+        for part in ("cifar100", "imagenet")
     }
     assert list(filters.values()) == [5, 5, 3, 5]
     model = network("authors-code", "DivisiveBatch", "imagenet", **small)

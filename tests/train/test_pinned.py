@@ -9,14 +9,14 @@ import torch
 from helpers import CLASSES, ROOT, as_folders, pictures, study
 
 from divnorm import load_model
-from divnorm.config.resolve import recipe
-from divnorm.data.catalog import DataSpec
+from divnorm.spec.resolve import recipe
+from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.train.execute import train
-from divnorm.train.recipe import RECIPE_VERSION
-from divnorm.train.record import read_record, read_start
-from divnorm.train.run import Run
+from divnorm.spec.recipe import RECIPE_VERSION
+from divnorm.results.record import read_record, read_start
+from divnorm.results.run import Run
 from divnorm.workflow.stamps import has_origin
 
 STORED = ROOT / "tests/reference/stored/version1"

@@ -11,9 +11,9 @@ import torch
 from helpers import as_folders, pictures, study
 from torch.utils.flop_counter import FlopCounterMode
 
-from divnorm.train.network import build_network
+from divnorm.networks.build import build_network
 from divnorm.workflow.costs import network_size
-from divnorm.workflow.plan import Plan
+from divnorm.results.plan import Plan
 from divnorm.workflow.resources import Need, Resources
 
 

@@ -63,7 +63,7 @@ def closure(module):
 def test_measurements_and_figures_do_not_depend_on_each_other():
     measurements = {kind.function.partition(":")[0] for kind in MEASUREMENTS.values()}
     figures = {entry.function.partition(":")[0] for entry in CATALOG.values()}
-    wiring = {"divnorm.figures.catalog", "divnorm.measure.catalog", "divnorm.config.study"}
+    wiring = {"divnorm.figures.catalog", "divnorm.measure.catalog", "divnorm.spec.study"}
     for module in measurements | figures:
         assert closure(module) & (measurements | figures | wiring) == {module}
     assert [module for module in measurements if "divnorm.analysis.sparsity" in closure(module)] == [

@@ -1,30 +1,33 @@
+# Both declare only a receipt: Snakemake deletes outputs, and packing ImageNet takes hours. `packing` counts how often
+# a data set had to be packed.
 rule download:
     output:
-        plan.archive("{dataset}"),
+        touch(study.downloaded),
     log:
-        plan.folder / "logs/download-{dataset}.log",
+        study.log("download-{dataset}-{packing}"),
     localrule: True  # compute nodes often have no internet
+    resources:
+        **LIGHT,
     params:
-        job=wiring.command,
+        job=study.command,
     conda:
         ENVIRONMENT
     shell:
         "{params.job} --log {log:q} download {wildcards.dataset}"
 
 
-# Only a receipt is declared: Snakemake deletes outputs, and packing ImageNet takes hours.
 rule pack:
     input:
-        wiring.pack_inputs,
+        study.download,
     output:
-        study.data_dir / "{dataset}-{key}.receipt.json",
+        touch(study.packed),
     log:
-        plan.folder / "logs/pack-{dataset}-{key}.log",
-    threads: study.threads
+        study.log("pack-{dataset}-{packing}"),
+    threads: study.settings.threads
     resources:
-        **wiring.resources.pack(),
+        **study.resources(costs.packing),
     params:
-        job=wiring.command,
+        job=study.command,
     conda:
         ENVIRONMENT
     shell:

@@ -1,70 +1,423 @@
+# One rule for each table and figure. The script calls `code` with the inputs, which `labels` describes, and with any
+# other params. "cifar100" and "imagenet" are the paper's data sets, or whatever the study puts in their place.
+CAPTION = "../report/caption.rst"
+FOUR = exactly(("divisive",), (), ("divisive", "batch"), ("batch",))
+EVERY_OPERATION = ["manifolds_relu", "manifolds_other"]
+
+
+rule table1:
+    input:
+        runs=study.runs("imagenet"),
+        check=study.check(),
+    output:
+        report(study.table("table1"), CAPTION, category="Accuracy"),
+    log:
+        study.log("table1"),
+    params:
+        code=code_of("divnorm.report.accuracy_table:write"),
+        labels=study.labels,
+    localrule: True
+    resources:
+        **LIGHT,
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/draw.py"
+
+
+use rule table1 as table2 with:
+    input:
+        runs=study.runs("cifar100"),
+        check=study.check(),
+    output:
+        report(study.table("table2"), CAPTION, category="Accuracy"),
+    log:
+        study.log("table2"),
+
+
+rule fig01:
+    input:
+        runs=study.runs("cifar100"),
+        check=study.check(),
+    output:
+        report(study.figure("fig01"), CAPTION, category="Accuracy"),
+    log:
+        study.log("fig01"),
+    params:
+        code=code_of("divnorm.figures.learning_curves:by_model"),
+        labels=study.labels,
+    localrule: True
+    resources:
+        **LIGHT,
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/draw.py"
+
+
+use rule fig01 as fig02 with:
+    input:
+        power=study.measurements("radial_power", "imagenet", all_but_lrn),
+        check=study.check(),
+    output:
+        report(study.figure("fig02"), CAPTION, category="Filters"),
+    log:
+        study.log("fig02"),
+    params:
+        code=code_of("divnorm.figures.fourier:radial_power"),
+
+
+use rule fig01 as fig03 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(("divisive",))),
+        check=study.check(),
+    output:
+        report(study.figure("fig03"), CAPTION, category="Filters"),
+    log:
+        study.log("fig03"),
+    params:
+        code=code_of("divnorm.figures.filters:by_channel"),
+
+
+use rule fig03 as fig04 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(())),
+        check=study.check(),
+    output:
+        report(study.figure("fig04"), CAPTION, category="Filters"),
+    log:
+        study.log("fig04"),
+
+
+use rule fig01 as fig05 with:
+    input:
+        manifolds=study.measurements("manifolds_relu", "imagenet", FOUR),
+        check=study.check(),
+    output:
+        report(study.figure("fig05"), CAPTION, category="Manifolds"),
+    log:
+        study.log("fig05"),
+    params:
+        code=code_of("divnorm.figures.manifolds:at_relus"),
+
+
+use rule fig01 as fig06 with:
+    input:
+        gini=study.measurements("gini", "cifar100", all_but_lrn),
+        check=study.check(),
+    output:
+        report(study.figure("fig06"), CAPTION, category="Sparsity"),
+    log:
+        study.log("fig06"),
+    params:
+        code=code_of("divnorm.figures.sparsity:gini"),
+
+
+use rule fig01 as fig07 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "batch")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig07"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig07"),
+    params:
+        code=code_of("divnorm.figures.sweep:accuracy"),
+
+
+use rule fig07 as fig08 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "group")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig08"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig08"),
+
+
+use rule fig07 as fig09 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "layer")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig09"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig09"),
+
+
+use rule fig01 as fig10 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "batch")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig10"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig10"),
+    params:
+        code=code_of("divnorm.figures.sweep:parameters"),
+
+
+use rule fig10 as fig11 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "group")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig11"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig11"),
+
+
+use rule fig10 as fig12 with:
+    input:
+        runs=study.runs("cifar100", exactly(("divisive", "layer")), sweep=True),
+        check=study.check(),
+    output:
+        report(study.figure("fig12"), CAPTION, category="Sweep"),
+    log:
+        study.log("fig12"),
+
+
+use rule fig01 as fig13 with:
+    input:
+        manifolds=study.measurements(EVERY_OPERATION, "imagenet", family("batch")),
+        check=study.check(),
+    output:
+        report(study.figure("fig13"), CAPTION, category="Manifolds"),
+    log:
+        study.log("fig13"),
+    params:
+        code=code_of("divnorm.figures.manifolds:by_operation"),
+
+
+use rule fig13 as fig14 with:
+    input:
+        manifolds=study.measurements(EVERY_OPERATION, "imagenet", family("group")),
+        check=study.check(),
+    output:
+        report(study.figure("fig14"), CAPTION, category="Manifolds"),
+    log:
+        study.log("fig14"),
+
+
+use rule fig13 as fig15 with:
+    input:
+        manifolds=study.measurements(EVERY_OPERATION, "imagenet", family("layer")),
+        check=study.check(),
+    output:
+        report(study.figure("fig15"), CAPTION, category="Manifolds"),
+    log:
+        study.log("fig15"),
+
+
+use rule fig01 as fig16 with:
+    input:
+        manifolds=study.measurements(["manifolds_relu", "manifolds_simulated"], "imagenet", FOUR),
+        check=study.check(),
+    output:
+        report(study.figure("fig16"), CAPTION, category="Manifolds"),
+    log:
+        study.log("fig16"),
+    params:
+        code=code_of("divnorm.figures.simulation:compare"),
+
+
+use rule fig01 as fig17 with:
+    input:
+        activity=study.measurements("activity", "cifar100", family("batch")),
+        check=study.check(),
+    output:
+        report(study.figure("fig17"), CAPTION, category="Sparsity"),
+    log:
+        study.log("fig17"),
+    params:
+        code=code_of("divnorm.figures.activity:distributions"),
+
+
+use rule fig17 as fig18 with:
+    input:
+        activity=study.measurements("activity", "cifar100", family("group")),
+        check=study.check(),
+    output:
+        report(study.figure("fig18"), CAPTION, category="Sparsity"),
+    log:
+        study.log("fig18"),
+
+
+use rule fig17 as fig19 with:
+    input:
+        activity=study.measurements("activity", "cifar100", family("layer")),
+        check=study.check(),
+    output:
+        report(study.figure("fig19"), CAPTION, category="Sparsity"),
+    log:
+        study.log("fig19"),
+
+
+use rule fig01 as fig20 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(("divisive",))),
+        check=study.check(),
+    output:
+        report(study.figure("fig20"), CAPTION, category="Filters"),
+    log:
+        study.log("fig20"),
+    params:
+        code=code_of("divnorm.figures.filters:in_colour"),
+
+
+use rule fig20 as fig21 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(())),
+        check=study.check(),
+    output:
+        report(study.figure("fig21"), CAPTION, category="Filters"),
+    log:
+        study.log("fig21"),
+
+
+use rule fig20 as fig22 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(("divisive", "batch"))),
+        check=study.check(),
+    output:
+        report(study.figure("fig22"), CAPTION, category="Filters"),
+    log:
+        study.log("fig22"),
+
+
+use rule fig20 as fig23 with:
+    input:
+        filters=study.measurements("filters", "imagenet", exactly(("batch",))),
+        check=study.check(),
+    output:
+        report(study.figure("fig23"), CAPTION, category="Filters"),
+    log:
+        study.log("fig23"),
+
+
+use rule fig01 as fig24 with:
+    input:
+        attacks=study.measurements("attacks", "imagenet"),
+        check=study.check(),
+    output:
+        report(study.figure("fig24"), CAPTION, category="Attacks"),
+    log:
+        study.log("fig24"),
+    params:
+        code=code_of("divnorm.figures.attacks:curves"),
+        attack="pgd",
+
+
+use rule fig24 as fig25 with:
+    input:
+        attacks=study.measurements("attacks", "imagenet"),
+        check=study.check(),
+    output:
+        report(study.figure("fig25"), CAPTION, category="Attacks"),
+    log:
+        study.log("fig25"),
+    params:
+        attack="fgsm",
+
+
+use rule fig24 as fig26 with:
+    input:
+        attacks=study.measurements("attacks", "imagenet"),
+        check=study.check(),
+    output:
+        report(study.figure("fig26"), CAPTION, category="Attacks"),
+    log:
+        study.log("fig26"),
+    params:
+        attack="noise",
+
+
+use rule fig01 as fig27 with:
+    input:
+        decisions=study.measurements("shape_bias", "imagenet", family("batch")),
+        check=study.check(),
+    output:
+        report(study.figure("fig27"), CAPTION, category="Shape bias"),
+    log:
+        study.log("fig27"),
+    params:
+        code=code_of("divnorm.figures.shape_bias:by_category"),
+
+
+use rule fig01 as fig28 with:
+    input:
+        correlation=study.measurements("correlation", "imagenet", family("batch")),
+        check=study.check(),
+    output:
+        report(study.figure("fig28"), CAPTION, category="Filters"),
+    log:
+        study.log("fig28"),
+    params:
+        code=code_of("divnorm.figures.correlation:by_distance"),
+
+
+use rule fig28 as fig29 with:
+    input:
+        correlation=study.measurements("correlation", "imagenet", family("group")),
+        check=study.check(),
+    output:
+        report(study.figure("fig29"), CAPTION, category="Filters"),
+    log:
+        study.log("fig29"),
+
+
+use rule fig28 as fig30 with:
+    input:
+        correlation=study.measurements("correlation", "imagenet", family("layer")),
+        check=study.check(),
+    output:
+        report(study.figure("fig30"), CAPTION, category="Filters"),
+    log:
+        study.log("fig30"),
+
+
+use rule fig01 as fig31 with:
+    input:
+        variance=study.measurements("circular_variance", "imagenet", all_but_lrn),
+        check=study.check(),
+    output:
+        report(study.figure("fig31"), CAPTION, category="Filters"),
+    log:
+        study.log("fig31"),
+    params:
+        code=code_of("divnorm.figures.orientation:violins"),
+
+
+# `use rule` does not pass on `localrule`.
 localrules:
-    table,
-    figure,
-    gather,
-    judge,
-    page,
-
-
-rule table:
-    input:
-        unpack(lambda wildcards: wiring.product_inputs(f"tables/{wildcards.target}")),
-    output:
-        multiext(f"{plan.outputs}/tables/{{target}}", csv=".csv", md=".md", tex=".tex"),
-    log:
-        plan.outputs / "logs/{target}.log",
-    params:
-        job=wiring.command,
-        folder="tables",
-    conda:
-        ENVIRONMENT
-    shell:
-        "{params.job} --log {log:q} draw {params.folder}/{wildcards.target}"
-
-
-use rule table as figure with:
-    input:
-        unpack(lambda wildcards: wiring.product_inputs(f"figures/{wildcards.target}")),
-    output:
-        multiext(f"{plan.outputs}/figures/{{target}}", csv=".csv", pdf=".pdf", png=".png"),
-    params:
-        job=wiring.command,
-        folder="figures",
-
-
-use rule table as gather with:
-    input:
-        unpack(lambda wildcards: wiring.product_inputs(f"measurements/{wildcards.target}")),
-    output:
-        csv=plan.outputs / "measurements/{target}.csv",
-    params:
-        job=wiring.command,
-        folder="measurements",
-
-
-rule judge:
-    input:
-        unpack(lambda _: wiring.product_inputs("claims")),
-    output:
-        plan.outputs / "claims.csv",
-    log:
-        plan.outputs / "logs/claims.log",
-    params:
-        job=wiring.command,
-        name="claims",
-    conda:
-        ENVIRONMENT
-    shell:
-        "{params.job} --log {log:q} draw {params.name}"
-
-
-use rule judge as page with:
-    input:
-        unpack(lambda _: wiring.product_inputs("report")),
-    output:
-        plan.outputs / "report.html",
-    log:
-        plan.outputs / "logs/report.log",
-    params:
-        job=wiring.command,
-        name="report",
+    table2,
+    fig02,
+    fig03,
+    fig04,
+    fig05,
+    fig06,
+    fig07,
+    fig08,
+    fig09,
+    fig10,
+    fig11,
+    fig12,
+    fig13,
+    fig14,
+    fig15,
+    fig16,
+    fig17,
+    fig18,
+    fig19,
+    fig20,
+    fig21,
+    fig22,
+    fig23,
+    fig24,
+    fig25,
+    fig26,
+    fig27,
+    fig28,
+    fig29,
+    fig30,
+    fig31,

@@ -1,25 +1,228 @@
-from functools import partial
+# One rule for each measurement. `key` is a hash of its `settings`. `update` keeps Snakemake from deleting the file
+# first: if the weights are gone, it could not be made again.
+MEASURE = (
+    "{params.job} --log {log:q} measure {wildcards.run} {output:q} {params.code:q} {params.settings:q}"
+    " --gpus {resources.gpu} --threads {threads}"
+)
+IMAGES = "divnorm.data.images"  # how they are cropped and standardised
 
-# One rule for each measurement, the user's own included, so that each has a name in the graph.
-for measurement, kind in wiring.kinds.items():
+
+# Of the weights alone. Each takes a second.
+localrules:
+    filters,
+    radial_power,
+    circular_variance,
+    correlation,
+    correlation_by_filter,
+
+
+rule filters:
+    input:
+        run=study.trained,
+        check=study.check(),
+    output:
+        update(study.measurement("filters")),
+    log:
+        study.log("filters-{key}/{run}"),
+    resources:
+        **LIGHT,
+    params:
+        code=code_of("divnorm.measure.filters:measure"),
+        settings=study.analysis("filters"),
+        job=study.command,
+    conda:
+        ENVIRONMENT
+    shell:
+        MEASURE
+
+
+use rule filters as radial_power with:
+    input:
+        run=study.trained,
+        check=study.check(),
+    output:
+        update(study.measurement("radial_power")),
+    log:
+        study.log("radial_power-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.radial_power:measure"),
+        settings=study.analysis("radial_power"),
+
+
+use rule filters as circular_variance with:
+    input:
+        run=study.trained,
+        check=study.check(),
+    output:
+        update(study.measurement("circular_variance")),
+    log:
+        study.log("circular_variance-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.circular_variance:measure"),
+        settings=study.analysis("circular_variance"),
+
+
+use rule filters as correlation with:
+    input:
+        run=study.trained,
+        check=study.check(),
+    output:
+        update(study.measurement("correlation")),
+    log:
+        study.log("correlation-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.correlation:measure"),
+        settings=study.analysis("correlation"),
+
+
+use rule filters as correlation_by_filter with:
+    input:
+        run=study.trained,
+        check=study.check(),
+    output:
+        update(study.measurement("correlation_by_filter")),
+    log:
+        study.log("correlation_by_filter-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.correlation_by_filter:measure"),
+        settings=study.analysis("correlation_by_filter"),
+
+
+# Of the network's response to images.
+rule gini:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("gini")),
+    log:
+        study.log("gini-{key}/{run}"),
+    threads: study.settings.threads
+    resources:
+        **study.resources(costs.one_pass),
+    params:
+        code=code_of("divnorm.measure.gini:measure", IMAGES),
+        settings=study.analysis("gini"),
+        job=study.command,
+    conda:
+        ENVIRONMENT
+    shell:
+        MEASURE
+
+
+use rule gini as activity with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("activity")),
+    log:
+        study.log("activity-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.activity:measure", IMAGES),
+        settings=study.analysis("activity"),
+
+
+use rule gini as attacks with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("attacks")),
+    log:
+        study.log("attacks-{key}/{run}"),
+    resources:
+        **study.resources(costs.attacks, gpu=True),
+    params:
+        code=code_of("divnorm.measure.attacks:measure", IMAGES),
+        settings=study.analysis("attacks"),
+
+
+use rule gini as shape_bias with:
+    input:
+        run=study.trained,
+        stimuli=study.stimuli,
+        check=study.check(),
+    output:
+        update(study.measurement("shape_bias")),
+    log:
+        study.log("shape_bias-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.shape_bias:measure"),
+        settings=study.stimuli_settings,
+
+
+use rule gini as manifolds_relu with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("manifolds_relu")),
+    log:
+        study.log("manifolds_relu-{key}/{run}"),
+    resources:
+        **study.resources(costs.manifolds),
+    params:
+        code=code_of("divnorm.measure.mean_field:at_relus", IMAGES),
+        settings=study.analysis("manifolds_relu"),
+
+
+use rule manifolds_relu as manifolds_other with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("manifolds_other")),
+    log:
+        study.log("manifolds_other-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.mean_field:at_other_operations", IMAGES),
+        settings=study.analysis("manifolds_other"),
+
+
+use rule gini as manifolds_simulated with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        update(study.measurement("manifolds_simulated")),
+    log:
+        study.log("manifolds_simulated-{key}/{run}"),
+    resources:
+        **study.resources(costs.simulation),
+    params:
+        code=code_of("divnorm.measure.simulation:measure", IMAGES),
+        settings=study.analysis("manifolds_simulated"),
+
+
+# Those that the study file adds.
+for name, own in study.settings.measurements.items():
 
     rule:
         name:
-            wiring.rule_name(measurement)
+            f"my_{name}"
         input:
-            partial(wiring.measure_inputs, measurement),
+            run=study.trained,
+            data=study.data,
+            check=study.check(),
         output:
-            study.results_dir / f"runs/{{run}}/measurements/{measurement}-{{key}}.csv",
+            update(study.measurement(name)),
         log:
-            plan.folder / f"logs/{measurement}-{{key}}/{{run}}.log",
-        threads: 1 if kind.reads == "weights" else study.threads
-        localrule: kind.reads == "weights"  # a second each
+            study.log("%s-{key}/{run}" % name),
+        threads: study.settings.threads
         resources:
-            **({} if kind.reads == "weights" else wiring.resources.measure(measurement, kind)),
+            **study.resources(costs.one_pass),
         params:
-            job=wiring.command,
-            name=measurement,
+            code=code_of(own.function, IMAGES),
+            settings=study.analysis(name),
+            job=study.command,
         conda:
             ENVIRONMENT
         shell:
-            "{params.job} --log {log:q} measure {params.name} {wildcards.run} {wildcards.key} --threads {threads}"
+            MEASURE

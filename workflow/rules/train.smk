@@ -1,18 +1,43 @@
-# No file of a run is a declared output, since Snakemake deletes those. For a finished run this job has no
-# inputs, and only writes the receipt again.
+# Only a receipt is declared, since Snakemake deletes outputs. `run` ends in the hash of the recipe and the seed, so
+# other settings are another job. For a finished run the job does nothing.
 rule train:
     input:
-        wiring.train_inputs,
+        data=study.data,
     output:
-        study.results_dir / "runs/{run}/receipt.json",
+        study.trained,
     log:
-        plan.training_log("{run}"),
-    threads: study.threads
+        study.log("train/{run}"),
+    threads: study.settings.threads
     resources:
-        **wiring.resources.train(),
+        **study.resources(costs.training, gpu=True, warning=True),
     params:
-        job=wiring.command,
+        job=study.command,
     conda:
         ENVIRONMENT
     shell:
-        "{params.job} --log {log:q} train {wildcards.run} --threads {threads}"
+        "{params.job} --log {log:q} train {wildcards.run} {output:q} --threads {threads}"
+
+
+# A link, for your own rules to ask for.
+rule weights:
+    input:
+        study.linked_run,
+    output:
+        study.path("weights/{dataset}/{model}/seed{seed}.safetensors"),
+    log:
+        study.log("weights/{dataset}/{model}/seed{seed}"),
+    localrule: True
+    resources:
+        **LIGHT,
+    params:
+        job=study.command,
+        weights=study.stored_weights,
+    conda:
+        ENVIRONMENT
+    shell:
+        "{params.job} --log {log:q} link {params.weights:q} {output:q}"
+
+
+rule train_all:
+    input:
+        study.all_runs,

@@ -11,13 +11,13 @@ from torch.nn.functional import cross_entropy
 from divnorm.bench.direct import DirectNorm
 from divnorm.bench.timing import Task
 from divnorm.data.batches import Batches
+from divnorm.networks import hardware
+from divnorm.networks.build import build_network
 from divnorm.nn.architecture import LAYOUTS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
-from divnorm.train import hardware
+from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner
 from divnorm.train.loop import Loop
-from divnorm.train.network import build_network
-from divnorm.train.recipe import Recipe
 from divnorm.train.trainer import Trainer
 
 Shape = tuple[int, int, int, int]

@@ -9,13 +9,13 @@ from pathlib import Path
 from divnorm.bench import tasks
 from divnorm.bench.outcome import Outcome, Ratio
 from divnorm.bench.timing import Task, Timing, time_in_turns
-from divnorm.config.fields import Role
-from divnorm.config.resolve import recipe
-from divnorm.config.study import Study
 from divnorm.data.pack import pack
 from divnorm.data.sources.shapes import CLASSES
 from divnorm.nn.architecture import LAYOUTS, convolutions, network_size
-from divnorm.train.recipe import Recipe
+from divnorm.spec.fields import PaperPart
+from divnorm.spec.recipe import Recipe
+from divnorm.spec.resolve import recipe
+from divnorm.spec.study import Study
 
 GENERATED = {"cifar100": "shapes32", "imagenet": "shapes224"}
 STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.25}  # by width
@@ -26,7 +26,7 @@ class Bench:
     machine: tasks.Machine
     precision: str
     repeats: int
-    network: Role
+    network: PaperPart
     batch_size: int
     widths: tuple[float, ...]  # the first is that of the comparisons with the direct form
 
@@ -117,7 +117,7 @@ class Bench:
 
     def _recipe(self, model: str, width: float, images: int = 0) -> Recipe:
         """With no learning, so that every repeat does the same work."""
-        paper = recipe(Study(), model, GENERATED[self.network])
+        paper = recipe(Study.model_validate({"datasets": GENERATED}), model, self.network)
         changes = {
             "network": paper.network.model_copy(update={"width": width}),
             "data": paper.data.model_copy(update={"per_class": max(4, images // len(CLASSES))}),

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from divnorm.config.recipe_sections import Augmentation
+from divnorm.data.images import Integers as Integers
+from divnorm.spec.recipe_sections import Augmentation
 
-Integers = NDArray[np.int64]
 AREA, ASPECT, TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
 
 

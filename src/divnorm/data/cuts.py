@@ -11,11 +11,11 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from divnorm.config.recipe_sections import Augmentation
 from divnorm.data.augment import Crops, Integers, draw_crops
+from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.packed import PackedSplit
+from divnorm.spec.recipe_sections import Augmentation
 
-PHOTO_SIZE = 224
 # Longer crops are resized one by one, or a single large original would set the size of the whole batch.
 LONGEST_CROP = 352
 Draw = tuple[Integers, np.random.Generator]  # a batch's images, and the source of its boxes

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from divnorm.data.manifest import MANIFEST, read_manifest
 from divnorm.errors import UserError
 from divnorm.files import atomic
+from divnorm.results.manifest import MANIFEST, read_manifest
 
 
 def on_node(packed: Path, node_dir: str) -> Path:

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from divnorm.data.catalog import DataSpec
 from divnorm.data.index import write_index
-from divnorm.data.manifest import MANIFEST, SPLITS, Manifest, Split, SplitSummary, index_name, read_manifest
 from divnorm.data.pictures import Source
 from divnorm.data.shards import Shard, Summary, grouped
 from divnorm.data.sources.detect import open_source
 from divnorm.data.sources.shapes import generate
 from divnorm.errors import UserError
-from divnorm.files import write_json
-from divnorm.nn.architecture import LAYOUTS
+from divnorm.files import checksum, write_json
+from divnorm.results.manifest import MANIFEST, SPLITS, Manifest, Split, SplitSummary, index_name, read_manifest
+from divnorm.results.version import made_by
+from divnorm.spec.datasets import DataSpec
 
 NAMED_AT_MOST = 20
 
@@ -52,7 +52,7 @@ def pack(
 
 def _open(spec: DataSpec, source_path: Path | None, scratch: Path) -> Source:
     if spec.per_class:
-        return generate(LAYOUTS[spec.dataset.role].image_size, spec.per_class)
+        return generate(spec.dataset.side, spec.per_class)
     if source_path is None:
         raise UserError(f"Set sources.{spec.name} to the folder or archive that holds {spec.dataset.title}.")
     return open_source(source_path, scratch)
@@ -85,7 +85,7 @@ def _write(
     manifest = Manifest(
         name=spec.name,
         fingerprint=hashlib.sha256(b"".join(fingerprints)).hexdigest(),
-        encoding="raw" if spec.dataset.role == "cifar100" else "file",
+        encoding="file" if spec.dataset.photos else "raw",
         classes=sorted(source.classes),
         mean=(total / count).tolist(),
         std=std.tolist(),
@@ -99,7 +99,11 @@ def _write(
             for split in SPLITS
         },
         source=os.path.realpath(source_path) if source_path else None,
+        made_by=made_by(),
     )
+    with ThreadPoolExecutor(threads) as pool:
+        names = manifest.files()
+        manifest.checksums = dict(zip(names, pool.map(checksum, map(folder.joinpath, names)), strict=True))
     write_json(folder / MANIFEST, manifest.model_dump())
     return manifest
 

@@ -1,5 +1,6 @@
 """Reading a packed data set through memory maps."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
-from divnorm.data.manifest import Split, index_name, read_manifest
 from divnorm.data.pictures import Pixels, decode
 from divnorm.errors import UserError
+from divnorm.files import checksum
+from divnorm.results.manifest import Split, index_name, read_manifest
 
 
 class PackedSplit:
@@ -20,6 +22,12 @@ class PackedSplit:
         if manifest is None:
             raise UserError(f"There is no packed data set in {folder}. Run the workflow again to pack it.")
         self.manifest = manifest
+        self._folder, self._pixel_sum = folder, manifest.splits[split].pixel_sum
+        names = [name for name in (index_name(split), *manifest.splits[split].shards) if name in manifest.checksums]
+        with ThreadPoolExecutor() as pool:
+            for name, found in zip(names, pool.map(checksum, map(folder.joinpath, names)), strict=True):
+                if found != manifest.checksums[name]:
+                    raise _damaged(folder / name)
         index = _mapped(folder / index_name(split))
         self.labels: NDArray[np.int64] = index["label"].to_numpy().astype(np.int64)
         self._rows = index["row"].to_numpy()
@@ -36,6 +44,8 @@ class PackedSplit:
         """(N, 32, 32, 3), for a data set stored as raw pixels."""
         stored = [np.frombuffer(chunk.buffers()[2], np.uint8, len(chunk) * 3072) for chunk in self._images.chunks]
         pixels: Pixels = np.concatenate(stored).reshape(-1, 32, 32, 3)[self._rows]
+        if not self.manifest.checksums and pixels.sum(dtype=np.int64) != self._pixel_sum:
+            raise _damaged(self._folder / "*.arrow")
         return pixels
 
 
@@ -43,4 +53,8 @@ def _mapped(path: Path) -> pa.Table:
     try:
         return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     except (pa.ArrowException, OSError) as error:
-        raise UserError(f"{path} is missing or damaged. Delete {path.parent} to have it packed again.") from error
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path} is missing or damaged. Delete {path.parent} to have it packed again.")

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from divnorm.data.manifest import Split
 from divnorm.errors import UserError
 from divnorm.files import short_hash
+from divnorm.results.manifest import Split
 
 Pixels = NDArray[np.uint8]
 

@@ -15,10 +15,10 @@ import pyarrow as pa
 from PIL import Image
 from pydantic import BaseModel
 
-from divnorm.data.catalog import DataSpec
 from divnorm.data.pictures import Part, Picture, UnreadableImage, with_short_side
 from divnorm.errors import UserError
-from divnorm.files import atomic, short_hash, write_json
+from divnorm.files import atomic, checksum, short_hash, write_json
+from divnorm.spec.datasets import DataSpec
 
 SOURCE_BYTES_PER_SHARD = 2 * 10**9
 IMAGES_PER_BATCH = 1000  # what is held in memory while a shard is written
@@ -31,6 +31,7 @@ class Summary(BaseModel):
     per_class: list[int]
     histogram: list[int]  # 3 x 256, of the packed pixels before compression
     unreadable: list[str]
+    checksums: list[str] = []  # of the shard and its keys
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,12 @@ class Shard:
         signature, summary_path = short_hash([part.signature for part in self.parts]), self.path.with_suffix(".json")
         if self.path.exists() and self._keys_path.exists() and summary_path.exists():
             summary = Summary(**json.loads(summary_path.read_bytes()))
-            if summary.signature == signature:
+            if summary.signature == signature and summary.checksums in ([], self._checksums()):
                 return summary
         summary_path.unlink(missing_ok=True)
         with atomic(self._keys_path) as temporary, temporary.open("wb") as keys:
             summary = self._write_images(signature, keys)
+        summary.checksums = self._checksums()
         write_json(summary_path, summary.model_dump())
         return summary
 
@@ -57,6 +59,9 @@ class Shard:
         with self._keys_path.open("rb") as file:
             while records := file.read(IMAGES_PER_BATCH * KEY.size):
                 yield from KEY.iter_unpack(records)
+
+    def _checksums(self) -> list[str]:
+        return [checksum(self.path), checksum(self._keys_path)]
 
     @property
     def _keys_path(self) -> Path:
@@ -105,7 +110,7 @@ def grouped(parts: list[Part]) -> list[list[Part]]:
 
 def _encode(spec: DataSpec, picture: Picture, image: Image.Image) -> tuple[Image.Image, bytes]:
     """The image at its packed size, and the bytes to store."""
-    if spec.dataset.role == "cifar100":
+    if not spec.dataset.photos:
         if image.size != (32, 32):
             raise UserError(f"{picture.origin} is {image.width} x {image.height}; CIFAR-100 images are 32 x 32.")
         return image, image.tobytes()

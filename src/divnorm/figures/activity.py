@@ -4,7 +4,7 @@ from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results, counted
+from divnorm.results.reader import Results, counted
 
 
 def distributions(results: Results, stem: Path) -> None:

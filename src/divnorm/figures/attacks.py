@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results, counted
+from divnorm.results.reader import Results, counted
 
 TITLES = {
     "pgd": "projected gradient descent",

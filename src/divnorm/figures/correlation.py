@@ -6,7 +6,7 @@ from matplotlib.ticker import ScalarFormatter
 
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 LABELS = {"pearson": "Pearson correlation", "cosine": "Cosine"}
 

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 
 def mean_and_error(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:

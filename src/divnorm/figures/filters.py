@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 CHANNELS = ("red", "green", "blue")
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from divnorm.figures.curves import band, summarise, whole_numbers
-from divnorm.figures.families import by_family
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
+from divnorm.spec.families import by_family
 
 
 def radial_power(results: Results, stem: Path) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 SPLITS = ("validation", "training")
 

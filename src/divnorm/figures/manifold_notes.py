@@ -2,13 +2,7 @@
 
 import pandas as pd
 
-from divnorm.report.results import Results, counted
-
-
-def disjoint_samples(results: Results) -> int:
-    """How many of the first samples share no image, in a class of average size."""
-    settings, data = results.request.measurements["manifolds_relu"].settings, next(iter(results.records.values())).data
-    return int(min(settings["samples"], max(1, data.training_images // len(data.classes) // settings["images"])))
+from divnorm.results.reader import Results, counted, disjoint_samples
 
 
 def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:

@@ -8,7 +8,7 @@ from divnorm.figures.curves import band, summarise
 from divnorm.figures.manifold_notes import manifold_notes
 from divnorm.figures.operation_axis import OperationAxis
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 MEASURES = {
     "capacity": "Capacity\n(classes per feature)",

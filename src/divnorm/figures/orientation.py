@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from divnorm.analysis.significance import compare_samples
-from divnorm.figures.families import family
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
+from divnorm.spec.families import family
 
 HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p"]
 

@@ -9,7 +9,7 @@ import pandas as pd
 from divnorm.analysis.cue_conflict import shape_bias
 from divnorm.figures.curves import mean_and_error
 from divnorm.figures.sheet import Sheet, blank
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 MARKERS = "osD^v<>Ph*"
 NOT_COVERED = "Not tested: the classes of these models do not cover the 16 categories of the cue-conflict stimuli."

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from divnorm.figures.style import PAGE_WIDTH, model_style, use_style
 from divnorm.files import atomic, write_text
-from divnorm.report.results import Results
+from divnorm.results.reader import Results, title_of
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 140, 0.115  # points, characters, inches
 
@@ -68,6 +68,6 @@ class Sheet:
 
 def blank(results: Results, stem: Path, reason: str) -> None:
     """In place of a figure that has nothing to show."""
-    sheet = Sheet(results, f"Figure {int(results.request.target[3:])}", height=1.5)
+    sheet = Sheet(results, title_of(results.request.target), height=1.5)
     sheet.figure.text(0.5, 0.6, textwrap.fill(reason, 100), ha="center", va="center", parse_math=False)
     sheet.save(stem, pd.DataFrame({"not_drawn": [reason]}))

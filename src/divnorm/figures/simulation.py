@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.manifold_notes import manifold_notes
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 BOUND: dict[str, Any] = {"marker": "v", "markerfacecolor": "none", "markersize": 4, "linestyle": ""}
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from divnorm.figures.curves import summarise
-from divnorm.figures.families import by_family
 from divnorm.figures.operation_axis import OperationAxis
 from divnorm.figures.sheet import Sheet
-from divnorm.report.results import Results, counted
+from divnorm.results.reader import Results, counted
+from divnorm.spec.families import by_family
 
 SIGNED = {"abs": "count by their magnitude", "shift": "are shifted by their minimum"}
 

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
 from divnorm.figures.sheet import Sheet
 from divnorm.nn.architecture import BLOCKS
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 CELL = ["model", "initial_lam", "initial_k"]
 SYMBOLS = {"lam": "λ / λ₀", "alpha": "α", "beta": "β", "k": "k / k₀"}

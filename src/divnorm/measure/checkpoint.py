@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from divnorm.data.manifest import Split
 from divnorm.errors import UserError
 from divnorm.nn.architecture import DivisivePath
-from divnorm.train.record import Record, check_fingerprint, read_record, weights_name
+from divnorm.results.manifest import Split, read_manifest
+from divnorm.results.record import PREDICTIONS, Record, check_fingerprint, read_record, weights_name
 
 if TYPE_CHECKING:
     import torch
 
-    from divnorm.data.batches import Batches
+    from divnorm.data.images import Images
     from divnorm.nn.alexnet import AlexNet
 
 # Every operation's output for a batch is held at once: 10 MB an image at 224 pixels, 3 MB at 32.
@@ -50,7 +50,7 @@ class Checkpoint:
 
     @cached_property
     def device(self) -> "torch.device":
-        from divnorm.train import hardware
+        from divnorm.networks import hardware
 
         hardware.use_precision("float32")
         return hardware.set_up(self.wanted_device, self.threads)
@@ -58,19 +58,30 @@ class Checkpoint:
     @cached_property
     def model(self) -> "AlexNet":
         """In evaluation mode and float32, with its parameters frozen."""
-        from divnorm.train.hardware import choose_divisive_path
-        from divnorm.train.weights import load_trained
+        from divnorm.networks.hardware import choose_divisive_path
+        from divnorm.networks.weights import load_trained
 
         device = self.device
         model = load_trained(self.folder).to(device).requires_grad_(False)
         if self.divisive_path != "auto":  # which spares a small measurement the loading of the kernels
             choose_divisive_path(model, self.divisive_path, device, "float32")
+        if self.record.probe is None and read_manifest(self.packed):
+            self._check_predictions(model)
         return model
 
-    def data(self, split: Split) -> "Batches":
-        from divnorm.data.batches import Batches
+    def _check_predictions(self, model: "AlexNet") -> None:
+        """For a run that was stored without a probe. Rounding changes a few predictions; another equation, most."""
+        from divnorm.networks.weights import changed_network
 
-        data = Batches(self.packed, split, self.device, resize=self.record.settings.validation_resize)
+        stored = np.loadtxt(self.folder / PREDICTIONS, int, delimiter=",", skiprows=1, usecols=2, ndmin=1)[:64]
+        found = [model(images).argmax(dim=1).cpu().numpy() for images, _ in self.batches(images=len(stored))]
+        if np.mean(np.concatenate(found) == stored) < 0.75:
+            raise changed_network(self.folder)
+
+    def data(self, split: Split) -> "Images":
+        from divnorm.data.images import Images
+
+        data = Images(self.packed, split, self.device, resize=self.record.settings.validation_resize)
         check_fingerprint(self.folder, self.record.data.fingerprint, self.packed, data.manifest.fingerprint)
         return data
 
@@ -78,6 +89,4 @@ class Checkpoint:
         self, split: Split = "validation", *, images: int | None = None
     ) -> Iterator[tuple["torch.Tensor", "torch.Tensor"]]:
         """Standardised images, without augmentation, and their labels. The packed order is as good as random."""
-        data = self.data(split)
-        for indices in data.in_order(BATCH_SIZE, images):
-            yield data.standardise(data.plain(indices)), data.labels(indices)
+        yield from self.data(split).standardised(BATCH_SIZE, images)

@@ -10,7 +10,7 @@ import torch
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
 from divnorm.analysis.manifolds.projection import random_projection
-from divnorm.data.batches import Batches
+from divnorm.data.images import Images
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import BATCH_SIZE, Checkpoint
 from divnorm.measure.operations import Operation
@@ -55,7 +55,7 @@ def ensembles(checkpoint: Checkpoint, operations: Sequence[Operation], sampling:
             yield Ensemble(features.reshape(*indices.shape, -1), seed + 1, description)
 
 
-def choose_classes(data: Batches, sampling: Sampling) -> np.ndarray:
+def choose_classes(data: Images, sampling: Sampling) -> np.ndarray:
     """From the images alone, so that all models get the same classes."""
     labels, available = data.packed.labels, len(data.manifest.classes)
     if available <= sampling.classes:
@@ -72,7 +72,7 @@ def choose_classes(data: Batches, sampling: Sampling) -> np.ndarray:
     return least_correlated_classes(means, sampling.classes)
 
 
-def _sample(data: Batches, classes: np.ndarray, sampling: Sampling, sample: int) -> np.ndarray:
+def _sample(data: Images, classes: np.ndarray, sampling: Sampling, sample: int) -> np.ndarray:
     try:
         return sample_images(data.packed.labels, classes, per_class=sampling.images, sample=sample, seed=sampling.seed)
     except ValueError as error:
@@ -83,8 +83,8 @@ def _in_batches(indices: np.ndarray) -> list[np.ndarray]:
     return np.split(indices, range(BATCH_SIZE, len(indices), BATCH_SIZE))
 
 
-def _decoded(data: Batches, indices: np.ndarray) -> list[torch.Tensor]:
-    """Batches of bytes. They share one block: many small ones would pin gigabytes of the heap between them."""
+def _decoded(data: Images, indices: np.ndarray) -> list[torch.Tensor]:
+    """Images of bytes. They share one block: many small ones would pin gigabytes of the heap between them."""
     shape = data.plain(indices[:1]).shape[1:]
     batches = list(torch.empty(len(indices), *shape, dtype=torch.uint8, device=data.device).split(BATCH_SIZE))
     for slot, batch in zip(batches, _in_batches(indices), strict=True):
@@ -94,7 +94,7 @@ def _decoded(data: Batches, indices: np.ndarray) -> list[torch.Tensor]:
 
 def _features(
     model: torch.nn.Module,
-    data: Batches,
+    data: Images,
     pixels: list[torch.Tensor],
     operation: str,
     dimensions: int,

@@ -23,7 +23,7 @@ Stimulus = tuple[str, str, Picture]  # shape, texture, picture
 
 
 def measure(checkpoint: Checkpoint, *, stimuli: str | None) -> pd.DataFrame:
-    """No rows if the model's classes do not cover the categories. `stimuli` identifies the set, for the stamp."""
+    """No rows if the model's classes do not cover the categories. `stimuli` identifies the set, in the file's key."""
     facts, size = checkpoint.record.data, LAYOUTS[checkpoint.record.settings.network.layout].image_size
     members = (
         {name: [label] for label, name in enumerate(facts.classes)} if facts.generated else members_among(facts.classes)

@@ -1,1 +1,1 @@
-"""Reading a study's results, and its tables. Nothing here imports torch."""
+"""The tables and the report. Nothing here imports torch."""

@@ -7,8 +7,8 @@ import pandas as pd
 
 from divnorm.files import write_text
 from divnorm.report.paper import PUBLISHED, Published
-from divnorm.report.results import Results
 from divnorm.report.table_files import write_table
+from divnorm.results.reader import Results
 
 # Column of the CSV file, and field of run.json.
 MEASURES = {
@@ -26,7 +26,7 @@ HEADERS = {
 
 
 def write(results: Results, stem: Path) -> None:
-    on_cifar = results.request.role == "cifar100"
+    on_cifar = results.request.part == "cifar100"
     rows = [_row(results, model) for model in results.norms]
     columns = [column for column in HEADERS if on_cifar or column != "validation_augmented"]
     kept = ["model", "runs", "learned", "failed_to_learn", "diverged"]
@@ -59,7 +59,7 @@ def _row(results: Results, model: str) -> dict[str, Any]:
     for column, field in MEASURES.items():
         values = pd.Series([getattr(record, field) for record in records], dtype=float)
         row |= {column: values.mean(), f"{column}_sem": values.sem()}
-    published = PUBLISHED[results.request.role].get(results.norms[model])
+    published = PUBLISHED[results.request.part].get(results.norms[model])
     return row | {f"paper_{name}": getattr(published, name, None) for name in Published._fields}
 
 

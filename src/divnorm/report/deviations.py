@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from divnorm.config.site import Site
-from divnorm.config.study import Study
 from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.spec.site import Site
+from divnorm.spec.study import Study
 
 SILENT = "not stated"
 # What the paper says, for the settings whose default is not simply the paper's. The others are listed once changed.

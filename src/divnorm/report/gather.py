@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from divnorm.files import write_text
-from divnorm.report.results import Results
+from divnorm.results.reader import Results
 
 
 def write(results: Results, stem: Path) -> None:
-    (name,) = results.request.measurements
-    write_text(stem.with_suffix(".csv"), results.labelled(results.measured(name)).to_csv(index=False))
+    write_text(
+        stem.with_suffix(".csv"),
+        results.labelled(results.measured(stem.name) if results.learned else pd.DataFrame()).to_csv(index=False),
+    )

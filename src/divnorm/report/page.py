@@ -3,20 +3,22 @@
 import base64
 import csv
 import math
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from divnorm.config.study import Study
-from divnorm.data.catalog import DATASETS
 from divnorm.files import write_text
 from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
 from divnorm.report.table_files import read_table
-from divnorm.train.record import Record, read_record
+from divnorm.results.reader import title_of
+from divnorm.results.record import Record, read_record
+from divnorm.spec.datasets import DATASETS
+from divnorm.spec.study import Study
 
 TOPICS = {
     "A": "Accuracy",
@@ -30,9 +32,10 @@ TOPICS = {
 VERDICTS = ("reproduced", "contradicted", "inconclusive", "not tested")
 
 
-def write(study: Study, run_ids: Sequence[str], made: Sequence[str], arguments: str, folder: Path) -> None:
-    """`made` are the targets that the study has data for. `arguments` choose the study on Snakemake's command line."""
-    records = {run: read_record(study.results_dir / "runs" / run) for run in run_ids}
+def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
+    """`contents` has the study's `settings`, its `runs`, and the `captions` of the tables and figures that are made."""
+    study, folder, made = Study.model_validate(contents["settings"]), stem.parent, contents["captions"]
+    records = {run: read_record(study.results_dir / "runs" / run) for run in contents["runs"]}
     with (folder / "claims.csv").open(encoding="utf-8", newline="") as file:
         claims = list(csv.DictReader(file))
     environment = Environment(
@@ -47,7 +50,7 @@ def write(study: Study, run_ids: Sequence[str], made: Sequence[str], arguments: 
         reduced=any(claim["scale"] == "at reduced scale" for claim in claims),
         counts=dict.fromkeys(VERDICTS, 0) | Counter(claim["verdict"] for claim in claims),
         topics={title: [each for each in claims if each["id"][0] == letter] for letter, title in TOPICS.items()},
-        products=[_product(target, folder, arguments, target in made) for target in CAPTIONS],
+        exhibits=[_exhibit(target, caption, folder, target in made) for target, caption in (CAPTIONS | made).items()],
         records=records,
         lost={run: record for run, record in records.items() if record.status != "learned"},
         deviations=deviations(study),
@@ -56,16 +59,15 @@ def write(study: Study, run_ids: Sequence[str], made: Sequence[str], arguments: 
     write_text(folder / "report.html", page)
 
 
-def _product(target: str, folder: Path, arguments: str, made: bool) -> dict[str, Any]:
+def _exhibit(target: str, caption: str, folder: Path, made: bool) -> dict[str, Any]:
     is_table = target.startswith("table")
-    name = f"Table {target[5:]}" if is_table else f"Figure {int(target[3:])}"
     content: Any = None
     if made and is_table:
         content = read_table(folder / "tables" / target)
     elif made:
         content = base64.b64encode((folder / "figures" / f"{target}.png").read_bytes()).decode()
-    command = f"snakemake {target} {arguments}".strip()
-    return {"target": target, "name": name, "caption": CAPTIONS[target], "command": command, "content": content}
+    command = f"snakemake {target} {os.environ.get('DIVNORM_STUDY_ARGUMENTS', '')}".strip()
+    return {"target": target, "name": title_of(target), "caption": caption, "command": command, "content": content}
 
 
 def _compute(records: list[Record]) -> Iterator[dict[str, Any]]:

@@ -14,12 +14,12 @@ from filelock import FileLock
 from divnorm import __version__
 from divnorm.data.batches import Batches
 from divnorm.data.node_copy import on_node
-from divnorm.files import write_json, write_rows
+from divnorm.files import checksum, short_hash, write_json, write_rows
+from divnorm.networks import hardware
+from divnorm.networks.weights import save_tensors
 from divnorm.nn.architecture import DivisivePath
-from divnorm.train import hardware, progress
-from divnorm.train.loop import Loop
-from divnorm.train.record import (
-    FINISHED,
+from divnorm.results.record import (
+    HISTORY,
     LOCK,
     MEASUREMENTS,
     PREDICTIONS,
@@ -28,15 +28,19 @@ from divnorm.train.record import (
     Record,
     Start,
     check_fingerprint,
+    check_not_orphaned,
     is_finished,
     read_start,
     weights_name,
+    write_record,
 )
+from divnorm.results.run import Run
+from divnorm.results.version import made_by
+from divnorm.train import progress
+from divnorm.train.loop import Loop
 from divnorm.train.resume import discard_state
-from divnorm.train.run import Run
 from divnorm.train.stopping import stop_requests
 from divnorm.train.trainer import Score, Trainer
-from divnorm.train.weights import save_tensors
 
 
 def train(
@@ -48,7 +52,7 @@ def train(
     keep_epochs: Sequence[int] = (),
     save_every_seconds: float = 120,
     node_dir: str | None = None,
-    own_code: str | None = None,
+    layer_code: str | None = None,
     divisive_path: DivisivePath = "auto",
 ) -> None:
     """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
@@ -56,6 +60,7 @@ def train(
     with FileLock(run.folder / LOCK), stop_requests() as stop:
         if is_finished(run.folder):
             return
+        check_not_orphaned(run.folder)
         start = read_start(run.folder)
         if start and start.hardware["device"] == "cpu":
             threads = start.hardware["threads"]  # sums are split among threads, so their number shows in the weights
@@ -71,7 +76,7 @@ def train(
         if start:
             check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
         trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path)
-        start = start or _describe_start(run, trainer, own_code)
+        start = start or _describe_start(run, trainer, layer_code)
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
@@ -81,10 +86,11 @@ def train(
         _finish(loop, start, loop.run())
 
 
-def _describe_start(run: Run, trainer: Trainer, own_code: str | None) -> Start:
+def _describe_start(run: Run, trainer: Trainer, layer_code: str | None) -> Start:
     manifest = trainer.data.manifest
     data = DataFacts(
         generated=run.recipe.data.dataset.generated,
+        source=manifest.source and short_hash(manifest.source),
         training_images=manifest.splits["train"].images,
         validation_images=manifest.splits["validation"].images,
         **manifest.model_dump(include={"fingerprint", "classes", "mean", "std"}),
@@ -95,11 +101,12 @@ def _describe_start(run: Run, trainer: Trainer, own_code: str | None) -> Start:
         seed=run.seed,
         settings=run.recipe,
         data=data,
-        own_code=own_code,
+        layer_code=layer_code,
         precision=trainer.precision,
         divisive_path=trainer.divisive_path,
         hardware=hardware.describe(trainer.device),
         versions={"python": platform.python_version(), "torch": str(torch.__version__), **versions},
+        commit=made_by()["commit"],
         started=_now(),
     )
 
@@ -114,7 +121,9 @@ def _finish(loop: Loop, start: Start, score: Score | None) -> None:
         seconds=position.epoch_seconds + sum(row["seconds"] or 0 for row in position.history),
         finished=_now(),
     )
-    write_json(loop.folder / FINISHED, record.model_dump(mode="json"))
+    kept = [loop.folder / name for name in (HISTORY, PREDICTIONS, weights_name())] + sorted(loop.folder.glob("epoch*"))
+    record.files = {path.name: checksum(path) for path in kept if path.exists()}
+    write_record(loop.folder, record)
     progress.say(loop.label, record.status.replace("_", " "))
     discard_state(loop.folder)
     (loop.folder / STARTED).unlink()
@@ -129,6 +138,7 @@ def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
         "status": "learned" if score.accuracy >= 2 * 100 / len(start.data.classes) else "failed_to_learn",
         "validation_accuracy": score.accuracy,
         "training_accuracy": loop.position.history[-1]["training_accuracy"],
+        "probe": loop.probe(),
     }
     if start.settings.network.layout == "cifar100":
         results["validation_accuracy_augmented"] = loop.trainer.score(loop.validation, augmented=True).accuracy

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
+from divnorm.networks.build import build_network
+from divnorm.networks.hardware import choose_divisive_path
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm, absorb_relus
-from divnorm.train.hardware import choose_divisive_path
-from divnorm.train.network import build_network
-from divnorm.train.recipe import Recipe
+from divnorm.spec.recipe import Recipe
 
 
 class Stream(IntEnum):

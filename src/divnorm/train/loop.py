@@ -10,12 +10,14 @@ from pathlib import Path
 
 from divnorm.data.batches import Batches
 from divnorm.files import write_rows
-from divnorm.train import hardware, progress
-from divnorm.train.record import HISTORY, weights_name
+from divnorm.networks import hardware
+from divnorm.networks.probe import agree, probe
+from divnorm.networks.weights import changed_network, save_tensors
+from divnorm.results.record import HISTORY, weights_name
+from divnorm.train import progress
 from divnorm.train.resume import Position, restore_state, save_state
 from divnorm.train.stopping import Interrupted
 from divnorm.train.trainer import Score, Trainer
-from divnorm.train.weights import save_tensors
 
 # Looking at the loss makes the host wait for the device.
 STEPS_BETWEEN_CHECKS = 50
@@ -43,8 +45,13 @@ class Loop:
             if score is None or self.position.epoch > self.trainer.recipe.epochs:
                 return score
 
+    def probe(self) -> list[float]:
+        return probe(self.trainer.model, self.trainer.recipe.data.dataset.side)
+
     def _resume_or_begin(self) -> None:
         if position := restore_state(self.folder, self.trainer.state(), self._say):
+            if position.probe and not agree(position.probe, self.probe()):
+                raise changed_network(self.folder)
             self.position = position
             path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive else {}
             position.resumed_on.append(hardware.describe(self.trainer.device) | path)
@@ -95,6 +102,7 @@ class Loop:
         stopping = self.stop.is_set()
         if stopping or time.monotonic() - self._saved_at >= self.save_every_seconds:
             self._add_time()
+            self.position.probe = self.probe()
             save_state(self.folder, self.trainer.state(), self.position)
             self._saved_at = time.monotonic()
         if stopping:

@@ -1,5 +1,6 @@
 """The saved state of an unfinished run."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from divnorm.errors import UserError
-from divnorm.train.weights import save_tensors
+from divnorm.files import Damaged
+from divnorm.networks.weights import save_tensors
 
 NEWEST, PREVIOUS = "resume.safetensors", "resume-previous.safetensors"
 
@@ -25,12 +27,17 @@ class Position(BaseModel):
     epoch_seconds: float = 0.0
     history: list[dict[str, Any]] = []
     resumed_on: list[dict[str, Any]] = []
+    probe: list[float] | None = None  # the saved network's outputs on a fixed input
 
 
 def save_state(folder: Path, state: Mapping[str, Tensor], position: Position) -> None:
     if (folder / NEWEST).exists():
         (folder / NEWEST).replace(folder / PREVIOUS)
-    save_tensors(folder / NEWEST, state, position=position.model_dump_json())
+    tensors, text = (
+        {name: tensor.detach().cpu().contiguous() for name, tensor in state.items()},
+        position.model_dump_json(),
+    )
+    save_tensors(folder / NEWEST, tensors, position=text, checksum=_checksum(tensors, text))
 
 
 @torch.no_grad()
@@ -41,9 +48,12 @@ def restore_state(folder: Path, state: Mapping[str, Tensor], say: Callable[[str]
             continue
         try:
             with safe_open(path, "pt") as saved:
-                position = Position.model_validate_json(saved.metadata()["position"])
+                metadata = saved.metadata()
                 tensors = {name: saved.get_tensor(name) for name in saved.keys()}  # noqa: SIM118 (it is no dictionary)
-        except SafetensorError as error:
+            if "checksum" in metadata and metadata["checksum"] != _checksum(tensors, metadata["position"]):
+                raise Damaged("its checksum is wrong")
+            position = Position.model_validate_json(metadata["position"])
+        except (SafetensorError, Damaged) as error:
             say(f"{path.name} is damaged ({error}); going back to the state before it")
             path.replace(path.with_suffix(".damaged"))  # or the next save would put it in the good one's place
             continue
@@ -56,6 +66,13 @@ def restore_state(folder: Path, state: Mapping[str, Tensor], say: Callable[[str]
             state[name].copy_(tensor)
         return position
     return None
+
+
+def _checksum(tensors: Mapping[str, Tensor], position: str) -> str:
+    total = zlib.crc32(position.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, total)
+    return f"{total:08x}"
 
 
 def _shapes(tensors: Mapping[str, Tensor]) -> set[tuple[str, torch.Size]]:

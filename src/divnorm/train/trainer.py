@@ -12,8 +12,8 @@ from divnorm.data.batches import Batches
 from divnorm.errors import UserError
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
+from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner, Stream
-from divnorm.train.recipe import Recipe
 
 
 @dataclass(frozen=True)

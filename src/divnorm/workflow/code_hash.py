@@ -1,4 +1,4 @@
-"""A hash of what a module's code does, which Snakemake cannot see by itself."""
+"""A hash of what some code computes, which Snakemake cannot see by itself."""
 
 import ast
 import hashlib
@@ -6,36 +6,62 @@ import sys
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from divnorm.errors import UserError
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
-# Measurements import these, but no measured number depends on them. Rewording an error must not cost hours.
-_NO_EFFECT = (
-    "divnorm.config.",
-    "divnorm.data.augment",
-    "divnorm.data.catalog",
-    "divnorm.data.cuts",
-    "divnorm.errors",
-    "divnorm.files",
-    "divnorm.train.gpu_locks",
-    "divnorm.train.recipe",
+# The package's modules that numbers and pictures depend on. The rest loads, checks and trains; and a network's own
+# code is checked by its outputs.
+_COUNTED = (
+    *(f"divnorm.{name}." for name in ("analysis", "measure", "figures", "claims", "report")),
+    *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "sources.shapes")),
+    *("divnorm.results.reader", "divnorm.spec.families"),
 )
+_NOT_COUNTED = "divnorm.measure.checkpoint"
+_IGNORED_FIELDS = ("annotation", "returns", "msg")
+
+
+class Code(NamedTuple):
+    """A function by its import path, and further modules that its results depend on. A rule's `params` can hold it."""
+
+    function: str
+    modules: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Code":
+        function, *modules, _ = text.split()
+        return cls(function, tuple(modules))
+
+    @property
+    def hash(self) -> str:
+        return code_hash(self.function.partition(":")[0], *self.modules)
+
+    def __str__(self) -> str:
+        return " ".join([self.function, *self.modules, self.hash])
+
+
+def code_of(function: str, *modules: str) -> Any:
+    """For a rule's `params`. It is a function, so that only the rules that are asked for pay for the hashing."""
+    return lambda _wildcards: str(Code(function, modules))
 
 
 @cache
 def code_hash(*modules: str) -> str:
     """Covers the modules and, transitively, what they import from their own package or from beside them.
 
-    Comments, docstrings and layout do not count, and a package's re-exports are not followed. Nothing is imported.
+    Comments, docstrings, annotations, layout and the wording of errors do not count. Nothing is imported.
     """
-    digests: dict[str, str] = {}
-    waiting = list(modules)
+    return hashlib.sha256(repr(sorted(_read(module)[0] for module in closure(*modules))).encode()).hexdigest()[:16]
+
+
+def closure(*modules: str) -> set[str]:
+    found, waiting = set(), list(modules)
     while waiting:
-        if (module := waiting.pop()) not in digests:
-            digests[module], imported = _read(module)
-            waiting += imported
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
+        if (module := waiting.pop()) not in found:
+            found.add(module)
+            waiting += _read(module)[1]
+    return found
 
 
 @cache
@@ -72,7 +98,9 @@ def _read(module: str) -> tuple[str, list[str]]:
         raise UserError(f"{path}, line {error.lineno}: {error.msg}.") from error
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     imported = [name for name in _imports(tree, package) if _is_followed(name, module, path)]
-    return hashlib.sha256(repr(_essence(tree)).encode()).hexdigest(), imported
+    template = path.with_suffix(".html")
+    content = repr(_essence(tree)).encode() + (template.read_bytes() if template.exists() else b"")
+    return hashlib.sha256(content).hexdigest(), imported
 
 
 def _imports(tree: ast.AST, package: str) -> set[str]:
@@ -89,7 +117,7 @@ def _imports(tree: ast.AST, package: str) -> set[str]:
 
 def _is_followed(name: str, importer: str, importer_path: Path) -> bool:
     top, own_top = name.partition(".")[0], importer.partition(".")[0]
-    if name.startswith(_NO_EFFECT) or (top != own_top and own_top == "divnorm"):
+    if "divnorm" in (top, own_top) and (not name.startswith(_COUNTED) or name == _NOT_COUNTED):
         return False
     path = source_file(name) if name else None
     if path is None or (path.name == "__init__.py" and top == "divnorm"):
@@ -100,13 +128,15 @@ def _is_followed(name: str, importer: str, importer_path: Path) -> bool:
 
 
 def _essence(node: object) -> object:
-    """The syntax tree without bare strings. Empty fields are left out, since new Python versions add them."""
+    """The syntax tree, less what computes nothing. Empty fields are left out, since new Python versions add them."""
     if isinstance(node, list):
         return [_essence(item) for item in node if not _is_bare_string(item)]
     if isinstance(node, ast.Constant):
         return repr(node.value)
+    if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+        return "Raise", _essence(node.exc.func)
     if isinstance(node, ast.AST):
-        fields = ((name, _essence(value)) for name, value in ast.iter_fields(node))
+        fields = ((name, _essence(value)) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS)
         return type(node).__name__, [(name, value) for name, value in fields if value not in (None, [])]
     return node
 

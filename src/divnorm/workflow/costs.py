@@ -1,9 +1,25 @@
-"""The size of a run, worked out from its recipe without building it."""
+"""What each job needs, worked out from its recipe without building a network.
 
-from divnorm.data.catalog import DataSpec
+The times are generous guesses. Training that outlasts its limit resumes, and any other job that fails asks for twice
+the time and memory.
+"""
+
+from typing import NamedTuple
+
 from divnorm.data.sources.shapes import CLASSES
 from divnorm.nn import architecture
-from divnorm.train.recipe import Recipe
+from divnorm.results.run import Run
+from divnorm.spec.datasets import DataSpec
+from divnorm.spec.recipe import Recipe
+from divnorm.spec.study import Study
+
+# Slow enough for an old GPU and an old core.
+GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
+
+
+class Cost(NamedTuple):
+    gigabytes: float
+    seconds: float
 
 
 def dataset_size(spec: DataSpec) -> tuple[int, int, int]:
@@ -16,3 +32,45 @@ def network_size(recipe: Recipe) -> architecture.NetworkSize:
     network, classes = recipe.network, dataset_size(recipe.data)[0]
     layout = architecture.LAYOUTS[network.layout]
     return architecture.network_size(layout, network.width, network.second_filter, classes)
+
+
+def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
+    return Cost(2 + 0.5 * study.threads, sum(dataset_size(spec)[1:]) * 0.05 / study.threads)
+
+
+def training(study: Study, run: Run, gpu: bool) -> Cost:
+    recipe, size = run.recipe, network_size(run.recipe)
+    seconds = 3 * size.flops / _flops(study, gpu)
+    # Weights, gradients, momentum and the copies made while saving; activations, unless they are on a GPU.
+    gigabytes = 4 + (24 * size.weights + (0 if gpu else 64 * size.units * recipe.batch_size)) / 1e9
+    if recipe.data.dataset.photos:
+        seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * study.threads))
+        gigabytes += study.threads * recipe.batch_size / 128
+    return Cost(gigabytes, seconds * recipe.epochs * dataset_size(recipe.data)[1])
+
+
+def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
+    """Over the validation images. Sorting for the Gini index uses one core."""
+    size = network_size(run.recipe)
+    return Cost(4, dataset_size(run.recipe.data)[2] * (size.flops / _flops(study, gpu) + size.units * 2e-7))
+
+
+def attacks(study: Study, run: Run, gpu: bool) -> Cost:
+    settings, images = study.analyses.attacks, dataset_size(run.recipe.data)[2]
+    passes = 3 * (settings.steps or 50) * settings.points * len(settings.norms) * min(images, settings.images)
+    return Cost(6, 3 * passes * network_size(run.recipe).flops / _flops(study, gpu))
+
+
+def manifolds(study: Study, run: Run, _gpu: bool, trials: int = 0) -> Cost:
+    settings, size = study.analyses.manifolds, network_size(run.recipe)
+    points = min(dataset_size(run.recipe.data)[0], settings.classes) * settings.images
+    flops = points * (20 * size.flops + 2 * 4 * size.units * settings.dimensions) + 7 * 12 * trials * 4 * points**3
+    return Cost(min(10, 4 + points * size.units / 4e8), settings.samples * flops / _flops(study, gpu=False))
+
+
+def simulation(study: Study, run: Run, gpu: bool) -> Cost:
+    return manifolds(study, run, gpu, study.analyses.simulation.trials)
+
+
+def _flops(study: Study, gpu: bool) -> float:
+    return GPU_FLOPS if gpu else CORE_FLOPS * study.threads

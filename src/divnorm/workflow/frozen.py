@@ -8,28 +8,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from divnorm.config.load import BUILT_IN
-from divnorm.config.study import Study
 from divnorm.files import short_hash, write_if_changed
+from divnorm.spec.load import BUILT_IN
+from divnorm.spec.study import Study
+from divnorm.workflow.receipts import STATE
 
-_VARIABLE, _ARGUMENTS = "DIVNORM_FROZEN_STUDY", "DIVNORM_STUDY_ARGUMENTS"
+_VARIABLE, _FORCED = "DIVNORM_FROZEN_STUDY", "DIVNORM_FORCED"
 
 
-def freeze(study: Study, arguments: str) -> None:
+def freeze(study: Study, arguments: str = "", *, forced: Sequence[str] = ()) -> None:
     """For every process started from this one. `arguments` are those that chose the study."""
     settings = study.model_dump_json()
-    path = Path(".snakemake", "divnorm", f"{study.name}-{short_hash(settings)}.json").absolute()
+    path = (STATE / f"{study.name}-{short_hash(settings)}.json").absolute()
     write_if_changed(path, settings)
     os.environ[_VARIABLE] = str(path)
-    os.environ[_ARGUMENTS] = arguments
+    os.environ[_FORCED] = json.dumps(forced)
+    os.environ["DIVNORM_STUDY_ARGUMENTS"] = arguments  # for the commands that the report shows
 
 
 def frozen_study() -> Study:
     return Study.model_validate_json(Path(os.environ[_VARIABLE]).read_bytes())
 
 
-def study_arguments() -> str:
-    return os.environ.get(_ARGUMENTS, "")
+def is_forced(measurement: str, file: Path) -> bool:
+    """Whether Snakemake was told to make it again. A rule's name may have a prefix; "" stands for all rules."""
+    forced = json.loads(os.environ.get(_FORCED, "[]"))
+    return any(each in ("", measurement, str(file)) or each.endswith(f"_{measurement}") for each in forced)
 
 
 def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any]) -> str:
@@ -43,7 +47,7 @@ def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, An
 def package_alone() -> Path:
     """A folder for PYTHONPATH that holds divnorm, and none of the libraries that may be installed beside it."""
     package = Path(__file__).parents[1]
-    folder = Path(".snakemake", "divnorm", f"path-{short_hash(str(package))}").absolute()
+    folder = (STATE / f"path-{short_hash(str(package))}").absolute()
     folder.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         (folder / package.name).symlink_to(package)

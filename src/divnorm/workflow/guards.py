@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from divnorm.data.manifest import Manifest, read_manifest
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
-from divnorm.train.record import check_fingerprint, is_finished, read_record, read_start, weights_name
-from divnorm.train.run import Run
-from divnorm.workflow.plan import RECEIPT, Plan
+from divnorm.results.manifest import Manifest, read_manifest
+from divnorm.results.plan import Plan
+from divnorm.results.record import check_fingerprint, read_start
+from divnorm.spec.fields import PARTS
 
 
 def check_fingerprints(plan: Plan, dataset: str) -> None:
@@ -25,6 +25,7 @@ def check_fingerprints(plan: Plan, dataset: str) -> None:
 def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
     """For data sets that are about to be packed."""
     for name in datasets:
+        part = next(part for part in PARTS if plan.study.dataset_in(part) == name)
         dataset, source = plan.datasets[name].dataset, plan.source(name)
         if dataset.generated or plan.download(name) or read_manifest(plan.packed(name)):
             continue
@@ -32,7 +33,7 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
             raise UserError(
                 f"{dataset.title} cannot be downloaded, and sources.{name} is not set. Put its path in "
                 f"config/local.yaml, as `sources: {{{name}: /path/to/{name}}}`. To go on without it, add "
-                f"--config 'datasets={{{dataset.role}: null}}', or ask only for CIFAR-100 targets such as table2."
+                f"--config 'datasets={{{part}: null}}', or ask only for CIFAR-100 targets such as table2."
             )
         _check_readable(name, source)
 
@@ -54,26 +55,6 @@ def check_stimuli(plan: Plan) -> None:
         identity(source)
 
 
-def check_weights(run: Run, measurement: str) -> None:
-    """Before a measurement is made again: Snakemake deletes the old one first."""
-    weights = run.folder / weights_name()
-    if is_finished(run.folder) and not weights.exists() and read_record(run.folder).status == "learned":
-        raise UserError(
-            f"The measurement {measurement} is missing or out of date, and making it needs {weights}, "
-            "which is not there. Copy the weights here, or measure where they are."
-        )
-
-
 def _check_readable(name: str, source: Path) -> None:
     if not os.access(source, os.R_OK):
         raise UserError(f"sources.{name}: {source} {'cannot be read' if source.exists() else 'does not exist'}.")
-
-
-def drop_empty_receipts(plan: Plan) -> None:
-    """A receipt whose run or data have gone would make Snakemake believe that they are there."""
-    for run in plan.runs.values():
-        if not is_finished(run.folder):
-            (run.folder / RECEIPT).unlink(missing_ok=True)
-    for dataset in plan.datasets:
-        if not read_manifest(plan.packed(dataset)):
-            plan.packed_receipt(dataset).unlink(missing_ok=True)

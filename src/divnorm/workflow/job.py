@@ -1,43 +1,35 @@
 """The commands that rules call. Internal. Each imports only what it needs, since torch takes seconds."""
 
-import gc
-import logging
-import sys
+import ast
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from divnorm.data.stimuli import check_published
 from divnorm.errors import UserError
-from divnorm.files import write_json, write_text
-from divnorm.train.record import is_finished, read_record
-from divnorm.train.stopping import Interrupted
-from divnorm.workflow import guards
-from divnorm.workflow.code_hash import own_code_hash
-from divnorm.workflow.conclusions import conclusions_of
-from divnorm.workflow.frozen import frozen_study
-from divnorm.workflow.measurements import measurements_of
-from divnorm.workflow.plan import RECEIPT, Plan
-from divnorm.workflow.products import targets_of
-from divnorm.workflow.requeue import requeue_if_warned
+from divnorm.files import write_text
+from divnorm.results.measurement import check_measurable, state_of, write_measurement
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished, read_record, weights_name
+from divnorm.workflow import guards, labels, stimuli
+from divnorm.workflow.code_hash import Code, own_code_hash
+from divnorm.workflow.frozen import frozen_study, is_forced
+from divnorm.workflow.logs import log, logged
+from divnorm.workflow.receipts import remembered_checksum
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-log = logging.getLogger("divnorm")
 
 
 @app.callback()
-def _open_log(log_file: Annotated[Path, typer.Option("--log")]) -> None:
-    handler = logging.FileHandler(log_file, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.raiseExceptions = False  # a full disk has its own message
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+def open_log(context: typer.Context, log_file: Annotated[Path, typer.Option("--log")]) -> None:
+    context.with_resource(logged(log_file))
 
 
 @app.command()
 def download(dataset: str) -> None:
     from divnorm.data.download import download
+    from divnorm.data.stimuli import check_published
 
     plan = Plan(frozen_study())
     wanted = getattr(plan.study.downloads, dataset)
@@ -65,13 +57,12 @@ def pack(dataset: str, threads: int = 1) -> None:
             log.warning("skipped: %s", problem)
     guards.check_complete(plan, manifest)
     guards.check_fingerprints(plan, dataset)
-    write_json(plan.packed_receipt(dataset), {"fingerprint": manifest.fingerprint})
 
 
 @app.command()
-def train(run_id: str, threads: int = 1) -> None:
+def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     plan = Plan(frozen_study())
-    study, run = plan.study, plan.runs[run_id]
+    study, run = plan.study, plan.run_at(run_id)
     if is_finished(run.folder):
         log.info("finished before; writing its receipt again")
     else:
@@ -86,57 +77,47 @@ def train(run_id: str, threads: int = 1) -> None:
             save_every_seconds=study.save_every_seconds,
             node_dir=study.node_dir,
             divisive_path=study.divisive_path,
-            own_code=own_code_hash(run.recipe.network.norms),
+            layer_code=own_code_hash(run.recipe.network.norms),
         )
-    # Snakemake goes by a small file's content, so the receipt of a run that was trained anew must differ.
-    write_json(run.folder / RECEIPT, read_record(run.folder).model_dump(include={"status", "finished", "seconds"}))
+        if (weights := run.folder / weights_name()).exists():
+            remembered_checksum(weights)  # here, and not for all runs at once on the login node
+    write_text(receipt, str(run.folder))
 
 
 @app.command()
-def measure(name: str, run_id: str, key: str, threads: int = 1) -> None:
+def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, threads: int = 1) -> None:
+    """Leaves a current measurement alone unless it is forced, and always one that cannot be made again."""
+    plan = Plan(frozen_study())
+    study, run, name = plan.study, plan.run_at(run_id), output.stem.rpartition("-")[0]
+    record, wanted = (
+        read_record(run.folder),
+        labels.measurement(plan, name, Code.parse(code), ast.literal_eval(settings)),
+    )
+    if run.folder / wanted.file != output:
+        raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
+    function, code_hash = wanted.code.function, wanted.code.hash
+    if state_of(output, record, function, code_hash, remembered_checksum) == "due":
+        check_measurable(output, record)
+    elif not (is_forced(name, output) and (run.folder / weights_name()).exists()):
+        log.info("measured before; left as it is")
+        return
+
     from divnorm.measure.checkpoint import Checkpoint
     from divnorm.measure.execute import measure
 
-    plan = Plan(frozen_study())
-    run = plan.runs[run_id]
-    measurement = measurements_of(plan, run.dataset)[name]
-    if measurement.key != key:
-        raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
-    device = plan.study.device if measurement.kind.uses_gpu else "cpu"
-    checkpoint = Checkpoint(
-        run.folder, plan.packed(run.dataset), measurement.stimuli, device, threads, plan.study.divisive_path
-    )
-    with measurement.making(run):
-        write_text(measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings))
+    device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
+    checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
+    text = measure(function, checkpoint, wanted.settings)
+    write_measurement(output, text, record, function, code_hash, wanted.settings)
 
 
 @app.command()
-def draw(name: str) -> None:
-    gc.disable()  # the job lives for seconds, and collecting would take a good part of them
-    plan = Plan(frozen_study())
-    targets = targets_of(plan)
-    outputs = (*conclusions_of(plan, targets), *(product for products in targets.values() for product in products))
-    output = next(each for each in outputs if each.name == name)
-    with output.making():
-        output.make()
-
-
-def main() -> None:
-    try:
-        app()
-    except (UserError, OSError, Interrupted) as error:
-        message = f"{'Interrupted' if isinstance(error, Interrupted) else 'Error'}: {error}"
-        print(message, file=sys.stderr, flush=True)
-        log.error(message)
-        if isinstance(error, Interrupted):
-            requeue_if_warned()
-        sys.exit(1)
-    except Exception as error:
-        log.exception("Error: %s: %s", type(error).__name__, error)
-        raise
-    finally:
-        gc.freeze()  # or Python searches torch's objects for garbage on its way out, for over a second
+def link(weights: Path, output: Path) -> None:
+    if not weights.exists():
+        raise UserError(f"There is no {weights}: the run diverged, or its weights were removed.")
+    output.unlink(missing_ok=True)
+    output.symlink_to(os.path.relpath(weights.resolve(), output.parent.resolve()))
 
 
 if __name__ == "__main__":
-    main()
+    app()

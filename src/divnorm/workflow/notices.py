@@ -5,22 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from divnorm.config.fields import ROLES
-from divnorm.data.manifest import MANIFEST, read_manifest
-from divnorm.figures.catalog import CATALOG
-from divnorm.train.record import is_finished, read_record, read_start, weights_name
-from divnorm.train.run import Run
+from divnorm.results.manifest import MANIFEST, read_manifest
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished, read_record, read_start, weights_name
+from divnorm.results.run import Run
+from divnorm.spec.fields import PARTS
 from divnorm.workflow.code_hash import own_code_hash
-from divnorm.workflow.plan import Plan
 
 
 def notices(plan: Plan) -> Iterator[str]:
     generated = any(spec.dataset.generated for spec in plan.datasets.values())
     yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.outputs}/."
-    for role in ROLES:
-        if not plan.study.dataset_in(role):
-            targets = [target for target, entry in CATALOG.items() if entry.role == role]
-            yield f"Not run, since datasets.{role} is left out: {', '.join(targets)}."
+    for part in PARTS:
+        if not plan.study.dataset_in(part):
+            yield f"datasets.{part} is left out, and so are the tables and figures of it."
     yield from _other_sources(plan)
     yield from _unusual_data(plan)
     yield from _edited_norms(plan)
@@ -36,6 +34,8 @@ def _other_sources(plan: Plan) -> Iterator[str]:
                 f"Using the {dataset} that was packed from {manifest.source}, not reading {source}. "
                 f"If that holds other images, delete {plan.packed(dataset)}."
             )
+        elif source and not manifest and not source.exists():
+            yield f"sources.{dataset}: {source} is not there, so finished runs are not compared with it."
 
 
 def _unusual_data(plan: Plan) -> Iterator[str]:
@@ -55,12 +55,13 @@ def _edited_norms(plan: Plan) -> Iterator[str]:
         for run in plan.runs.values()
         if (code := own_code_hash(run.recipe.network.norms))
         and (start := read_start(run.folder))
-        and start.own_code != code
+        and start.layer_code not in (None, code)
     }
     for folder in sorted(edited):
         yield (
-            f"Warning: the code of your normalization has changed since {folder} was trained. Its runs are kept, "
-            "and measured with the new code. If it now computes something else, move that folder away."
+            f"Warning: the code of your normalization has changed since {folder} was trained. Its runs and their "
+            "measurements show the old code. If the new one computes something else, they cannot be measured again; "
+            "move that folder away to train with it."
         )
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any
 
 from divnorm.files import write_rows
-from divnorm.train.record import is_finished, read_record, read_start
-from divnorm.train.run import Run
-from divnorm.workflow.plan import Plan
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished, read_record, read_start
+from divnorm.results.run import Run
 
 
 def write_run_list(plan: Plan) -> str:

@@ -1,0 +1,98 @@
+"""What a claim is made of, and what it may read of a run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divnorm.claims.resampling import Bootstrap
+from divnorm.claims.verdict import Expected
+from divnorm.results.reader import Results
+from divnorm.results.record import Record
+from divnorm.results.request import RunRef
+from divnorm.spec.families import Norms
+
+
+class NotTested(Exception):
+    """Says why this study cannot test a claim."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One model's results for one seed: a run, or in the sweep one for each cell."""
+
+    results: Results
+    runs: list[RunRef]
+    bootstrap: Bootstrap
+
+    @property
+    def record(self) -> Record:
+        return self.results.records[self.runs[0].id]
+
+    def file(self, name: str) -> pd.DataFrame:
+        return self.results.read(self.runs[0], name)
+
+    def measured(self, name: str) -> pd.DataFrame:
+        return self.file(self.results.request.measurements[name].file)
+
+    def settings(self, name: str) -> dict[str, Any]:
+        return self.results.request.measurements[name].settings
+
+    def cells(self) -> list["Observed"]:
+        return [Observed(self.results, [run], self.bootstrap) for run in self.runs]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Something about one model. Its function returns a row for each resample, from `Observed.bootstrap`."""
+
+    source: str  # in sources.py
+    resampled: str  # what the bootstrap draws
+    of: Callable[[Observed], np.ndarray]
+    needs_every_run: bool = False  # a run that did not learn may be the very one that refutes the claim
+    is_maximum: bool = False  # of all runs: a fact about them, with no sampling error
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`of` gets the quantity for each of `models`, and returns the claim's comparisons, with the same rows."""
+
+    quantity: Quantity
+    models: tuple[Norms, ...]
+    of: Callable[[Sequence[np.ndarray]], np.ndarray]
+    combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    text: str
+    measure: str  # the statistic in words, with its unit
+    statistic: Statistic
+    expected: Expected
+    paper: float | None = None  # its value of the statistic
+    aside: str = ""
+
+
+def each(quantity: Quantity, *models: Norms) -> Statistic:
+    return Statistic(quantity, models, np.column_stack)
+
+
+def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -> Statistic:
+    """Each of the first models less each of the second."""
+    return differences(quantity, *((one, other) for one in first for other in second if one != other))
+
+
+def differences(quantity: Quantity, *pairs: tuple[Norms, Norms]) -> Statistic:
+    models = tuple(dict.fromkeys(model for pair in pairs for model in pair))
+
+    def of(values: Sequence[np.ndarray]) -> np.ndarray:
+        return np.column_stack([values[models.index(one)] - values[models.index(other)] for one, other in pairs])
+
+    return Statistic(quantity, models, of)
+
+
+def percent_more(quantity: Quantity, first: Norms, second: Norms) -> Statistic:
+    return Statistic(quantity, (first, second), lambda values: 100 * (values[0] / values[1] - 1))

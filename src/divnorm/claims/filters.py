@@ -1,0 +1,51 @@
+"""The quantities behind claims F: the filters."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from divnorm.claims.claim import Observed, Quantity
+from divnorm.nn.architecture import BLOCKS
+
+BANDS = ("near", "middle", "far")
+
+
+def power(*rings: int) -> Quantity:
+    def of(run: Observed) -> np.ndarray:
+        table = run.measured("radial_power")
+        return run.bootstrap.mean(table[table.frequency.isin(rings)].groupby("filter").power.sum())
+
+    return Quantity("spectra", "filters", of)
+
+
+def _of_circular_variance(statistic: Callable[[np.ndarray], float], run: Observed) -> np.ndarray:
+    """A filter's three colours are drawn together."""
+    by_filter = run.measured("circular_variance").pivot(index="filter", columns="channel", values="circular_variance")
+    return run.bootstrap.of(lambda values: statistic(values[~np.isnan(values)]), by_filter)
+
+
+def _skew(values: np.ndarray) -> float:
+    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)
+
+
+def _correlation(blocks: tuple[int, ...], bands: tuple[str, ...], run: Observed) -> np.ndarray:
+    """(resamples, blocks x bands)."""
+    table, columns = run.measured("correlation_by_filter"), []
+    for block in blocks:
+        values = table[table.layer == block].pivot(index="filter", columns="band", values="correlation")
+        means = run.bootstrap.mean(values.reindex(columns=bands))
+        # Each pair counts for both of its filters, so a filter has twice the weight that the resampling sees.
+        columns.append(means[0] + 2 * (means - means[0]))
+    return np.hstack(columns)
+
+
+def in_most_layers(values: np.ndarray) -> float:
+    """The worst band of each block, and of those the median."""
+    return float(np.median(values.reshape(len(BLOCKS), len(BANDS)).max(axis=1)))
+
+
+MEDIAN_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, np.median))
+SKEW_OF_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, _skew))
+NEIGHBOURS = Quantity("correlation", "filters", partial(_correlation, BLOCKS[:4], BANDS[:1]))
+ALL_DISTANCES = Quantity("correlation", "filters", partial(_correlation, BLOCKS, BANDS))

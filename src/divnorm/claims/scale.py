@@ -1,0 +1,52 @@
+"""Whether a study is as large as the paper's."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from divnorm.results.reader import Results
+from divnorm.spec.datasets import DATASETS
+from divnorm.spec.recipe import Recipe
+from divnorm.spec.resolve import recipe
+from divnorm.spec.study import Study
+
+FULL, REDUCED, GENERATED = "at the paper's scale", "at reduced scale", "SYNTHETIC data"
+SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probes", "trials")
+
+
+def scale_of(results: Results, sweep: bool) -> str:
+    """Reduced if the data, the network, the schedule, the runs or an analysis are smaller than the paper's."""
+    request, paper = results.request, Study()
+    if request.generated:
+        return GENERATED
+    if not results.records or request.dataset == "Imagenette":
+        return REDUCED
+    record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", request.part)
+    data, cells = record.data, len(paper.sweep.lam) * len(paper.sweep.k)
+    runs = cells if sweep else getattr(paper.seeds, request.part)
+    smaller = [
+        (len(data.classes), data.training_images, data.validation_images) != request.full_size,
+        record.settings.network.width < wanted.network.width,
+        record.settings.epochs < wanted.epochs,
+        len(results.records) < runs * len(results.norms),
+        *(_is_smaller(name, each.settings, paper) for name, each in request.measurements.items()),
+    ]
+    return REDUCED if any(smaller) else FULL
+
+
+def steps_against_paper(results: Results) -> tuple[int, int]:
+    """The optimizer's steps in a run of this study, and in one of the paper's."""
+    record, part = next(iter(results.records.values())), results.request.part
+    full_size = DATASETS[part].full_size
+    assert full_size is not None  # a part is named after the paper's data set
+    return _steps(record.settings, record.data.training_images), _steps(recipe(Study(), "NoNorm", part), full_size[1])
+
+
+def _steps(settings: Recipe, images: int) -> int:
+    return settings.epochs * settings.steps_per_epoch(images)
+
+
+def _is_smaller(measurement: str, settings: Mapping[str, Any], paper: Study) -> bool:
+    """None stands for no limit."""
+    usual = paper.analyses.of(measurement)
+    return any((settings[name] or math.inf) < (usual[name] or math.inf) for name in SIZES if name in usual)

@@ -1,0 +1,26 @@
+"""The runs and measurements that the claims rest on. Light enough for the Snakefile."""
+
+from divnorm.spec.families import Norms, Selection, exactly
+
+NONORM: Norms = ()
+LRN, BATCH, GROUP, LAYER, DIVISIVE = ("lrn",), ("batch",), ("group",), ("layer",), ("divisive",)
+D_BATCH, D_GROUP, D_LAYER = DIVISIVE + BATCH, DIVISIVE + GROUP, DIVISIVE + LAYER
+CANONICAL, COMBINED = (BATCH, GROUP, LAYER), (D_BATCH, D_GROUP, D_LAYER)
+EIGHT = (NONORM, DIVISIVE, *CANONICAL, *COMBINED)
+FOUR = (NONORM, DIVISIVE, BATCH, D_BATCH)
+
+
+SOURCES = {
+    "cifar100": Selection("cifar100", exactly(*EIGHT)),
+    "imagenet": Selection("imagenet", exactly(*EIGHT, LRN)),
+    "sweep": Selection("cifar100", exactly(DIVISIVE, *COMBINED), sweep=True),
+    "spectra": Selection("imagenet", exactly(*EIGHT), ("radial_power", "circular_variance")),
+    "correlation": Selection("imagenet", exactly(*EIGHT), ("correlation_by_filter",)),
+    "manifolds": Selection("imagenet", exactly(*FOUR), ("manifolds_relu",)),
+    "simulation": Selection("imagenet", exactly(*FOUR), ("manifolds_relu", "manifolds_simulated")),
+    "divisive steps": Selection("imagenet", exactly(*COMBINED), ("manifolds_relu", "manifolds_other")),
+    "gini": Selection("cifar100", exactly(*EIGHT), ("gini",)),
+    "activity": Selection("cifar100", exactly(*EIGHT), ("activity",)),
+    "attacks": Selection("imagenet", exactly(*EIGHT), ("attacks",)),
+    "shape bias": Selection("imagenet", exactly(*FOUR), ("shape_bias",)),
+}

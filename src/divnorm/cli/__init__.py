@@ -1,0 +1,128 @@
+"""The `divnorm` command. Run `plan`, `status` and `explain` in the folder that holds the Snakefile."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from divnorm.errors import UserError
+from divnorm.results.plan import Plan
+from divnorm.spec.fields import PARTS
+from divnorm.spec.load import load_study
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, help=__doc__)
+StudyName = Annotated[
+    str | None, typer.Argument(help="A study's name or file. Default: that of config/local.yaml, or else paper.")
+]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Made if need be. Default: this one.")] = Path()) -> None:
+    """Lay the workflow, its profiles and the built-in studies into a folder."""
+    from divnorm.cli.init import lay_out
+
+    lay_out(folder.expanduser())
+    _console().print(f"The workflow is in {folder.expanduser().absolute()}. There, this runs the demo:")
+    _console().print("  snakemake --cores 2 all_figures")
+
+
+@app.command()
+def plan(
+    study: StudyName = None,
+    time_steps: Annotated[
+        bool, typer.Option("--time-steps", help="Time a few steps here to estimate the hours.")
+    ] = False,
+) -> None:
+    """Show the jobs, disk and hours that a study still needs. Exits with 1 if something is missing."""
+    from divnorm.cli.plan import show
+
+    if not show(_plan(study), study, _console(), time_steps=time_steps):
+        raise typer.Exit(1)
+
+
+@app.command()
+def status(study: StudyName = None) -> None:
+    """Show each run's epoch, accuracy and state, and the runs that no study uses."""
+    from divnorm.cli.status import show
+
+    show(_plan(study), _console())
+
+
+@app.command()
+def explain(
+    target: Annotated[str, typer.Argument(help="A table or figure, such as fig06; or claims, or report.")],
+    study: Annotated[str | None, typer.Argument(help="A study's name or file. Default: the last to make it.")] = None,
+) -> None:
+    """List the runs, weights, data, settings and code behind an output. Exits with 1 if it no longer matches them."""
+    from divnorm.cli.explain import show
+
+    plan = _plan(study, announce=False)
+    if not show(target, plan.folder if study else plan.study.results_dir / "*", _console()):
+        raise typer.Exit(1)
+
+
+class Part(StrEnum):
+    LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
+
+
+class Network(StrEnum):
+    CIFAR100, IMAGENET = "cifar100", "imagenet"
+
+
+class Device(StrEnum):
+    AUTO, CPU, CUDA = "auto", "cpu", "cuda"
+
+
+@app.command()
+def bench(
+    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
+    network: Annotated[list[Network] | None, typer.Option(help="Default: both.")] = None,
+    width: Annotated[list[float] | None, typer.Option(min=0.01, max=8, help="Default: 1 and 0.25.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 128; 32 for photographs on a CPU.")] = None,
+    device: Device = Device.AUTO,
+    threads: Annotated[int | None, typer.Option(min=1, help="Default: torch's.")] = None,
+    repeats: Annotated[int, typer.Option(min=1)] = 5,
+    activations: Annotated[Path | None, typer.Option(help="Manifolds to time too: a .npy file, (P, M, N).")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+) -> None:
+    """Time the layer, training and the manifold analysis against their baselines. Keep the machine idle."""
+    from divnorm.cli.bench import show
+
+    show(
+        _console(),
+        parts or list(Part),
+        [part for part in PARTS if not network or part in network],
+        width or [1.0, 0.25],
+        batch_size=batch_size,
+        device=device.value,
+        threads=threads,
+        repeats=repeats,
+        activations=activations,
+        as_json=as_json,
+    )
+
+
+def _plan(study: str | None, *, announce: bool = True) -> Plan:
+    if not Path("config/paper.yaml").exists():
+        raise UserError("There is no config/paper.yaml here. Run divnorm in the folder that holds the Snakefile.")
+    loaded = load_study(Path("config"), (), {"study": study}, default="paper")
+    if announce:
+        print(f"Study: {loaded.name}.", file=sys.stderr)
+    return Plan(loaded)
+
+
+def _console() -> Console:
+    # Names and messages are text, not markup; in a pipe, lines stay whole.
+    return Console(
+        markup=False, highlight=False, emoji=False, soft_wrap=True, width=None if sys.stdout.isatty() else 200
+    )
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

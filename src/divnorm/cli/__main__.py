@@ -1,0 +1,3 @@
+from divnorm.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""`divnorm bench`: running the chosen benchmarks, and saying on what."""
+
+import json
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from rich.console import Console
+
+from divnorm.bench import manifolds
+from divnorm.bench.outcome import Outcome
+from divnorm.bench.tasks import Machine
+from divnorm.bench.timing import QUICK_TURNS
+from divnorm.bench.training import Bench
+from divnorm.networks import hardware
+from divnorm.spec.fields import PaperPart
+
+
+def show(
+    console: Console,
+    parts: Sequence[str],
+    networks: Sequence[PaperPart],
+    widths: Sequence[float],
+    *,
+    batch_size: int | None,
+    device: str,
+    threads: int | None,
+    repeats: int,
+    activations: Path | None,
+    as_json: bool,
+) -> None:
+    if activations:
+        manifolds.read_activations(activations)  # a wrong file is named now, not after ten minutes
+    threads = threads or torch.get_num_threads()
+    where = hardware.set_up(device, threads)
+    precision, facts = hardware.choose_precision("auto", where), hardware.describe(where)
+    versions = {name: version(name) for name in ("divnorm", "torch", "numba", "numpy", "scipy")}
+
+    def outcomes() -> Iterator[Outcome]:
+        for network in networks:
+            # The direct form needs many gigabytes for 128 photographs.
+            size = batch_size or (32 if network == "imagenet" and where.type == "cpu" else 128)
+            bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths))
+            for part, run in {"layer": bench.layer, "steps": bench.steps, "epoch": bench.epoch}.items():
+                yield from run() if part in parts else ()
+        if "manifolds" in parts:
+            yield from manifolds.outcomes(repeats, activations)
+
+    if as_json:
+        found = [outcome.as_json() for outcome in outcomes()]
+        print(json.dumps({"hardware": facts, "versions": versions, "repeats": repeats, "benchmarks": found}, indent=1))
+        return
+    console.print(f"{facts['name']}, threads: {threads}; {', '.join(map(' '.join, versions.items()))}")
+    console.print(
+        f"Interleaved repeats: {repeats}, with {QUICK_TURNS} turns each for quick tasks. Ratios are of medians."
+    )
+    for outcome in outcomes():
+        outcome.show(console)

@@ -1,0 +1,111 @@
+"""`divnorm plan`: what a study still needs, before anything is submitted."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from rich.console import Console
+
+from divnorm.cli.hours import hours_left
+from divnorm.errors import UserError
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished
+from divnorm.results.run import Run
+from divnorm.spec.datasets import DataSpec
+from divnorm.workflow import guards, stimuli
+from divnorm.workflow.costs import dataset_size, network_size
+from divnorm.workflow.notices import notices
+
+# A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
+PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
+DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "imagenette": 1600 * 10**6}
+QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
+
+
+def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -> bool:
+    """For `all_figures`. False if something is missing."""
+    planned = _dry_run(study or plan.study.name)
+    unfinished = [plan.run_at(job["run"]) for job in planned if job["rule"] == "train"]
+    unfinished = [run for run in unfinished if not is_finished(run.folder)]
+    measuring = [job for job in planned if job["run"] and job["rule"] != "train"]
+    unpacked = list(dict.fromkeys(job["dataset"] for job in planned if job["rule"] == "pack"))
+    finished = sum(is_finished(run.folder) for run in plan.runs.values())
+
+    def section(title: str, lines: list[str]) -> None:
+        console.print(f"\n{title}", *lines, sep="\n  ")
+
+    console.print(*list(notices(plan))[1:], sep="\n", end="")
+    jobs = Counter(f"pack {name}" for name in unpacked) + Counter(f"train on {run.dataset}" for run in unfinished)
+    jobs += Counter(f"measure {job['rule']}" for job in measuring)
+    submitted = sum(bool(job["submitted"]) for job in planned)
+    section(
+        f"Jobs for all_figures ({finished} of {len(plan.runs)} runs are finished)",
+        [f"{count:5d}  {job}" for job, count in jobs.items()]
+        + [f"Slurm would get {submitted} of them. The rest, and the tables, figures and report, run here."],
+    )
+    lines, full = _disk(plan, unpacked, unfinished)
+    section("Disk, estimated", lines)
+    section("Training time left", hours_left(plan, unfinished, time_steps=time_steps))
+    showing = [plan.run_at(job["run"]) for job in measuring if job["rule"] == "shape_bias"]
+    missing = _missing(plan, unpacked, showing) + full
+    section("Missing", missing or ["Nothing."])
+    return not missing
+
+
+def _dry_run(study: str) -> list[dict[str, str]]:
+    """The jobs that Snakemake would run, which only the rules know. Those that are not local show the account."""
+    settings = f"study={study}", "slurm={account: any}"
+    command = [sys.executable, "-m", "snakemake", "all_figures", "--dry-run", "--config", *settings]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
+    fields = {"run": r"wildcards: run=([^,\n]+)", "dataset": r"wildcards: dataset=(\w+)", "submitted": "slurm_account"}
+    return [
+        {"rule": rule} | {name: "".join(re.findall(pattern, text)) for name, pattern in fields.items()}
+        for rule, text in re.findall(r"^rule (\w+):\n((?:    .*\n)*)", done.stdout + done.stderr, re.MULTILINE)
+    ]
+
+
+def _disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[str], list[str]]:
+    """A line for each folder, and a complaint for each file system that is too small."""
+    study = plan.study
+    data = sum(
+        _packed_bytes(plan.datasets[name]) + (DOWNLOAD_BYTES[name] if plan.download(name) else 0) for name in unpacked
+    )
+    sizes = sorted(4 * network_size(run.recipe).weights for run in unfinished)
+    kept = sum(4 * network_size(run.recipe).weights * (1 + len(study.keep_epochs)) for run in unfinished)
+    # A run under way also holds two saved states, each twice the size of its weights.
+    needs = {study.data_dir: data, study.results_dir: kept + 4 * sum(sizes[-QUEUED_AT_MOST:])}
+    lines, full, by_device = [], [], Counter[int]()
+    for folder, need in needs.items():
+        existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        free = shutil.disk_usage(existing).free
+        by_device[existing.stat().st_dev] += need
+        lines.append(f"{folder}: {need / 1e9:.1f} GB more at the peak, {free / 1e9:.1f} GB free")
+        if (total := by_device[existing.stat().st_dev]) > free:
+            full.append(
+                f"Disk space: the file system of {folder} needs {total / 1e9:.1f} GB, and has {free / 1e9:.1f}."
+            )
+    return lines, full
+
+
+def _packed_bytes(spec: DataSpec) -> int:
+    photo = round(PHOTO_BYTES * (spec.short_side / 256) ** 2) if spec.short_side else ORIGINAL_BYTES
+    return sum(dataset_size(spec)[1:]) * (photo if spec.dataset.photos else 3072)
+
+
+def _missing(plan: Plan, unpacked: list[str], showing: list[Run]) -> list[str]:
+    checks: list[Callable[[], None]] = [partial(guards.check_sources, plan, [name]) for name in unpacked]
+    if any(stimuli.location(plan, run) for run in showing):
+        checks.append(partial(guards.check_stimuli, plan))
+    problems = []
+    for check in checks:
+        try:
+            check()
+        except UserError as error:
+            problems.append(str(error))
+    return problems

@@ -1,1 +1,0 @@
-"""What the `divnorm` command does, a module for each of its subcommands."""

@@ -1,1 +1,0 @@
-"""A study's settings: their types, their files, and how those combine."""

@@ -1,0 +1,114 @@
+"""Choosing the device, the precision and the divisive layer's path, and saying what they were."""
+
+import ctypes
+import platform
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from divnorm.errors import UserError
+from divnorm.networks.gpu_locks import claim_gpu
+from divnorm.nn.architecture import DivisivePath
+from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.fused.choice import Unavailable, kernels_for
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def set_up(wanted: str, threads: int) -> torch.device:
+    """Prepare this process to compute on `cpu`, `cuda` or, with `auto`, the best there is."""
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise UserError(
+            f"This study expects a GPU (device: cuda), and torch finds none. NVIDIA driver: {_driver()}. "
+            f"torch build: {torch.__version__}, {f'CUDA {torch.version.cuda}' if torch.version.cuda else 'no CUDA'}. "
+            "Ask for a GPU and install a torch build that suits the driver, or set device: cpu."
+        )
+    # Before any thread starts, since threads inherit it. Squaring makes denormals, which are very slow.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(threads)
+    if wanted != "cpu" and torch.cuda.is_available():
+        torch.backends.cudnn.benchmark = True
+        if torch.cuda.device_count() > 1:
+            names = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
+            torch.cuda.set_device(claim_gpu(names))
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def choose_precision(wanted: str, device: torch.device) -> str:
+    if wanted == "auto":
+        return "bfloat16" if has_bfloat16(device) else "float32"
+    if wanted == "bfloat16" and not has_bfloat16(device):
+        raise UserError(
+            f"This run trains in bfloat16, which {_device_name(device)} lacks; emulating it is many times slower. "
+            "Use other hardware, or set training.precision to float32, which makes new runs."
+        )
+    return wanted
+
+
+def use_precision(precision: str) -> None:
+    """TensorFloat-32 only where bfloat16 was asked for: float32 means float32."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "bfloat16"
+
+
+def choose_divisive_path(
+    model: torch.nn.Module, wanted: DivisivePath, device: torch.device, precision: str
+) -> DivisivePath | None:
+    """Put all the model's divisive layers on one path, and return it. None if it has no such layer."""
+    layers = [layer for layer in model.modules() if isinstance(layer, DivisiveNorm)]
+    if layers and wanted in ("auto", "fused"):
+        try:
+            # Even under autocast, calibration and some normalizations hand the layer float32.
+            dtypes = {torch.float32, getattr(torch, precision)}
+            works = all(kernels_for(device, dtype, required=wanted == "fused") for dtype in dtypes)
+        except Unavailable as error:
+            raise UserError(f"{error}. Set divisive_path to auto or banded.") from error
+        wanted = "fused" if works else "banded"
+    for layer in layers:
+        layer.path = wanted
+    return wanted if layers else None
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool({"avx512_bf16", "amx_bf16"} & set(_cpu_fact("flags").split()))
+
+
+def describe(device: torch.device) -> dict[str, Any]:
+    return {"device": device.type, "name": _device_name(device), "threads": torch.get_num_threads()}
+
+
+def _device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return _cpu_fact("model name") or platform.machine()
+
+
+def _cpu_fact(name: str) -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith(name):
+                return line.partition(":")[2].strip()
+    return ""
+
+
+def _driver() -> str:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    with suppress(OSError, subprocess.SubprocessError, IndexError):
+        return subprocess.run(query, capture_output=True, text=True, check=True, timeout=10).stdout.split()[0]
+    return "none found"
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc hands each large tensor back to the system, and every step faults it in again.
+
+    For training only: measurements allocate gigabytes of varying size, which would fragment the heap.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

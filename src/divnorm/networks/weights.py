@@ -1,0 +1,56 @@
+"""Saving a network's tensors, and loading a trained one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from divnorm.errors import UserError
+from divnorm.files import atomic
+from divnorm.networks.build import build_network
+from divnorm.networks.probe import agree, probe
+from divnorm.nn.alexnet import AlexNet
+from divnorm.results.record import FORMAT_VERSION, check_file, read_record, weights_name
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic(path) as temporary:
+        temporary.write_bytes(save(on_host, {"format_version": str(FORMAT_VERSION), **metadata}))
+
+
+def load_trained(folder: Path, epoch: int | None = None) -> AlexNet:
+    record = read_record(folder)
+    path = folder / weights_name(None if epoch == record.settings.epochs else epoch)
+    if not path.exists():
+        raise UserError(f"{folder} has no {path.name}{': the run diverged' if record.status == 'diverged' else ''}.")
+    check_file(folder, record, path.name)
+    with torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's generator alone
+        model = build_network(record.settings.network, len(record.data.classes))
+    try:
+        model.load_state_dict(load(path.read_bytes()))
+    except SafetensorError as error:
+        raise UserError(f"{path} is damaged: {error}") from error
+    except RuntimeError as error:
+        raise changed_network(folder) from error
+    if epoch not in (None, record.settings.epochs):
+        if record.probe and (folder / weights_name()).exists():
+            load_trained(folder)  # the probe is of the last weights
+    elif record.probe and not agree(record.probe, probe(model, record.settings.data.dataset.side)):
+        raise changed_network(folder)
+    model.mean, model.std, model.classes = (
+        tuple(record.data.mean),
+        tuple(record.data.std),
+        tuple(record.data.classes),
+    )
+    return model.eval()
+
+
+def changed_network(folder: Path) -> UserError:
+    return UserError(
+        f"The network of {folder} no longer computes what it did in training: the code of a layer has changed. "
+        f"Go back to that code, or move {folder.parent} away to train with the new one."
+    )

@@ -1,0 +1,106 @@
+"""A stored measurement: a CSV file in its run's folder, and beside it a record of what it was made from."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from divnorm.errors import UserError
+from divnorm.files import Damaged, checksum, read_versioned, write_json, write_text
+from divnorm.results.record import MEASUREMENTS, Record, weights_name
+from divnorm.results.version import made_by
+
+FORMAT_VERSION = 1
+# The first release hashed code in another way. These are its hashes, and what the same code hashes to now.
+_FIRST_HASHES = {
+    "9399c80cf683632e": "680ed941305894ad",  # filters
+    "700f707636b0828b": "2e770e142ce75b20",  # radial_power
+    "47e58e3c1575fda8": "a8956d72b7ed5a1c",  # circular_variance
+    "41331815fffca07c": "7044eac4e647eff9",  # correlation
+    "f0af87bb70bd6d0b": "a609eb50cbe802e0",  # correlation_by_filter
+    "27f5d06015237a17": "3ebd4a3344a1ec82",  # gini
+    "9addf82ac8ac666b": "d44e1145d8667704",  # activity
+    "6d67727d6544d76e": "8cba1f64f1a6c1c1",  # attacks
+    "81eb7fd42adc9c67": "4ed357f3931ada17",  # shape_bias
+    "ed957875424d33ff": "2639c71200bd8e78",  # mean_field
+    "c5937b2034894b1b": "e92674bf392fe938",  # simulation
+}
+
+
+class Origin(BaseModel):
+    format_version: int = FORMAT_VERSION
+    function: str
+    code: str
+    settings: dict[str, Any]
+    # Measurements that were stored before these were kept have none of them.
+    checksum: str | None = None  # of the CSV file
+    weights: str | None = None  # their checksum
+    data: str | None = None  # its fingerprint
+    made_by: dict[str, str | None] = {}
+
+
+def file_name(measurement: str, key: str) -> str:
+    return f"{MEASUREMENTS}/{measurement}-{key}.csv"
+
+
+def write_measurement(file: Path, text: str, record: Record, function: str, code: str, settings: Any) -> None:
+    weights = file.parents[1] / weights_name()
+    write_text(file, text)
+    origin = Origin(
+        function=function,
+        code=code,
+        settings=settings,
+        checksum=checksum(file),
+        weights=record.files.get(weights.name) or (checksum(weights) if weights.exists() else None),
+        data=record.data.fingerprint,
+        made_by=made_by(),
+    )
+    write_json(file.with_suffix(".json"), origin.model_dump())
+
+
+def read_origin(file: Path, record: Record) -> Origin:
+    """Raises Damaged unless the file is whole and belongs to the run that `record` describes."""
+    try:
+        origin = Origin.model_validate(read_versioned(file.with_suffix(".json"), FORMAT_VERSION))
+        if origin.checksum:
+            whole = checksum(file) == origin.checksum
+        else:
+            whole = record.status != "learned" or file.read_bytes().endswith(b"\n")
+    except FileNotFoundError as error:
+        raise Damaged(f"{error.filename} is missing.") from error
+    except (ValidationError, Damaged) as error:
+        raise Damaged(f"{file.with_suffix('.json')} is damaged.") from error
+    if not whole:
+        raise Damaged(f"{file} is damaged, or has been changed.")
+    if record.files.get(weights_name(), origin.weights) != origin.weights and origin.weights:
+        raise Damaged(f"{file} was measured on other weights.")
+    return origin.model_copy(update={"code": _FIRST_HASHES.get(origin.code, origin.code)})
+
+
+def state_of(
+    file: Path, record: Record, function: str, code: str, checksum_of: Callable[[Path], str] = checksum
+) -> Literal["current", "kept", "due"]:
+    """`kept`: made by other code, but the weights are gone. `due`: it has to be measured."""
+    weights = file.parents[1] / weights_name()
+    try:
+        origin = read_origin(file, record)
+    except Damaged:
+        return "due"
+    same_code = (origin.function, origin.code) == (function, code) or record.status != "learned"
+    if not weights.exists():
+        return "current" if same_code else "kept"
+    return "current" if same_code and (not origin.weights or origin.weights == checksum_of(weights)) else "due"
+
+
+def check_measurable(file: Path, record: Record) -> None:
+    """For a measurement that is due."""
+    weights = file.parents[1] / weights_name()
+    if record.status == "learned" and not weights.exists():
+        try:
+            read_origin(file, record)
+        except Damaged as error:
+            raise UserError(
+                f"{error} Making it needs {weights}, which is not there. Copy the weights here, or measure where "
+                "they are."
+            ) from error

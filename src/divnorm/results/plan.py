@@ -1,0 +1,90 @@
+"""The runs and data sets that a study needs, and where their files are."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from divnorm.results.record import is_finished
+from divnorm.results.run import Run
+from divnorm.spec.families import Selection
+from divnorm.spec.fields import PARTS, PaperPart
+from divnorm.spec.recipe import Recipe
+from divnorm.spec.resolve import data_spec, recipe
+from divnorm.spec.site import Download
+from divnorm.spec.study import Study
+
+
+class Plan:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.folder = study.results_dir / study.name
+        self.outputs = self.folder / "partial" if study.partial else self.folder
+        self._first_names: dict[str, str] = {}
+        parts = {name: part for part in PARTS if (name := study.dataset_in(part))}
+        self.datasets = {name: data_spec(study, part) for name, part in parts.items()}
+        self.main_runs = {name: self._main_runs(part) for name, part in parts.items()}
+        self.sweep_runs = self._sweep_runs() if study.dataset_in("cifar100") else []
+        # By id, so a sweep cell that equals a main run is that run.
+        self.runs = {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
+
+    def select(self, selection: Selection) -> list[Run]:
+        runs = self.sweep_runs if selection.sweep else self.main_runs.get(self.study.dataset_in(selection.part) or "")
+        return [run for run in runs or () if selection.models(run.recipe.network.norms)]
+
+    def run_at(self, run_id: str) -> Run:
+        """Also if another study has since begun the same run under another name."""
+        if run_id in self.runs:
+            return self.runs[run_id]
+        name, _, ending = run_id.partition("/")[2].rpartition("-")
+        for run in self.runs.values():
+            if run.id.endswith(f"-{ending}"):
+                return replace(run, stored_as=name)
+        raise KeyError(f"The study {self.study.name} has no run {run_id}.")
+
+    def packed(self, dataset: str) -> Path:
+        return self.datasets[dataset].folder(self.study.data_dir)
+
+    def training_log(self, run_id: str) -> Path:
+        return self.folder / "logs" / "train" / f"{run_id}.log"
+
+    def source(self, dataset: str) -> Path | None:
+        """The user's own copy, if they named one."""
+        path: Path | None = getattr(self.study.sources, dataset, None)
+        return path
+
+    def download(self, dataset: str) -> Download | None:
+        """What to fetch, if the data set is public and the user has no copy."""
+        return None if self.source(dataset) else getattr(self.study.downloads, dataset, None)
+
+    def archive(self, dataset: str) -> Path:
+        return self.study.data_dir / "downloads" / f"{dataset}.tar.gz"
+
+    def _main_runs(self, part: PaperPart) -> list[Run]:
+        study = self.study
+        return [
+            run
+            for model in study.models_in(part)
+            for run in self._seeds(model, recipe(study, model, part), study.seeds[part])
+        ]
+
+    def _sweep_runs(self) -> list[Run]:
+        study, sweep = self.study, self.study.sweep
+        models = [model for model in sweep.models if model in study.models_in("cifar100")]
+        return [
+            run
+            for model, lam, k in product(models, sorted(sweep.lam), sorted(sweep.k))
+            for run in self._seeds(model, recipe(study, model, "cifar100", {"lam": lam, "k": k}), sweep.seeds)
+        ]
+
+    def _seeds(self, model: str, settings: Recipe, seeds: int) -> list[Run]:
+        """A run is known by its recipe's key. If it is stored under another model's name, it is used from there."""
+        results, key = self.study.results_dir, settings.key
+        stored = sorted((results / "runs" / settings.data.name).glob(f"*-{key}"))
+        names = [folder.name.removesuffix(f"-{key}") for folder in stored]
+        names = sorted(names, key=lambda name: name != model) or [self._first_names.setdefault(key, model)]
+
+        def furthest(seed: int) -> Run:
+            runs = [Run(model, settings, seed, results, name) for name in names]
+            return max(runs, key=lambda run: (is_finished(run.folder), run.folder.exists())) if runs[1:] else runs[0]
+
+        return [furthest(seed) for seed in range(seeds)]

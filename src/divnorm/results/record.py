@@ -1,0 +1,137 @@
+"""A run's folder and what it says about itself. Light enough for the Snakefile and the figures."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from divnorm.errors import UserError
+from divnorm.files import checksum, read_versioned, short_hash, write_json
+from divnorm.spec.recipe import Recipe
+
+FORMAT_VERSION = 1
+FINISHED, STARTED, LOCK = "run.json", "started.json", ".lock"
+HISTORY, PREDICTIONS, MEASUREMENTS = "history.csv", "predictions.csv", "measurements"
+RESTORE = "Restore it from a copy, or move its folder away to train the run again."
+Status = Literal["learned", "failed_to_learn", "diverged"]
+
+
+class DataFacts(BaseModel):
+    fingerprint: str
+    source: str | None = None  # a hash of the path that the images were packed from
+    generated: bool
+    classes: list[str]
+    mean: list[float]
+    std: list[float]
+    training_images: int
+    validation_images: int
+
+
+class Start(BaseModel):
+    """What is fixed when a run begins."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    seed: int
+    settings: Recipe
+    data: DataFacts
+    layer_code: str | None = None  # a hash of the user's own normalizations
+    precision: str
+    divisive_path: str | None = None
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    commit: str | None = None
+    started: str
+
+
+class Record(Start):
+    """run.json. It is written last, so a run is finished exactly when it exists."""
+
+    status: Status
+    epochs_completed: int
+    validation_accuracy: float | None = None
+    validation_accuracy_augmented: float | None = None
+    training_accuracy: float | None = None
+    resumed_on: list[dict[str, Any]] = []
+    seconds: float
+    finished: str
+    # Runs that were stored before these were kept have neither.
+    files: dict[str, str] = {}  # the checksum of each
+    probe: list[float] | None = None  # the network's outputs on a fixed input
+
+
+Stored = TypeVar("Stored", bound=Start)
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / FINISHED).exists()
+
+
+def read_record(folder: Path) -> Record:
+    if not is_finished(folder):
+        raise UserError(f"{folder} holds no finished run: it has no {FINISHED}.")
+    return _read(Record, folder / FINISHED)
+
+
+def read_start(folder: Path) -> Start | None:
+    """For a finished or half-finished run; None for one that has not begun."""
+    try:
+        if not is_finished(folder):
+            return _read(Start, folder / STARTED)
+    except FileNotFoundError:
+        pass  # not begun, or finished just now
+    return read_record(folder) if is_finished(folder) else None
+
+
+def _read(kind: type[Stored], path: Path) -> Stored:
+    content = read_versioned(path, FORMAT_VERSION)
+    if (stated := content.pop("checksum", None)) and stated != short_hash(content):
+        raise UserError(f"{path} has been changed or damaged since it was written. {RESTORE}")
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise UserError(f"Cannot make sense of {where} in {path}. If a later divnorm wrote it, upgrade.") from error
+
+
+def write_record(folder: Path, record: Record) -> None:
+    content = record.model_dump(mode="json")
+    write_json(folder / FINISHED, content | {"checksum": short_hash(content)})
+
+
+def check_file(folder: Path, record: Record, name: str, checksum_of: Callable[[Path], str] = checksum) -> None:
+    """Stop if a file of a finished run is not what training wrote."""
+    path = folder / name
+    if not path.exists():
+        raise UserError(f"{path} is missing. {RESTORE}")
+    # Without a checksum, a table that was cut short still shows in its number of lines.
+    rows = {HISTORY: record.epochs_completed + 1, PREDICTIONS: record.data.validation_images}
+    if name in record.files:
+        whole = checksum_of(path) == record.files[name]
+    else:
+        whole = name not in rows or path.read_bytes().count(b"\n") == 1 + rows[name]
+    if not whole:
+        raise UserError(f"{path} is not the file that training wrote: it is damaged, or was replaced. {RESTORE}")
+
+
+def check_not_orphaned(folder: Path) -> None:
+    """Training would overwrite a finished run that has lost its record."""
+    has_results = (folder / PREDICTIONS).exists() or (folder / weights_name()).exists()
+    if has_results and not (folder / STARTED).exists() and not is_finished(folder):
+        raise UserError(f"{folder / FINISHED} is missing, but the run's other files are there. {RESTORE}")
+
+
+def weights_name(epoch: int | None = None) -> str:
+    return "model.safetensors" if epoch is None else f"epoch{epoch:03d}.safetensors"
+
+
+def check_fingerprint(folder: Path, trained_on: str, other: Path, fingerprint: str) -> None:
+    """Stop if the run in `folder` saw other images than `other`, a packed data set or another run."""
+    if trained_on != fingerprint:
+        raise UserError(
+            f"{folder} was trained on other images than {other} (fingerprint {trained_on[:12]}, not "
+            f"{fingerprint[:12]}). Nothing was changed. To go on with the old images, point `sources` at them and "
+            "delete the packed data set. "
+            f"To start afresh on the new ones, move {folder.parents[1]} away."
+        )

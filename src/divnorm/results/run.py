@@ -1,0 +1,33 @@
+"""One run of a study: where it lives and what it is."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from divnorm.spec.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Run:
+    model: str
+    recipe: Recipe
+    seed: int
+    results_dir: Path
+    stored_as: str | None = None  # the name that its folder starts with, if that is another model's
+
+    @property
+    def dataset(self) -> str:
+        return self.recipe.data.name
+
+    @cached_property
+    def id(self) -> str:
+        """The run's folder under `<results_dir>/runs`."""
+        return f"{self.dataset}/{self.stored_as or self.model}-{self.recipe.key}/seed{self.seed}"
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.results_dir / "runs" / self.id
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} on {self.dataset}, seed {self.seed}"

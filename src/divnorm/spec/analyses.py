@@ -1,0 +1,131 @@
+"""The settings of the sweep and of the measurements."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from divnorm.spec.fields import IMPORT_PATH, PARTS, Count, Distinct, Listed, Names, Number, PaperPart, Section
+from divnorm.spec.recipe_sections import K, Lam
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Several = Annotated[Count, Field(ge=2)]
+
+
+class Sweep(Section):
+    models: Names = Field(default=["Divisive", "DivisiveBatch", "DivisiveGroup", "DivisiveLayer"])
+    """Trained on CIFAR-100 from each pair of initial λ and k."""
+    lam: Annotated[list[Lam], Listed, Distinct, Field(min_length=1, max_length=16)] = Field(
+        default=[1.0, 2.0, 5.0, 10.0]
+    )
+    """Initial values of λ."""
+    k: Annotated[list[K], Listed, Distinct, Field(min_length=1, max_length=16)] = Field(default=[0.1, 0.5, 1.0, 10.0])
+    """Initial values of k."""
+    seeds: Annotated[Count, Field(le=100)] = 1
+    """Runs of each cell."""
+
+
+class Gini(Section):
+    signed: Literal["abs", "shift"] = "abs"
+    """For outputs with negative values: take magnitudes, or subtract the minimum."""
+    images: Count | None = None
+    """Use only this many validation images."""
+
+
+class Activity(Section):
+    images: Count | None = None
+    """Use only this many validation images."""
+
+
+class Correlation(Section):
+    kind: Literal["pearson", "cosine"] = "pearson"
+    """How two filters are compared."""
+
+
+class Attacks(Section):
+    norms: Annotated[list[Literal["l2", "linf"]], Listed, Distinct, Field(min_length=1)] = Field(default=["l2"])
+    """Norms of PGD and FGSM: `l2`, `linf`, or both. Each gets a panel. Noise is always sized in L2."""
+    images: Count = 1024
+    """At most this many validation images, the same for all models."""
+    points: Annotated[Several, Field(le=100)] = 9
+    """Values of ε besides 0, evenly spaced in the logarithm."""
+    steps: Count | None = None
+    """Steps of PGD. `null` is Foolbox's default: 50 for L2, 40 for L∞."""
+    seed: Seed = 0
+    """Of the sample of images, PGD's start and the noise."""
+
+
+class Manifolds(Section):
+    classes: Several = 50
+    """At most this many classes."""
+    choice: Literal["least-correlated", "random"] = "least-correlated"
+    """How they are chosen."""
+    images: Several = 100
+    """Training images of each class in a sample."""
+    samples: Annotated[Count, Field(le=100)] = 5
+    """Different samples of images."""
+    dimensions: Several = 5000
+    """Wider layers are randomly projected to this many features."""
+    seed: Seed = 0
+    """Of the samples, the projections, the probes and the dichotomies."""
+
+
+class MeanField(Section):
+    kappa: Number = 0.0
+    """The margin."""
+    probes: Several = 200
+    """Gaussian probes of each manifold."""
+    rank: Annotated[int, Field(ge=0)] | None = None
+    """Rank of the shared part that is removed from the centres. `null` searches for it."""
+
+
+class Simulation(Section):
+    trials: Several = 20
+    """Random dichotomies at each number of features."""
+
+
+class Analyses(Section):
+    gini: Gini = Gini()
+    activity: Activity = Activity()
+    correlation: Correlation = Correlation()
+    attacks: Attacks = Attacks()
+    manifolds: Manifolds = Manifolds()
+    mean_field: MeanField = MeanField()
+    simulation: Simulation = Simulation()
+
+    def of(self, measurement: str) -> dict[str, Any]:
+        """The settings of one measurement."""
+        sections = self.model_dump(include=set(SECTIONS_READ.get(measurement, (measurement,))))
+        return {name: value for section in sections.values() for name, value in section.items()}
+
+
+# The sections that each of the paper's measurements reads. Any other reads the section of its own name, if any.
+SECTIONS_READ = {
+    **{name: (name,) for name in ("gini", "activity", "correlation", "attacks")},
+    **dict.fromkeys(("filters", "radial_power", "circular_variance", "shape_bias"), ()),
+    "correlation_by_filter": ("correlation",),
+    "manifolds_relu": ("manifolds", "mean_field"),
+    "manifolds_other": ("manifolds", "mean_field"),
+    "manifolds_simulated": ("manifolds", "simulation"),
+}
+
+
+def _import_path(path: str) -> str:
+    if not re.fullmatch(IMPORT_PATH, path):
+        raise ValueError("should be an import path such as my_module:my_function")
+    return path if ":" in path else ":".join(path.rsplit(".", 1))
+
+
+def _identifier(name: object) -> object:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", str(name)):
+        raise ValueError("should be lower-case letters, digits and _, since it becomes a target's name")
+    return name
+
+
+MeasurementName = Annotated[str, BeforeValidator(_identifier)]
+
+
+class CustomMeasurement(Section):
+    function: Annotated[str, AfterValidator(_import_path)]
+    settings: dict[str, JsonValue] = Field(default={})
+    datasets: Annotated[list[PaperPart], Listed, Distinct] = Field(default=list(PARTS))

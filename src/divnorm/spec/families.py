@@ -1,0 +1,48 @@
+"""Which models and runs belong together in a figure or a claim, judged by their normalizations."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from divnorm.spec.fields import PaperPart
+
+Norms = tuple[str, ...]
+Choice = Callable[[Norms], bool]
+FAMILIES = ("batch", "group", "layer")
+BASELINES: tuple[Norms, ...] = ((), ("divisive",))
+
+
+def everything(_norms: Norms) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The runs of some models on one of the paper's data sets, and the measurements of them that are wanted."""
+
+    part: PaperPart
+    models: Choice = everything
+    measurements: tuple[str, ...] = ()
+    sweep: bool = False
+
+
+def exactly(*wanted: Norms) -> Choice:
+    return lambda norms: norms in wanted
+
+
+def family(canonical: str) -> Choice:
+    """NoNorm, Divisive, and every model with this canonical norm."""
+    return lambda norms: norms in BASELINES or canonical in norms
+
+
+def all_but_lrn(norms: Norms) -> bool:
+    """The paper has LRN only in Table 1."""
+    return norms != ("lrn",)
+
+
+def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
+    """A panel's title and its models. Models of no family get a panel of their own."""
+    baselines = [model for model, norms in models.items() if norms in BASELINES]
+    members = {f"{name.capitalize()} norm": [model for model in models if name in models[model]] for name in FAMILIES}
+    placed = {model for each in (baselines, *members.values()) for model in each}
+    members["Other"] = [model for model in models if model not in placed]
+    return {title: baselines + own for title, own in members.items() if own} or {"No canonical norm": baselines}

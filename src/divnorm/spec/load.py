@@ -1,0 +1,83 @@
+"""Finding a study's files and combining them.
+
+Later wins: the built-in studies that it extends, config/local.yaml, the user's own files, the command line.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from divnorm.errors import UserError, suggestion
+from divnorm.spec.consistency import checked
+from divnorm.spec.merge import overlay
+from divnorm.spec.site import Site
+from divnorm.spec.study import Study
+from divnorm.spec.yaml_file import read_yaml
+
+BUILT_IN = ("paper", "laptop", "long", "demo", "authors-code")
+
+
+class Layer(NamedTuple):
+    origin: str
+    settings: dict[str, Any]
+    built_in: bool = False
+
+
+def load_study(
+    config_dir: Path,
+    files: Sequence[Path] = (),
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    default: str = "demo",
+    with_local: bool = True,
+) -> Study:
+    """`files` are those of --configfile, and `overrides` those of --config."""
+    command_line = dict(overrides or {})
+    chosen = command_line.pop("study", None)
+    local, local_choice = _local(config_dir / "local.yaml", with_local)
+    first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
+    layers = _with_ancestors(first, config_dir, chosen if files else None, ())
+    layers += [Layer(str(path), read_yaml(path)) for path in files[1:]]
+    layers.insert(sum(layer.built_in for layer in layers), local)
+
+    study = Study()
+    for layer in [*layers, Layer("--config", command_line)]:
+        study = overlay(study, layer.settings, layer.origin)
+    return checked(study)
+
+
+def _local(path: Path, wanted: bool) -> tuple[Layer, Any]:
+    settings = read_yaml(path) if wanted and path.exists() else {}
+    choice = settings.pop("study", None)
+    if misplaced := [key for key in settings if key in Study.model_fields and key not in Site.model_fields]:
+        raise UserError(f"{path}: {misplaced[0]} belongs in a study file. This file is for the site's settings.")
+    return Layer(str(path), settings), choice
+
+
+def _locate(name: str, config_dir: Path, beside: Path, setting: str) -> Path:
+    """A study is named by its file, or by that file's stem in config/."""
+    if name.lower() in BUILT_IN and (config_dir / f"{name.lower()}.yaml").exists():
+        return config_dir / f"{name.lower()}.yaml"
+    for path in (beside / Path(name).expanduser(), beside / f"{name}.yaml", config_dir / f"{name}.yaml"):
+        if path.is_file() and path != config_dir / "local.yaml":
+            return path
+    raise UserError(f"{setting}: {name!r} is neither a study nor a file. {suggestion(name, BUILT_IN)}")
+
+
+def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[Path, ...]) -> list[Layer]:
+    if path.resolve() in children:
+        loop = " -> ".join(child.name for child in (*children, path))
+        raise UserError(f"{path}: extends goes round in a loop: {loop}.")
+    settings = read_yaml(path)
+    parents = {str(name) for name in (settings.pop("extends", None), settings.pop("study", None), chosen) if name}
+    if len(parents) > 1:
+        raise UserError(f"{path}: asked to extend both {' and '.join(sorted(parents))}. Name one study.")
+    # Without a name of its own, a study would overwrite the outputs of the one it extends.
+    settings["name"] = settings.get("name") or re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).strip("_.+-")
+    built_in = path.stem in BUILT_IN and path.resolve() == (config_dir / path.name).resolve()
+    layer = Layer(str(path), settings, built_in)
+    if built_in and path.stem == "paper":
+        return [layer]
+    parent = _locate(parents.pop() if parents else "paper", config_dir, path.parent, f"{path}: extends")
+    return [*_with_ancestors(parent, config_dir, None, (*children, path.resolve())), layer]

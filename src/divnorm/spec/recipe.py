@@ -1,0 +1,64 @@
+"""Everything that decides what a run computes, and the key that names it."""
+
+import math
+from typing import Literal
+
+from divnorm.files import short_hash
+from divnorm.spec.datasets import DataSpec
+from divnorm.spec.fields import PaperPart, Section
+from divnorm.spec.recipe_sections import Augmentation, Init, Precision
+
+# Raise it when a change of code alters what training computes; tests/train/test_pinned.py tells when.
+RECIPE_VERSION = 1
+
+
+class NetworkRecipe(Section):
+    """Settings of a normalization that the model lacks stay None, so they cannot change its key."""
+
+    layout: PaperPart
+    norms: tuple[str, ...]
+    width: float
+    second_filter: int
+    conv_init: Init
+    linear_init: Init
+    divisive: tuple[dict[str, float], ...] | None = None
+    groups: int | None = None
+    channels_per_group: int | None = None
+    lrn_beta: float | None = None
+    lrn_blocks: tuple[int, ...] | None = None
+
+
+class Recipe(Section):
+    """Fields at their default are left out of the key.
+
+    So a new field needs a default that means "as before", and no default here may ever change.
+    """
+
+    version: int
+    data: DataSpec
+    network: NetworkRecipe
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    drop_every: int
+    momentum: float
+    weight_decay: float
+    augmentation: Augmentation
+    precision: Precision
+    divisive_weight_decay: float = 0.0
+    drop_last: bool = False
+    validation_resize: Literal["short-side", "square"] = "short-side"
+    training_accuracy: Literal["running", "after-epoch"] = "running"
+    calibrate: bool = False
+    clip_norm: float | None = None
+
+    @property
+    def key(self) -> str:
+        return short_hash(self.model_dump(mode="json", exclude_defaults=True))
+
+    def steps_per_epoch(self, images: int) -> int:
+        return (math.floor if self.drop_last else math.ceil)(images / self.batch_size)
+
+    def learning_rate_in(self, epoch: int) -> float:
+        """Epochs count from 1."""
+        return float(self.learning_rate / 10 ** min((epoch - 1) // self.drop_every, 300))

@@ -1,0 +1,119 @@
+"""The settings that affect training. The defaults are the paper's study."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.spec.fields import Count, Number, PerPart, Positive, Section, both, per_part
+
+Block = Annotated[Count, Field(le=5)]
+FilterSize = Annotated[Count, Field(le=11)]
+Lam = Annotated[Number, Field(ge=LOWER_BOUNDS["lam"])]
+K = Annotated[Number, Field(ge=LOWER_BOUNDS["k"])]
+_FIVE = Field(min_length=5, max_length=5)
+LamByBlock = Lam | Annotated[list[Lam], _FIVE]
+NumberByBlock = Number | Annotated[list[Number], _FIVE]
+KByBlock = K | Annotated[list[K], _FIVE]
+Init = Literal["he", "pytorch"]
+Augmentation = Literal["resized-crop", "pad-crop", "flip"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Network(Section):
+    width: PerPart[Annotated[Positive, Field(le=8)]] = both(1.0)
+    """Multiplies the channels and hidden units, which are rounded to multiples of 4."""
+    second_filter: PerPart[FilterSize] = both(3)
+    """Size of the second convolution's filters; odd."""
+    groups: Count = 4
+    """Number of groups in group norm."""
+    channels_per_group: Count | None = None
+    """If set, group norm has groups of this size instead."""
+    conv_init: Init = "he"
+    """Initial weights of the convolutions: `he` (normal, fan-in, zero bias) or `pytorch` (its default)."""
+    linear_init: Init = "pytorch"
+    """The same for the linear layers."""
+    lrn_beta: Positive = 0.75
+    """Exponent of local response normalization."""
+    lrn_blocks: list[Block] = Field(default=[1, 2], min_length=1)
+    """Blocks that `lrn` is placed in."""
+
+
+class InitialValues(Section):
+    lam: LamByBlock = 10.0
+    """Initial λ: one value, or a list with one for each of the five blocks."""
+    alpha: NumberByBlock = 0.1
+    """Initial α."""
+    beta: NumberByBlock = 1.0
+    """Initial β."""
+    k: KByBlock = 10.0
+    """Initial k."""
+
+
+class Divisive(Section):
+    combined: InitialValues = InitialValues()
+    """In models that also have a canonical norm (batch, group, layer or instance)."""
+    alone: InitialValues = InitialValues(lam=1.0, k=0.5)
+    """In models that have none."""
+
+
+class SomeInitialValues(Section):
+    lam: LamByBlock | None = None
+    alpha: NumberByBlock | None = None
+    beta: NumberByBlock | None = None
+    k: KByBlock | None = None
+
+    def given(self) -> dict[str, float | list[float]]:
+        return self.model_dump(exclude_none=True)
+
+
+class ModelException(Section):
+    second_filter: FilterSize | None = None
+    divisive: SomeInitialValues | None = None
+
+
+class Stabilizer(Section):
+    calibrate: PerPart[bool] = both(True)
+    """Rescale the initial weights on one batch: outputs of spread 3 (convolutions), 1 (hidden), 0.1 (logits)."""
+    clip_norm: PerPart[Positive | None] = both(1.0)
+    """Limit the norm of the whole gradient to this. `null` does not."""
+
+
+class Training(Section):
+    epochs: PerPart[Annotated[Count, Field(le=10_000)]] = both(90)
+    """Passes over the training images."""
+    batch_size: PerPart[Count] = both(128)
+    """Images in a step."""
+    drop_last: bool = False
+    """Leave out the last, partial batch of each epoch."""
+    learning_rate: PerPart[Positive] = both(0.01)
+    """Of SGD, at the start."""
+    drop_every: PerPart[Count] = both(30)
+    """Epochs after which the learning rate is divided by 10, again and again."""
+    momentum: Annotated[Number, Field(lt=1)] = 0.9
+    """Of SGD."""
+    weight_decay: Number = 1e-4
+    """On every parameter but λ, α, β and k."""
+    divisive_weight_decay: Number = 0.0
+    """On λ, α, β and k."""
+    augmentation: PerPart[Augmentation] = both("resized-crop")
+    """`resized-crop`, `pad-crop` (shifts of up to an eighth of the side) or `flip`. All three flip."""
+    validation_resize: Literal["short-side", "square"] = "short-side"
+    """How photographs get to 256 before the centre crop of 224: `short-side` keeps the aspect ratio."""
+    training_accuracy: Literal["running", "after-epoch"] = "running"
+    """`running`: the mean over the epoch's steps. `after-epoch`: one more pass, in evaluation mode."""
+    precision: Precision = "bfloat16"
+    """`float32`, `bfloat16` (autocast), or `auto`: bfloat16 where the hardware has it."""
+
+
+class Packing(Section):
+    short_side: Annotated[Count, Field(ge=32)] | None = 256
+    """Photographs are shrunk to this short side when packed. `null` keeps the original files."""
+    jpeg_quality: Annotated[Count, Field(le=100)] = 90
+    """Of the packed photographs."""
+    skip_unreadable: bool = False
+    """Leave out images that cannot be read, instead of stopping. They are named in the manifest."""
+    allow_incomplete: bool = False
+    """Train on an ImageNet that does not have the standard number of classes and images."""
+    generated_per_class: PerPart[Annotated[Count, Field(ge=4, le=100_000)]] = per_part(400, 80)
+    """Training images of each class in generated data. Validation gets a quarter as many."""

@@ -1,0 +1,78 @@
+"""The settings that belong to a machine or a cluster. No run's identity depends on them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from divnorm.nn.architecture import DivisivePath
+from divnorm.spec.fields import Count, Number, Section, UserPath
+
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class Sources(Section):
+    cifar100: UserPath | None = None
+    """The official archive or its folder, Parquet files, or class folders. Downloaded if not set."""
+    imagenette: UserPath | None = None
+    """The archive, or class folders. Downloaded if not set."""
+    imagenet: UserPath | None = None
+    """The folder with the official tars, class folders, Kaggle's layout or Parquet. It cannot be downloaded."""
+    cue_conflict: UserPath | None = None
+    """The stimuli, as `<shape>/<shape>N-<texture>M.png`. Downloaded if not set."""
+
+
+class Download(Section):
+    url: str
+    """Where the archive is fetched from."""
+    md5: Annotated[Text, Field(pattern="^[0-9a-f]{32}$")] | None
+    """Its checksum. The cue-conflict stimuli have none, and are checked by their number and size."""
+
+
+class Downloads(Section):
+    cifar100: Download = Download(
+        url="https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", md5="eb9058c3a382ffc7106e4002c42a8d85"
+    )
+    imagenette: Download = Download(
+        url="https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz",
+        md5="fe2fc210e6bb7c5664d602c3cd71e612",
+    )
+    cue_conflict: Download = Download(
+        url="https://github.com/rgeirhos/texture-vs-shape/archive/ccd0c01d42c0a8a834e90ec141e7f24fa915dc23.tar.gz",
+        md5=None,
+    )
+
+
+class Slurm(Section):
+    account: Text | None = None
+    """The account that jobs are charged to."""
+    gpu_partition: Text | None = None
+    """For jobs that need a GPU."""
+    cpu_partition: Text | None = None
+    """For the others."""
+    gpu_type: Annotated[Text, Field(pattern=r"^[\w.-]+$")] | None = None
+    """As in `--gpus=TYPE:1`."""
+    max_minutes: Annotated[Count, Field(ge=5)] = 1440
+    """The longest time limit to ask for. Training that needs more is requeued, and resumes."""
+    max_memory_gb: Count = 64
+    """The most memory to ask for. A job that fails asks for twice as much next time, up to this."""
+
+
+class Site(Section):
+    sources: Sources = Sources()
+    downloads: Downloads = Downloads()
+    data_dir: UserPath = Path("data")
+    """Where downloads and packed data sets go. Shared between studies."""
+    results_dir: UserPath = Path("results")
+    """Where runs and each study's outputs go."""
+    node_dir: str | None = None
+    """A folder on each node's own disk, such as `$TMPDIR`. Training copies packed photographs there first."""
+    device: Literal["auto", "cpu", "cuda"] = "cuda"
+    """With `cuda`, a job that finds no GPU fails at once."""
+    divisive_path: DivisivePath = "auto"
+    """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
+    threads: Count = 8
+    """CPU threads of a job that runs a network. On a CPU, a run's last digits depend on it."""
+    save_every_seconds: Number = 120.0
+    """How often an unfinished run saves its state."""
+    slurm: Slurm = Slurm()

@@ -1,0 +1,143 @@
+"""One start of Snakemake: the study that it reads, what it finds stored, and what is done around its jobs."""
+
+import atexit
+import gc
+import os
+import shlex
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+
+from divnorm.results.plan import Plan
+from divnorm.results.record import FINISHED
+from divnorm.results.run import Run
+from divnorm.spec.families import Selection
+from divnorm.spec.load import load_study
+from divnorm.workflow import guards, labels, stimuli
+from divnorm.workflow.checks import Checks
+from divnorm.workflow.code_hash import Code
+from divnorm.workflow.frozen import as_arguments, freeze, frozen_study, package_alone
+from divnorm.workflow.logs import plain_errors
+from divnorm.workflow.notices import notices
+from divnorm.workflow.receipts import OUTDATED, Receipts, renew
+from divnorm.workflow.resources import is_on_cluster, local_gpus
+from divnorm.workflow.run_list import write_run_list
+
+
+class Session(ABC):
+    _RECEIPTS = Receipts
+
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        atexit.register(gc.freeze)  # spares Snakemake a search for garbage on its way out
+        self._workflow, self._on_cluster = workflow, is_on_cluster(workflow)
+        # On a cluster, each job reads the Snakefile again. It plans and checks nothing.
+        self._plans = workflow.is_main_process
+        with plain_errors():
+            self.plan = self._start(config) if self._plans else Plan(frozen_study())
+            self._checks, self._receipts = Checks(self.plan), self._RECEIPTS(self.plan)
+            if self._plans:
+                self._receipts.refresh()
+
+    def _start(self, config: Mapping[str, Any]) -> Plan:
+        workflow, forced = self._workflow, self._workflow.dag_settings
+        files, overrides = workflow.config_settings.configfiles, workflow.config_settings.config
+        if config != workflow.config_settings.overwrite_config:  # a module that was given settings of its own
+            files, overrides = (), {"study" if key == "extends" else key: value for key, value in config.items()}
+        config_dir = Path(workflow.current_basedir.get_path_or_uri(secret_free=True), "config")
+        plan = Plan(study := load_study(config_dir, files, overrides, default="paper" if self._on_cluster else "demo"))
+        # To standard error: anything on standard output would corrupt `--dag | dot`.
+        print(*notices(plan), sep="\n", file=sys.stderr, flush=True)
+        for dataset in plan.datasets:
+            guards.check_fingerprints(plan, dataset)
+        for own in study.measurements.values():
+            str(Code(own.function))  # a wrong import path is named before anything trains
+        names = [*forced.forcerun, *(forced.targets if forced.forcetargets else ())] if forced else []
+        freeze(
+            study,
+            as_arguments(study, files, overrides),
+            forced=[""] if forced and forced.forceall else list(map(str, names)),
+        )
+        os.environ["DIVNORM_PACKAGE"] = str(package_alone())
+        if not self._on_cluster and study.device != "cpu" and local_gpus():
+            workflow.register_resource("gpu", local_gpus())
+        return plan
+
+    def _python(self, module: str) -> str:
+        """Runs a module in Snakemake's own Python, even if its environment is not activated."""
+        if not any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method):
+            return f"{shlex.quote(sys.executable)} -m {module}"
+        # The conda environment has the dependencies; the code stays that which was hashed.
+        path = os.pathsep.join(filter(None, [str(package_alone()), os.environ.get("PYTHONPATH")]))
+        return f"PYTHONPATH={shlex.quote(path)} python -m {module}"
+
+    def before_jobs(self) -> None:
+        """For `onstart`. It is not called in a dry run, which therefore needs no data."""
+        jobs = list(self._workflow.dag.needrun_jobs())
+        with plain_errors():
+            guards.check_sources(self.plan, [job.wildcards.dataset for job in jobs if job.rule.name == "pack"])
+            showing = [self.plan.run_at(job.wildcards.run) for job in jobs if job.rule.name == "shape_bias"]
+            if any(stimuli.location(self.plan, run) for run in showing):
+                guards.check_stimuli(self.plan)
+            write_run_list(self.plan)
+        # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead.
+        for path in {str(path) for job in jobs for path in job.input}:
+            with suppress(OSError):
+                if Path(path).stat().st_mtime > time.time():
+                    os.utime(path)
+
+    def after_jobs(self) -> None:
+        with plain_errors():
+            print(write_run_list(self.plan), file=sys.stderr)
+
+    @abstractmethod
+    def _measurement(self, name: str, run: Run) -> labels.Measurement:
+        """What the measurement's rule says about it."""
+
+    def _ready(self, selection: Selection) -> list[Run]:
+        """All of its runs; in a partial study, those that are finished and measured."""
+        runs = self.plan.select(selection)
+        if not self.plan.study.partial:
+            return runs
+
+        def is_ready(run: Run) -> bool:
+            wanted = [self._measurement(name, run) for name in selection.measurements]
+            due = any(self._checks.is_due(run, run.folder / each.file, each.code) for each in wanted)
+            return bool(self._checks.record(run)) and not due
+
+        return list(filter(is_ready, runs))
+
+    def _files(self, selection: Selection) -> list[str]:
+        """A partial study is given files that no rule makes, and that a running workflow has not locked."""
+        with plain_errors():
+            runs, names = self._ready(selection), selection.measurements
+            files = [f"{run.folder}/{self._measurement(name, run).file}" for run in runs for name in names]
+        if self.plan.study.partial:
+            files = [f"{file.removesuffix('.csv')}.json" for file in files]
+        return files if names else [self._run_file(run) for run in runs]
+
+    def _run_file(self, run: Run) -> str:
+        return str(run.folder / FINISHED) if self.plan.study.partial else self._receipts.run(run.id)
+
+    def _request(self, target: str, selection: Selection) -> dict[str, Any]:
+        runs = self._ready(selection)
+        measurements = {name: self._measurement(name, run) for name in selection.measurements for run in runs[:1]}
+        return labels.request(self.plan, target, selection, runs, measurements)
+
+    def _signal(self, outdated: Path | None) -> str:
+        """The input that has Snakemake make an `outdated` file again. It is the same path if there is none."""
+        if outdated and outdated.exists():
+            renew(OUTDATED, outdated)
+            return str(OUTDATED)
+        unchanged: str = ancient(str(OUTDATED))
+        return unchanged
+
+    def _unconfirmed(self, runs: list[Run]) -> list[str]:
+        """The data sets that must be packed first, which compares their images with those that the runs saw."""
+        datasets = {run.dataset for run in runs if self._checks.may_be_of_other_images(run)}
+        return [self._receipts.data(dataset) for dataset in sorted(datasets)]

@@ -1,0 +1,248 @@
+"""The `study` of the rules. Folders made by `divnorm init` call it, so what is public here has to keep working."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from snakemake.iocontainers import Wildcards
+
+from divnorm.claims.sources import SOURCES
+from divnorm.errors import UserError
+from divnorm.report.captions import CAPTIONS
+from divnorm.results.measurement import file_name
+from divnorm.results.output import is_current
+from divnorm.results.record import weights_name
+from divnorm.results.run import Run
+from divnorm.spec.families import Choice, Selection, everything
+from divnorm.spec.fields import PARTS, PaperPart
+from divnorm.workflow import labels, stimuli
+from divnorm.workflow.code_hash import Code
+from divnorm.workflow.costs import Cost
+from divnorm.workflow.frozen import is_forced
+from divnorm.workflow.labels import Measurement
+from divnorm.workflow.logs import plain_errors
+from divnorm.workflow.receipts import sources_of
+from divnorm.workflow.resources import resources
+from divnorm.workflow.rules import Rules, Runs, exhibits, inputs_of, measurement_of, params_of, selections_of
+from divnorm.workflow.session import Session
+
+
+class StudyFiles(Session):
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        super().__init__(workflow, config)
+        self.settings = self.plan.study
+        self._rules = Rules(workflow)
+        self._measurements: dict[tuple[str, str], Measurement] = {}
+        self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
+        self.packed = self._receipts.packing("{dataset}", "{packing}")
+        self.trained = self._receipts.run("{run}")
+
+    # Outputs
+
+    def path(self, name: str) -> str:
+        return str(self.plan.outputs / name)
+
+    def figure(self, name: str) -> list[str]:
+        return [self.path(f"figures/{name}.{suffix}") for suffix in ("png", "pdf", "csv")]
+
+    def table(self, name: str) -> list[str]:
+        return [self.path(f"tables/{name}.{suffix}") for suffix in ("md", "tex", "csv")]
+
+    def measurement(self, name: str) -> str:
+        return f"{self.settings.results_dir}/runs/{{run}}/{file_name(name, '{key}')}"
+
+    def log(self, name: str) -> str:
+        return self.path(f"logs/{name}.log")
+
+    # Inputs
+
+    def download(self, wildcards: Any) -> list[str]:
+        """Nothing if the user has a copy of the data set."""
+        return [self.downloaded.format(**wildcards)] if self.plan.download(wildcards.dataset) else []
+
+    def data(self, wildcards: Any) -> str:
+        """A run's packed images."""
+        run = self.plan.run_at(wildcards.run)
+        if self._plans:
+            with plain_errors():
+                self._checks.record(run)
+        return self._receipts.data(run.dataset, run)
+
+    def stimuli(self, wildcards: Any) -> list[str]:
+        wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
+        return [self._receipts.packing(stimuli.NAME, 1, "downloaded")] if wanted else []
+
+    def runs(self, part: PaperPart, models: Choice = everything, *, sweep: bool = False) -> Runs:
+        return Runs(Selection(part, models, (), sweep), self._files)
+
+    def measurements(self, names: str | list[str], part: PaperPart, models: Choice = everything) -> Runs:
+        return Runs(Selection(part, models, (names,) if isinstance(names, str) else tuple(names)), self._files)
+
+    def evidence(self) -> dict[str, Runs]:
+        """What the claims rest on."""
+        return {name.replace(" ", "_"): Runs(selection, self._files) for name, selection in SOURCES.items()}
+
+    def linked_run(self, wildcards: Any) -> list[str]:
+        run, link = (
+            self._named(wildcards),
+            Path(self.path("weights"), *wildcards[:2], f"seed{wildcards.seed}.safetensors"),
+        )
+        with plain_errors():
+            self._checks.record(run)
+            moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
+            return [
+                self._receipts.run(run.id),
+                self._signal(link if moved else None),
+                *self._unconfirmed([run]),
+            ]
+
+    def check(self) -> Callable[[Any], list[str]]:
+        """An input that makes the rule run if its stored result is damaged, or does not match its sources."""
+
+        def check(wildcards: Any) -> list[str]:
+            if not self._plans:
+                return [self._signal(None)]
+            with plain_errors():
+                found = [
+                    self._check_measurement(rule, wildcards)
+                    if measurement_of(rule)
+                    else self._check_output(rule, check)
+                    for rule in self._rules.with_input(check)
+                ]
+            return min(found, key=lambda inputs: hasattr(inputs[0], "flags"))  # rules that inherit an input share it
+
+        return check
+
+    # Parameters. Snakemake reruns nothing for a change in those that take `output`; `check` covers the labels.
+
+    def command(self, _wildcards: Any, output: Any) -> str:
+        return self._python("divnorm.workflow.job")
+
+    def analysis(self, name: str) -> Any:
+        """A measurement's settings. Their order is fixed, since Snakemake would take another for a change."""
+        own = self.settings.measurements.get(name)
+        return json.loads(json.dumps(own.settings if own else self.settings.analyses.of(name), sort_keys=True))
+
+    def stimuli_settings(self, wildcards: Any) -> dict[str, Any]:
+        return stimuli.settings(self.plan, wildcards.run.partition("/")[0])
+
+    def stored_weights(self, wildcards: Any) -> str:
+        return str(self._named(wildcards).folder / weights_name())
+
+    def labels(self, _wildcards: Any, output: Any) -> dict[str, Any]:
+        """Which model and seed each input belongs to, and how it was measured."""
+        rule = self._rules.making(output[0])
+        selections = list(selections_of(rule).values())
+        if len({(selection.part, selection.sweep) for selection in selections}) != 1:
+            raise UserError(f"The rule {rule.name} needs study.runs or study.measurements, of one data set.")
+        names = tuple(dict.fromkeys(name for selection in selections for name in selection.measurements))
+
+        def has_all(norms: tuple[str, ...]) -> bool:
+            chosen = [selection for selection in selections if selection.models(norms)]
+            return bool(chosen) and {name for selection in chosen for name in selection.measurements} == set(names)
+
+        return self._request(Path(output[0]).stem, replace(selections[0], models=has_all, measurements=names))
+
+    def evidence_labels(self, _wildcards: Any, output: Any) -> dict[str, Any]:
+        selections = selections_of(self._rules.making(output[0])).items()
+        return {name.replace("_", " "): self._request(name, each) for name, each in selections if self._has(each)}
+
+    def contents(self, _wildcards: Any, output: Any) -> dict[str, Any]:
+        captions = {name: rule.params.get("caption") or CAPTIONS.get(name, "") for name, rule in self._shown().items()}
+        return labels.contents(self.plan, self._runs_behind_all(), captions)
+
+    def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
+        return resources(self.plan, estimate, gpu=gpu, warning=warning)
+
+    # Targets
+
+    def all_runs(self, _wildcards: Any) -> list[str]:
+        return [self._run_file(run) for run in self.plan.runs.values()]
+
+    def shown_runs(self, _wildcards: Any) -> list[str]:
+        return [self._run_file(run) for run in self._runs_behind_all()]
+
+    def all_exhibits(self, _wildcards: Any) -> list[str]:
+        """Every table and figure whose data set is in the study, a user's own too."""
+        return [str(path) for rule in self._shown().values() for path in rule.output]
+
+    def all_measurements(self, _wildcards: Any) -> list[str]:
+        """Those behind the figures and the claims, and the user's own."""
+        own = [
+            Selection(part, everything, (name,))
+            for name, each in self.settings.measurements.items()
+            for part in each.datasets
+        ]
+        selections = [each for each in (*self._selections(), *own) if each.measurements]
+        return list(dict.fromkeys(path for selection in selections for path in self._files(selection)))
+
+    def gathered(self, name: str, _wildcards: Any) -> list[str]:
+        """One measurement's files, for the data sets that the study uses it on."""
+        own = self.settings.measurements.get(name)
+        rules = exhibits(self._workflow.rules, self.plan.outputs).values()
+        selections = [*SOURCES.values(), *(each for rule in rules for each in selections_of(rule).values())]
+        parts = own.datasets if own else {each.part for each in selections if name in each.measurements} or PARTS
+        datasets = [self.settings.dataset_in(part) for part in PARTS if part in parts]
+        return [self.path(f"measurements/{dataset}/{name}.csv") for dataset in datasets if dataset]
+
+    def measurement_names(self) -> list[str]:
+        """Of the rules so far."""
+        return [name for rule in self._workflow.rules if (name := measurement_of(rule))]
+
+    def figures_on(self, part: PaperPart) -> Iterator[tuple[str, list[Runs], dict[str, Any]]]:
+        """The name, inputs and params of each figure so far, as if it were of this data set. Not the sweep's."""
+        for name, rule in exhibits(self._workflow.rules, self.plan.outputs).items():
+            selections = selections_of(rule)
+            if rule.output[0].endswith(".png") and not any(each.sweep for each in selections.values()):
+                inputs = [Runs(replace(each, part=part), self._files) for each in selections.values()]
+                yield name, inputs, dict(rule.params.items())
+
+    def _has(self, selection: Selection) -> bool:
+        return bool(self.settings.dataset_in(selection.part))
+
+    def _shown(self) -> dict[str, Any]:
+        rules = exhibits(self._workflow.rules, self.plan.outputs).items()
+        return {name: rule for name, rule in rules if all(map(self._has, selections_of(rule).values()))}
+
+    def _selections(self) -> list[Selection]:
+        return [*(each for rule in self._shown().values() for each in selections_of(rule).values()), *SOURCES.values()]
+
+    def _runs_behind_all(self) -> list[Run]:
+        return list({run.id: run for selection in self._selections() for run in self._ready(selection)}.values())
+
+    def _named(self, wildcards: Any) -> Run:
+        for run in self.plan.main_runs.get(wildcards.dataset, ()):
+            if (run.model, str(run.seed)) == (wildcards.model, wildcards.seed):
+                return run
+        with plain_errors():
+            raise UserError(f"The study has no seed {wildcards.seed} of {wildcards.model} on {wildcards.dataset}.")
+
+    def _measurement(self, name: str, run: Run) -> Measurement:
+        if (name, run.dataset) not in self._measurements:
+            params = params_of(self._rules.measuring(name), Wildcards(fromdict={"run": run.id}), "code", "settings")
+            found = labels.measurement(self.plan, name, Code.parse(params["code"]), params["settings"])
+            self._measurements[name, run.dataset] = found
+        return self._measurements[name, run.dataset]
+
+    def _check_measurement(self, rule: Any, wildcards: Any) -> list[str]:
+        run, name = self.plan.run_at(wildcards.run), str(measurement_of(rule))
+        wanted = self._measurement(name, run)
+        due = self._checks.is_due(run, run.folder / wanted.file, wanted.code)
+        has_work = (due or is_forced(name, run.folder / wanted.file)) and (run.folder / weights_name()).exists()
+        repack = (
+            has_work and rule.input.get("data") and self._checks.record(run) and not self._checks.is_packed(run.dataset)
+        )
+        return [
+            self._signal(run.folder / wanted.file if due else None),
+            *([self._receipts.data(run.dataset)] if repack else []),
+        ]
+
+    def _check_output(self, rule: Any, check: Callable[..., Any]) -> list[str]:
+        outputs, nothing = [Path(path) for path in rule.output], Wildcards()
+        runs = [run for selection in selections_of(rule).values() for run in self._ready(selection)]
+        stale = outputs[0].exists() and not is_current(
+            outputs, params_of(rule, nothing), sources_of(inputs_of(rule, nothing, but=check))
+        )
+        return [self._signal(outputs[0] if stale else None), *self._unconfirmed(runs)]

@@ -1,0 +1,258 @@
+"""The verdicts, on made-up measurements whose truth is known."""
+
+from functools import cache
+from itertools import groupby
+
+import numpy as np
+import pytest
+import scipy
+from made_up import MadeUp
+
+from divnorm.claims.accuracy import rank_correlation
+from divnorm.claims.judge import judge
+from divnorm.claims.resampling import Bootstrap
+from divnorm.claims.table import CLAIMS
+from divnorm.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
+from divnorm.report.paper import PUBLISHED
+
+BY_ID = {claim.id: claim for claim in CLAIMS}
+pytestmark = pytest.mark.xdist_group("claims")
+
+
+def judged(claim, sign=1, make=MadeUp, **options):
+    return judge(BY_ID[claim], make(BY_ID[claim].statistic.quantity.source, sign, **options))
+
+
+def test_every_claim_of_the_paper_has_its_rows():
+    counts = {"A": 7, "S": 3, "F": 4, "M": 5, "G": 3, "R": 2, "B": 2}
+    wanted = [f"{letter}{number}" for letter, count in counts.items() for number in range(1, count + 1)]
+    assert list(dict.fromkeys(name[:2] for name in BY_ID)) == wanted and len(BY_ID) == len(CLAIMS)
+
+
+@pytest.mark.parametrize("seeds", [1, 4])
+@pytest.mark.parametrize(("sign", "expected"), [(1, "reproduced"), (-1, "contradicted")])
+def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expected, seeds):
+    make = cache(MadeUp)
+    rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID]
+    assert [row["id"] for row in rows if row["verdict"] != expected] == []
+    assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
+    assert all((row["interval_over"] == "seeds") == (seeds > 1 and row["id"] != "S3g") for row in rows)
+    assert all(("leaves out the variation between seeds" in row["note"]) == (seeds == 1) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("claim", "seeds"),
+    [("A1a", 3), ("A4a", 3), *((claim, 1) for claim in ("A3b", "F1a", "F4a", "M2b", "G2c", "R2c", "B1a"))],
+)
+def test_noise_in_the_measurements_is_seldom_given_a_verdict(claim, seeds):
+    worlds = 60
+    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=0.03)["verdict"] for world in range(worlds)]
+    allowed = scipy.stats.binom.ppf(0.999, worlds, 0.025)
+    assert verdicts.count("reproduced") <= allowed and verdicts.count("contradicted") <= allowed
+    assert "not tested" not in verdicts
+
+
+@pytest.mark.parametrize("comparisons", [1, 20])
+@pytest.mark.parametrize("n", [2, 5, 30])
+@pytest.mark.parametrize("within_a_run", [False, True])
+def test_the_intervals_keep_their_level(within_a_run, n, comparisons):
+    """In the hardest case for each error: one comparison is zero and the rest far above, or all are zero."""
+    rng, trials, wrong = np.random.default_rng(0), 1000, np.zeros(2)
+    for _ in range(trials):
+        noise = rng.standard_normal((n, comparisons))
+        found = over_resamples(Bootstrap().mean(noise), n) if within_a_run else over_seeds(noise)
+        lifted = found._replace(value=found.value + 1e3 * np.arange(comparisons))
+        wrong += [interval(lifted, Expected(0), None).low > 0, interval(found, Expected(0), None).high < 0]
+    least, most = scipy.stats.binom.interval(0.9995, trials, 0.025)
+    assert least <= wrong.min() and wrong.max() <= most
+
+
+def test_the_interval_is_scipys_paired_one_over_the_seeds_where_both_learned():
+    results = MadeUp("cifar100", 1, seeds=5, size=0.01, failed=[("Batch", 0), ("DivisiveBatch", 3), ("NoNorm", 1)])
+    accuracy = {
+        (run.model, run.seed): 100 * results.read(run, "predictions.csv").prediction.mean() for run in results.learned
+    }
+    test = scipy.stats.ttest_rel(
+        *([accuracy[model, seed] for seed in (1, 2, 4)] for model in ("DivisiveBatch", "Batch"))
+    )
+    row = judge(BY_ID["A1b"], results)
+    assert [row["low"], row["high"], row["n"]] == pytest.approx([*test.confidence_interval(), 3])
+
+
+def test_the_bootstrap_pairs_models_and_repeats_itself():
+    values = np.random.default_rng(0).standard_normal(400)
+    first, second = Bootstrap().mean(values), Bootstrap().of(np.mean, values + 1)
+    assert second - first == pytest.approx(1) and first[0] == pytest.approx(values.mean())
+    assert first[1:].std() == pytest.approx(scipy.stats.sem(values), rel=0.07)
+
+
+def test_rank_correlation_is_spearmans():
+    first, second = np.random.default_rng(0).integers(5, size=(2, 12))
+    assert rank_correlation(first, second) == pytest.approx(scipy.stats.spearmanr(first, second).statistic)
+
+
+@pytest.mark.parametrize(("n", "expected"), [(3, "inconclusive"), (6, "reproduced")])
+def test_a_few_equal_values_prove_nothing(n, expected):
+    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), Expected(0), None), Expected(0)) == expected
+
+
+def test_models_that_never_differ_in_a_sample_are_not_shown_to_tie():
+    tie = Expected(-1, 1)
+    assert verdict(interval(over_resamples(Bootstrap().mean(np.zeros((96, 1))), 96), tie, None), tie) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("failed", "outcome", "over"),
+    [
+        ([("Batch", 0), ("Batch", 1)], "not tested", None),
+        ([("Batch", 0), ("DivisiveBatch", 1)], "not tested", None),
+        ([("Batch", 0)], "reproduced", "images"),
+    ],
+)
+def test_runs_that_failed(failed, outcome, over):
+    row = judged("A1b", seeds=2, failed=failed)
+    assert (row["verdict"], row.get("interval_over")) == (outcome, over)
+
+
+def test_a_row_counts_the_lost_runs_of_its_own_models():
+    note = judged("A1b", seeds=3, size=0.01, failed=[("Batch", 0), ("Group", 0)])["note"]
+    assert "Batch has 2 of 3 runs: 1 diverged." in note and "Group" not in note
+
+
+def test_a_comparison_keeps_its_seeds_when_another_has_only_one():
+    results = MadeUp("cifar100", -1, seeds=3, failed=[("Divisive", 0), ("Divisive", 1)])
+    pair, best = (judge(BY_ID[claim], results) for claim in ("A6a", "A4a"))
+    accuracy = {
+        model: np.mean([100 * results.read(run, "predictions.csv").prediction.mean() for run in runs])
+        for model, runs in groupby(results.learned, lambda run: run.model)
+    }
+    assert best["estimate"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["NoNorm"])
+    assert best["interval_over"] == "seeds or images" and "One seed in 1 comparison:" in best["note"]
+    assert pair["interval_over"] == "images" and "One seed:" in pair["note"]
+
+
+def test_comparisons_that_have_different_single_seeds_all_count():
+    row = judged("A4a", seeds=2, failed=[("Divisive", 0), ("Group", 1)])
+    assert "no value" not in row["note"] and "One seed in 2 comparisons:" in row["note"]
+
+
+def sweep_that_lost(**cells):
+    """A made-up sweep of 9 cells a model, in which the first cells of these models diverged."""
+    results = MadeUp("sweep", 1, seeds=1)
+    for model, runs in groupby(sorted(results.request.runs, key=lambda run: run.model), lambda run: run.model):
+        for number, run in enumerate(runs):
+            status = "diverged" if number < cells.get(model, 0) else "learned"
+            results.records[run.id] = results.records[run.id].model_copy(update={"status": status})
+    results.learned = [run for run in results.request.runs if results.records[run.id].status == "learned"]
+    return results
+
+
+@pytest.mark.parametrize("claim", ["S2c", "S3g"])
+def test_a_lost_cell_may_be_the_one_that_refutes_a_claim(claim):
+    assert judge(BY_ID[claim], sweep_that_lost(Divisive=1))["verdict"] == "reproduced"
+    row = judge(BY_ID[claim], sweep_that_lost(DivisiveBatch=1))
+    assert row["verdict"] == "inconclusive" and "DivisiveBatch has 8 of 9 runs" in row["note"]
+
+
+@pytest.mark.parametrize(("beta", "expected"), [(1.9, "reproduced"), (2.1, "contradicted"), (50, "contradicted")])
+def test_one_value_decides_whether_beta_stays_below_two(beta, expected):
+    results = sweep_that_lost()
+    results.read(results.learned[-1], "history.csv").loc[40, "block2_beta"] = beta
+    row = judge(BY_ID["S3g"], results)
+    assert (row["verdict"], row["estimate"], row["n"]) == (expected, beta, 27)
+
+
+def test_more_lost_cells_of_divisive_are_always_stronger_evidence():
+    rows = [judge(BY_ID["S1"], sweep_that_lost(Divisive=lost)) for lost in range(10)]
+    assert [row["estimate"] for row in rows] == pytest.approx(-100 * np.arange(10) / 9)
+    assert (np.diff([row["high"] for row in rows]) < 0).all()
+    assert (rows[0]["verdict"], rows[-1]["verdict"]) == ("inconclusive", "reproduced")
+    for lost, row in enumerate(rows):
+        if row["verdict"] == "reproduced":
+            assert scipy.stats.fisher_exact([[9 - lost, lost], [27, 0]], alternative="less").pvalue < 0.025
+
+
+def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reproduced():
+    results = MadeUp("attacks", 1, seeds=1)
+    (run,) = [run for run in results.learned if run.model == "Group"]
+    results.read(run, results.request.measurements["attacks"].file).loc[2, "invalid"] = 1
+    row = judge(BY_ID["R2e"], results)
+    assert row["verdict"] == "inconclusive" and "1 of them have no value" in row["note"]
+
+
+@pytest.mark.parametrize(("claim", "warns"), [("F2c", True), ("F3a", True), ("A3a", False)])
+def test_claims_about_filters_say_when_training_was_short(claim, warns):
+    results = MadeUp(BY_ID[claim].statistic.quantity.source, 1, seeds=1, size=0.01)
+    assert "initial values" not in judge(BY_ID[claim], results)["note"]
+    for record in results.records.values():
+        record.data.training_images = 300
+    per_epoch = -(-1_281_167 // record.settings.batch_size)
+    steps = f"After {90 * -(-300 // record.settings.batch_size):,} steps (the paper: {90 * per_epoch:,})"
+    assert (steps in judge(BY_ID[claim], results)["note"]) == warns
+
+
+@pytest.mark.parametrize(("claim", "warns"), [("S3a", True), ("S3g", True), ("S2a", False)])
+def test_claims_about_the_divisive_parameters_say_when_training_was_short(claim, warns):
+    results = sweep_that_lost()
+    assert "initial values" not in judge(BY_ID[claim], results)["note"]
+    for record in results.records.values():
+        record.data.training_images = 128
+    assert ("After 90 steps (the paper: 35,190), the divisive" in judge(BY_ID[claim], results)["note"]) == warns
+
+
+def test_notes_give_the_range_of_seeds_where_models_differ():
+    results = MadeUp("cifar100", 1, seeds=3, size=0.01)
+    results.seeds = 3
+    assert results.notes()[0].endswith("90 epochs, 3 seeds.")
+    runs = [run for run in results.request.runs if run.model != "Batch" or run.seed == 0]
+    results.request = results.request.model_copy(update={"runs": runs})
+    assert results.notes()[0].endswith("90 epochs, 1 to 3 seeds.")
+
+
+def test_samples_that_repeat_images_do_not_count():
+    results = MadeUp("manifolds", 1, seeds=1)
+    assert judge(BY_ID["M2b"], results)["n"] == 5
+    for record in results.records.values():
+        record.data.training_images = 1000 * 399  # three samples of 100 from each class
+    last = results.measured("manifolds_relu").query("layer > 5 and sample < 3")
+    by_model = last.pivot_table(index="sample", columns="model", values="capacity")
+    row = judge(BY_ID["M2b"], results)
+    assert (row["n"], row["estimate"]) == (3, pytest.approx((by_model.Batch - by_model.NoNorm).mean()))
+    assert "Images repeat after 3 samples" in row["note"]
+
+
+def test_claims_about_manifolds_say_when_the_ranks_differ():
+    results = MadeUp("manifolds", 1, seeds=1)
+    assert "directions" not in judge(BY_ID["M2b"], results)["note"]
+    results.read(results.learned[0], results.request.measurements["manifolds_relu"].file)["rank"] = 4
+    assert "From 2 to 4 directions were removed" in judge(BY_ID["M2b"], results)["note"]
+
+
+def test_scale_and_help_are_stated():
+    assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
+    full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)
+    assert full["scale"] == "at the paper's scale" and "NoNorm, Divisive had calibrated" in full["note"]
+    assert "no such help" in confounded["note"] and "no such help" not in full["note"]
+    results = MadeUp("attacks", 1, seeds=1)
+    assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"
+    results.request = results.request.model_copy(deep=True)
+    results.request.measurements["attacks"].settings["steps"] = 3
+    assert judge(BY_ID["R2c"], results)["scale"] == "at reduced scale"
+
+
+def test_generated_data_gives_numbers_and_no_verdict():
+    results = MadeUp("cifar100", 1, seeds=3)
+    results.request = results.request.model_copy(update={"generated": True})
+    row = judge(BY_ID["A1a"], results)
+    assert (row["verdict"], row["scale"]) == ("not tested", "SYNTHETIC data") and row["low"] > 0
+
+
+def test_the_papers_numbers_are_the_statistics_of_its_tables():
+    checked = 0
+    for claim in CLAIMS:
+        if claim.id.startswith("A") and claim.paper is not None:
+            published = PUBLISHED[claim.statistic.quantity.source]
+            values = [np.array([published[model].validation]) for model in claim.statistic.models]
+            assert claim.statistic.of(values).min() == pytest.approx(claim.paper), claim.id
+            checked += 1
+    assert checked == 18

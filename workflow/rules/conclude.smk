@@ -1,0 +1,40 @@
+rule claims:
+    input:
+        **study.evidence(),
+        check=study.check(),
+    output:
+        report(study.path("claims.csv"), category="Claims"),
+    log:
+        study.log("claims"),
+    params:
+        code=code_of("divnorm.claims.judge:write"),
+        requests=study.evidence_labels,
+    localrule: True
+    resources:
+        **LIGHT,
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/draw.py"
+
+
+rule report:
+    input:
+        claims=study.path("claims.csv"),
+        exhibits=study.all_exhibits,
+        runs=study.shown_runs,
+        check=study.check(),
+    output:
+        study.path("report.html"),
+    log:
+        study.log("report"),
+    params:
+        code=code_of("divnorm.report.page:write"),
+        contents=study.contents,
+    localrule: True
+    resources:
+        **LIGHT,
+    conda:
+        ENVIRONMENT
+    script:
+        "../scripts/draw.py"

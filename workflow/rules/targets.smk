@@ -1,0 +1,64 @@
+"""Targets that follow from the rules above. Those of a data set that the study leaves out do nothing."""
+
+from functools import partial
+
+
+rule measure_all:
+    input:
+        study.all_measurements,
+
+
+for name in study.measurement_names():
+
+    rule:
+        name:
+            f"measure_{name}"
+        input:
+            partial(study.gathered, name),
+
+
+for part in ("cifar100", "imagenet"):
+    dataset = study.settings.dataset_in(part)
+    # fig06_imagenet and so on: a figure on either data set.
+    variants = {
+        f"{name}_{part}": (inputs, study.figure(f"{dataset}/{name}"), params)
+        for name, inputs, params in study.figures_on(part)
+    }
+    # measure_gini_cifar100 and so on: one measurement of all runs, in one file.
+    for name in study.measurement_names():
+        variants[f"measure_{name}_{part}"] = (
+            [study.measurements(name, part)],
+            study.path(f"measurements/{dataset}/{name}.csv"),
+            {"code": code_of("divnorm.report.gather:write"), "labels": study.labels},
+        )
+
+    for name, (inputs, outputs, params) in variants.items():
+        if not dataset:
+
+            rule:
+                name:
+                    name
+                input:
+                    [],
+
+        else:
+
+            rule:
+                name:
+                    name
+                input:
+                    *inputs,
+                    check=study.check(),
+                output:
+                    outputs,
+                log:
+                    study.log(name),
+                params:
+                    **params,
+                localrule: True
+                resources:
+                    **LIGHT,
+                conda:
+                    ENVIRONMENT
+                script:
+                    "../scripts/draw.py"
