@@ -1,17 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+REDRAWN := results/redrawn
 
-.PHONY: demo test test-demo test-slurm lint reference
+.PHONY: demo recorded test test-demo test-slurm lint reference
 
-demo: $(INSTALLED)
+demo: recorded
 	$(BIN)/snakemake all_figures --config study=demo
+	@echo "Real results: $(REDRAWN)/laptop/report.html. The demo on generated data: results/demo/report.html."
+
+# From a copy, so that the recorded runs, which have no weights, do not stand in for runs of your own.
+recorded: $(INSTALLED)
+	mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/
+	$(BIN)/snakemake all_figures --quiet rules --config study=laptop results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
+		'sources={cifar100: null, imagenette: null}'
+	@echo "The report of the recorded study on real images is ready: $(REDRAWN)/laptop/report.html"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"
 
 test-demo: $(INSTALLED)
-	$(BIN)/pytest -m demo tests/workflow/test_demo.py
+	$(BIN)/pytest -m demo tests/workflow
 
 test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm tests/slurm

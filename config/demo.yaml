@@ -13,8 +13,9 @@ training:
   batch_size: 16
   augmentation: {cifar100: pad-crop, imagenet: flip}
 
+sweep: {models: [DivisiveBatch, DivisiveGroup, DivisiveLayer], k: [10]}
 analyses:
-  attacks: {images: 8, points: 5, steps: 2}
-  manifolds: {images: 5, samples: 2, dimensions: 100}
-  mean_field: {probes: 50}
-  simulation: {trials: 10}
+  attacks: {images: 4, points: 3, steps: 2}
+  manifolds: {images: 3, samples: 1, dimensions: 100}
+  mean_field: {probes: 50, rank: 1}
+  simulation: {trials: 5}

@@ -2,19 +2,22 @@
 
 import os
 
-from divnorm.spec.study import Study
-from divnorm.results.manifest import read_manifest
 from divnorm.data.packed import PackedSplit
-from divnorm.results.record import is_finished
-from divnorm.workflow import job as jobs
-from divnorm.workflow.frozen import freeze
-from divnorm.workflow.measurements import measurements_of
+from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished
+from divnorm.spec.study import Study
+from divnorm.workflow import job as jobs
+from divnorm.workflow import labels
+from divnorm.workflow.checks import Checks
+from divnorm.workflow.code_hash import Code
+from divnorm.workflow.frozen import freeze
 
 
 def parts(study):
     plan = Plan(study)
-    return plan.packed("cifar100"), plan.main_runs["cifar100"][0], measurements_of(plan, "cifar100")["gini"]
+    gini = labels.measurement(plan, "gini", Code("divnorm.measure.gini:measure"), study.analyses.of("gini"))
+    return plan.packed("cifar100"), plan.main_runs["cifar100"][0], gini
 
 
 def job(step, settings, begun):
@@ -27,16 +30,17 @@ def job(step, settings, begun):
     if step == "pack":
         jobs.pack("cifar100")
     elif step == "train":
-        jobs.train(run.id)
+        jobs.train(run.id, study.data_dir / "receipt")
     else:
-        jobs.measure("gini", run.id, gini.key)
+        jobs.measure(run.id, run.folder / gini.file, str(gini.code), repr(gini.settings))
 
 
 def results(study):
     """What each step made, or None where the workflow would not take it for complete."""
     packed, run, gini = parts(study)
+    due = Checks(Plan(study)).is_due(run, run.folder / gini.file, gini.code)
     return {
         "pack": read_manifest(packed) and PackedSplit(packed, "train").all_pixels().tobytes(),
         "train": (run.folder / "model.safetensors").read_bytes() if is_finished(run.folder) else None,
-        "measure": gini.file(run).read_text() if gini.is_current(run) else None,
+        "measure": None if due else (run.folder / gini.file).read_text(),
     }

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from helpers import study
+from helpers import study, wiring_of
 
+from divnorm.claims.sources import SOURCES
 from divnorm.results.reader import Results
 from divnorm.results.record import DataFacts, Record
-from divnorm.workflow.conclusions import Claims
-from divnorm.results.plan import Plan
+from divnorm.results.request import Request
 
 MODELS = ["NoNorm", "Divisive", "Batch", "DivisiveBatch", "Group", "DivisiveGroup", "Layer", "DivisiveLayer", "LRN"]
 # Effects, for the models in that order.
@@ -35,8 +35,8 @@ PLANTED = {
 
 @cache
 def claims_of(seeds):
-    plan = Plan(study("paper", seeds=seeds, sweep={"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]}))
-    return plan, Claims(plan)
+    wiring = wiring_of(study("paper", seeds=seeds, sweep={"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]}))
+    return wiring.plan, {name: Request(**wiring._request(name, each)) for name, each in SOURCES.items()}
 
 
 class MadeUp(Results):
@@ -44,7 +44,7 @@ class MadeUp(Results):
 
     def __init__(self, source, sign, *, seeds, world=0, size=1.0, failed=()):
         self.plan, claims = claims_of(seeds)
-        self.request, self.sign, self.world, self.size = claims.parts[source].request, sign, world, size
+        self.request, self.sign, self.world, self.size = claims[source], sign, world, size
         self.records = {run.id: self._record(run, failed) for run in self.request.runs}
         self.norms = {run.model: run.norms for run in self.request.runs}
         self.learned = [run for run in self.request.runs if self.records[run.id].status == "learned"]
@@ -58,6 +58,9 @@ class MadeUp(Results):
             lost = lost and self.sign == (1 if run.model == "Divisive" else -1)
         data = DataFacts.model_construct(classes=[""] * classes, training_images=training, validation_images=validation)
         return Record.model_construct(settings=recipe, data=data, status="diverged" if lost else "learned")
+
+    def older_code(self):
+        return []
 
     def read(self, run, file):
         if (run.id, file) not in self._read:

@@ -13,6 +13,16 @@ import yaml
 from helpers import ROOT
 
 PARTS = ("Snakefile", "workflow", "config", "profiles", "envs", "src")
+TINY = {
+    "extends": "laptop",
+    "datasets": {"imagenet": None},
+    "only_models": ["Batch", "DivisiveBatch"],
+    "seeds": 1,
+    "sources": {"cifar100": "my images"},
+    "device": "cpu",
+    "network": {"width": 0.05},
+    "training": {"epochs": 3, "batch_size": 8, "precision": "float32"},
+}
 
 
 def pip(command, *arguments):
@@ -28,9 +38,9 @@ class Outcome:
 
     @property
     def jobs(self):
-        """How often each rule ran, or would run, less the targets."""
-        rules = re.findall(r"^(?:local)?rule (\w+):$", self.text, re.MULTILINE)
-        return Counter(rule for rule in rules if not re.match(r"fig\d|table\d|all_|measure_|train_all", rule))
+        """How often each rule ran, or would run, less mere targets. Figures count together, and so do tables."""
+        rules = re.findall(r"^(?:local)?rule (\w+):\n(?:    input: .*\n)?    output: ", self.text, re.MULTILINE)
+        return Counter(re.sub(r"^fig\d.*", "figure", re.sub(r"^table\d", "table", rule)) for rule in rules)
 
 
 class Project:
@@ -48,6 +58,13 @@ class Project:
                 shutil.copy(ROOT / part, folder)
         (folder / "slurm").symlink_to((ROOT / "slurm").readlink())
         return cls(folder)
+
+    @classmethod
+    def first_release(cls, folder):
+        """What that release's `divnorm init` laid out, with today's package."""
+        project = cls(shutil.copytree(ROOT / "tests/reference/stored/version1/folder", folder))
+        shutil.copytree(ROOT / "src", project.code)
+        return project
 
     @classmethod
     def installed(cls, parent, requirement=None):
@@ -101,5 +118,4 @@ class Project:
         return {
             path.relative_to(self.folder): (path.read_bytes(), path.stat().st_mtime_ns)
             for path in self.folder.glob("results/runs/*/*/seed*/[!.]*.*")
-            if path.name != "receipt.json"
         }

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from helpers import ROOT
 
-from divnorm.spec.load import load_study
 from divnorm.results.plan import Plan
+from divnorm.spec.load import load_study
 
 PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

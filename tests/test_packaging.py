@@ -21,7 +21,7 @@ def test_an_installed_package_lays_out_a_workflow_that_plans_the_demo(source, tm
     assert files(project.folder).keys() == files(tmp_path / "from the checkout").keys()
     assert (project / "slurm/config.yaml").exists() and (project.code / "divnorm/report/page.html").exists()
     outcome = project.snakemake("--cores", "2", "all_figures", "-n", study=None)
-    assert (outcome.jobs["figure"], outcome.jobs["page"]) == (31, 1) and "Study: demo" in outcome.text
+    assert (outcome.jobs["figure"], outcome.jobs["report"]) == (31, 1) and "Study: demo" in outcome.text
 
 
 def test_init_can_be_repeated_and_overwrites_nothing(tmp_path):

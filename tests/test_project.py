@@ -19,19 +19,43 @@ def modules_in(*packages):
     return [".".join(path.relative_to(SOURCE.parent).with_suffix("").parts) for path in files]
 
 
-@pytest.mark.parametrize("package", ["nn", "analysis"])
-def test_the_layer_and_the_mathematics_stand_alone(package):
-    nodes = [node for path in (SOURCE / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+# Each imports only from the lines above its own. docs/architecture.md has the same list.
+LAYERS = [
+    {"nn", "analysis"},
+    {"errors"},
+    {"files"},
+    {"spec"},
+    {"results"},
+    {"data", "networks"},
+    {"train", "measure", "models"},
+    {"figures", "claims", "report"},
+    {"bench"},
+    {"workflow"},
+    {"cli"},
+]
+
+
+@pytest.mark.parametrize("package", sorted(path.stem for path in SOURCE.glob("[!_]*") if path.suffix in ("", ".py")))
+def test_imports_go_one_way(package):
+    files = [*SOURCE.glob(f"{package}.py"), *(SOURCE / package).rglob("*.py")]
+    nodes = [node for path in files for node in ast.walk(ast.parse(path.read_text()))]
     imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    assert {name.split(".")[1] for name in imported if name.startswith("divnorm")} == {package}
+    (line,) = [number for number, layer in enumerate(LAYERS) if package in layer]
+    allowed = {package}.union(*LAYERS[:line])
+    if "figures" in LAYERS[line]:  # what shows reaches what computes only through results/
+        allowed -= LAYERS[line - 1] | LAYERS[line - 2]
+    assert {name.split(".")[1] for name in imported if name.startswith("divnorm.")} <= allowed
 
 
 @pytest.mark.parametrize(
     ("modules", "heavy"),
     [
-        (["divnorm", *modules_in("workflow", "config")], ["torch", "pandas", "matplotlib"]),
-        (modules_in("figures", "report"), ["torch"]),
+        (
+            ["divnorm", *(set(modules_in("workflow", "spec")) - {"divnorm.workflow.draw"})],
+            ["torch", "pandas", "matplotlib"],
+        ),
+        (modules_in("results", "figures", "claims", "report"), ["torch"]),
         (["divnorm.measure.execute", "divnorm.measure.correlation", "divnorm.measure.radial_power"], ["torch"]),
     ],
 )

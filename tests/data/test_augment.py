@@ -10,8 +10,8 @@ from torchvision.transforms import v2
 
 from divnorm.data.augment import draw_crops, resample, resample_each
 from divnorm.data.batches import Batches
-from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
+from divnorm.spec.datasets import DataSpec
 
 
 def with_torchvision(image, corner, extent, flip, size):

@@ -19,13 +19,13 @@ from PIL import Image
 
 from divnorm.data import shards
 from divnorm.data.batches import Batches
-from divnorm.spec.datasets import DataSpec
 from divnorm.data.node_copy import on_node
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.data.sources import parquet
 from divnorm.data.sources.detect import open_source
 from divnorm.errors import UserError
+from divnorm.spec.datasets import DataSpec
 
 SPEC = DataSpec(name="imagenet", short_side=256, jpeg_quality=90)
 IDS = ["n01440764", "n01443537", "n01484850"]

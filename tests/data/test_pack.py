@@ -10,12 +10,12 @@ from helpers import CLASSES, as_archive, as_folders, as_parquet, as_pickles, pic
 from PIL import Image
 
 from divnorm.data import shards
-from divnorm.spec.datasets import DataSpec
-from divnorm.results.manifest import read_manifest
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import decode
 from divnorm.errors import UserError
+from divnorm.results.manifest import read_manifest
+from divnorm.spec.datasets import DataSpec
 
 CIFAR = DataSpec(name="cifar100")
 PHOTOS = DataSpec(name="imagenette", short_side=256, jpeg_quality=90)

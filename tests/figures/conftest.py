@@ -1,14 +1,12 @@
 import pytest
-from helpers import study
+from helpers import study, wiring_of
 
 from divnorm.data.pack import pack
-from divnorm.files import write_text
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
-from divnorm.train.execute import train
+from divnorm.results.measurement import write_measurement
 from divnorm.results.record import is_finished
-from divnorm.results.plan import Plan
-from divnorm.workflow.products import targets_of
+from divnorm.train.execute import train
 
 
 class Bench:
@@ -26,11 +24,20 @@ class Bench:
             "network": {"width": 0.0625},
             "packing": {"generated_per_class": 40},
             "training": {"epochs": 3, "precision": "float32", "augmentation": "flip"},
-            "sweep": {"lam": [3, 10], "k": [10]},
-            "analyses": {"attacks": {"norms": ["l2", "linf"], "images": 8, "points": 2, "steps": 2}},
+            "sweep": {
+                "models": ["Divisive", "DivisiveBatch", "DivisiveGroup", "DivisiveLayer"],
+                "lam": [3, 10],
+                "k": [10],
+            },
+            "analyses": {
+                "attacks": {"norms": ["l2", "linf"], "images": 8, "points": 2, "steps": 2},
+                "manifolds": {"images": 5, "samples": 2},
+                "mean_field": {"rank": None},
+                "simulation": {"trials": 10},
+            },
         }
-        self.plan = Plan(study("demo", **usual | settings))
-        self.targets = targets_of(self.plan)
+        self.wiring = wiring_of(study("demo", **usual | settings))
+        self.plan = self.wiring.plan
         self.packed = self.plan.packed("shapes32")
         pack(self.plan.datasets["shapes32"], None, self.packed)
 
@@ -45,20 +52,22 @@ class Bench:
 
     def make(self, target):
         """The path of the outputs, less their suffix."""
-        (product,) = self.targets[target] or self.targets[f"{target}_cifar100"]
-        self.prepare(product)
-        product.make()
-        return product.outputs[0].with_suffix("")
+        (name,) = self.wiring.targets[target] or self.wiring.targets[f"{target}_cifar100"]
+        for selection in self.wiring._selections(name):
+            for run in self.plan.select(selection):
+                self.checkpoint(run)
+                for measurement in selection.measurements:
+                    self.measured(measurement, run)
+        self.wiring.draw(name)
+        return self.plan.outputs / name
 
-    def prepare(self, product):
-        for run in product.runs:
+    def measured(self, name, run):
+        code, settings, file = self.wiring._measurement(name, run)
+        if not (run.folder / file).exists():
             checkpoint = self.checkpoint(run)
-            for measurement in product.measurements:
-                if not measurement.is_current(run):
-                    with measurement.making(run):
-                        write_text(
-                            measurement.file(run), measure(measurement.kind.function, checkpoint, measurement.settings)
-                        )
+            text = measure(code.function, checkpoint, settings)
+            write_measurement(run.folder / file, text, checkpoint.record, code.function, code.hash, settings)
+        return run.folder / file
 
     def runs(self, model):
         return [run for run in self.plan.main_runs["shapes32"] if run.model == model]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.stats
 import torch
+from helpers import rewrite_record
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.text import Text
@@ -13,17 +14,18 @@ from PIL import Image
 
 from divnorm import analysis, load_model
 from divnorm.data.batches import Batches
-from divnorm.figures.catalog import CATALOG
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
 from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, ensembles
 from divnorm.measure.operations import operations_of
+from divnorm.networks.probe import probe
 from divnorm.networks.weights import save_tensors
+from divnorm.report.captions import CAPTIONS
 
 pytestmark = pytest.mark.xdist_group("bench")
-FIGURES = [target for target in CATALOG if target.startswith("fig")]
+FIGURES = [target for target in CAPTIONS if target.startswith("fig")]
 WITH_GROUP = {"fig01", "fig02", "fig06", "fig14", "fig18", "fig24", "fig25", "fig26", "fig29", "fig31"}
 
 
@@ -131,7 +133,7 @@ def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.018", "1.15"]
     assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
     checkpoint = bench.checkpoint(bench.runs("Batch")[0])
-    stored = pd.read_csv(checkpoint.folder / bench.targets["fig26_cifar100"][0].measurements[0].file_name)
+    stored = pd.read_csv(bench.measured("attacks", bench.runs("Batch")[0]))
     clean = pd.read_csv(checkpoint.folder / "predictions.csv").eval("label == prediction")
     assert stored.correct_by_image[0] == "".join(np.where(clean[np.random.default_rng(0).permutation(80)], "y", "n"))
     assert stored.correct_by_image.str.count("y").tolist() == stored.correct.tolist()
@@ -187,6 +189,7 @@ def test_a_dead_layer_is_named_and_not_a_number(bench_with, draw, tmp_path):
     checkpoint = bench.checkpoint(bench.runs("NoNorm")[0])
     checkpoint.model.hidden2.linear.bias.fill_(-1e6)
     save_tensors(checkpoint.folder / "model.safetensors", checkpoint.model.state_dict())
+    rewrite_record(checkpoint.folder, files={}, probe=probe(checkpoint.model, 32))
     for target, values in (("fig05", 2), ("fig16", 4)):  # two samples, by one method or by two
         numbers, _, text = draw(bench, target)
         assert (numbers["mean"].isna() == (numbers.layer == 7)).all()
@@ -202,8 +205,8 @@ def test_a_capacity_that_is_only_bounded_is_drawn_as_a_bound(bench_with, draw):
 
 def test_classes_that_do_not_cover_the_categories_give_no_shape_bias(bench_with, draw, tmp_path):
     bench = bench_with(seeds=1, only_models=["Batch"], results_dir=tmp_path)
-    record = bench.checkpoint(bench.runs("Batch")[0]).folder / "run.json"
-    record.write_text(record.read_text().replace('"generated": true', '"generated": false'))
+    checkpoint = bench.checkpoint(bench.runs("Batch")[0])
+    rewrite_record(checkpoint.folder, data=checkpoint.record.data.model_copy(update={"generated": False}))
     assert "do not cover" in draw(bench, "fig27")[2]
 
 

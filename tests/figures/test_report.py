@@ -13,11 +13,10 @@ from helpers import study
 from hypothesis import given
 from hypothesis import strategies as st
 
-from divnorm.figures.catalog import CATALOG
 from divnorm.measure import correlation_by_filter
+from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
 from divnorm.report.table_files import read_table, write_table
-from divnorm.workflow.conclusions import conclusions_of
 from divnorm.workflow.frozen import as_arguments
 
 pytestmark = pytest.mark.xdist_group("bench")
@@ -47,16 +46,14 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def made(bench_with):
     bench = bench_with(seeds=1)
-    claims, report = conclusions_of(bench.plan, bench.targets)
-    for product in report.parts:
-        bench.prepare(product)
-        if product.name.startswith(("tables", "figures")):
-            product.make()
-    claims.make()
+    for target in CAPTIONS:
+        if bench.wiring.targets[target]:
+            bench.make(target)
+    claims = bench.make("claims").with_suffix(".csv")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIVNORM_STUDY_ARGUMENTS", as_arguments(bench.plan.study, [Path(AWKWARD)], {}))
-        report.make()
-    return bench, pd.read_csv(claims.outputs[0], index_col="id"), Page(report.outputs[0].read_text())
+        report = bench.make("report").with_suffix(".html")
+    return bench, pd.read_csv(claims, index_col="id"), Page(report.read_text())
 
 
 def test_claims_are_the_differences_in_the_table(made):
@@ -72,7 +69,7 @@ def test_claims_are_the_differences_in_the_table(made):
 
 def test_the_report_has_everything_and_needs_nothing(made):
     bench, claims, page = made
-    sections = ["verdicts", *claims.index, "tables", "table1", "table2", "figures", *list(CATALOG)[2:]]
+    sections = ["verdicts", *claims.index, "tables", "table1", "table2", "figures", *list(CAPTIONS)[2:]]
     assert list(page.text) == [None, *sections, "runs", "deviations", "compute"]
     assert all(link.startswith("data:") or link[1:] in page.text for link in page.links)
     assert page.images == {path.stem: path.read_bytes() for path in (bench.plan.outputs / "figures").glob("fig*.png")}

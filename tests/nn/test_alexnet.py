@@ -6,11 +6,11 @@ from helpers import study
 from torch import nn
 
 from divnorm import build_model
-from divnorm.spec.resolve import network_recipe
-from divnorm.spec.study import PAPER_MODELS
+from divnorm.networks.build import build_network
 from divnorm.nn.architecture import BUILT_IN_NORMS
 from divnorm.nn.initial_weights import calibrate
-from divnorm.networks.build import build_network
+from divnorm.spec.resolve import network_recipe
+from divnorm.spec.study import PAPER_MODELS
 
 
 def outputs(model, images, kind):

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, study
 
-from divnorm.spec.load import load_study
-from divnorm.spec.study import Study
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
+from divnorm.spec.load import load_study
+from divnorm.spec.study import Study
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 from helpers import as_pickles, pictures, study
 
-from divnorm.spec.resolve import recipe
-from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
 from divnorm.results.run import Run
+from divnorm.spec.datasets import DataSpec
+from divnorm.spec.resolve import recipe
 
 
 @pytest.fixture(scope="session")

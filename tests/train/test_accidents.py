@@ -9,11 +9,11 @@ import pytest
 from accidents import job, results
 from helpers import as_folders, pictures, study
 
-from divnorm.results.manifest import read_manifest
 from divnorm.errors import UserError
-from divnorm.train.execute import train
 from divnorm.networks.gpu_locks import claim_gpu
+from divnorm.results.manifest import read_manifest
 from divnorm.results.record import is_finished
+from divnorm.train.execute import train
 from divnorm.train.trainer import Trainer
 
 STEPS = ("pack", "train", "measure")

@@ -9,31 +9,31 @@ import torch
 from helpers import CLASSES, ROOT, as_folders, pictures, study
 
 from divnorm import load_model
-from divnorm.spec.resolve import recipe
-from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
-from divnorm.train.execute import train
-from divnorm.spec.recipe import RECIPE_VERSION
+from divnorm.results.measurement import read_origin
 from divnorm.results.record import read_record, read_start
 from divnorm.results.run import Run
-from divnorm.workflow.stamps import has_origin
+from divnorm.spec.datasets import DataSpec
+from divnorm.spec.recipe import RECIPE_VERSION
+from divnorm.spec.resolve import recipe
+from divnorm.train.execute import train
 
 STORED = ROOT / "tests/reference/stored/version1"
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "dataset", "key"),
+    ("name", "model", "part", "key"),
     [
         ("paper", "Group", "cifar100", "82a25ee1d1"),
         ("paper", "Divisive", "cifar100", "480e72e8d2"),
         ("paper", "LRN", "imagenet", "348d1c3243"),
-        ("laptop", "Divisive", "imagenette", "85bed32e6b"),
+        ("laptop", "Divisive", "imagenet", "85bed32e6b"),
         ("authors-code", "Divisive", "imagenet", "3c5a3b5675"),
     ],
 )
-def test_keys(name, model, dataset, key):
-    assert recipe(study(name), model, dataset).key == key
+def test_keys(name, model, part, key):
+    assert recipe(study(name), model, part).key == key
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,9 @@ def test_a_setting_changes_only_the_keys_of_the_runs_it_affects(settings, change
 def test_losses(model, dataset, losses, tmp_path):
     """If these move by more than rounding, raise RECIPE_VERSION and pin them anew."""
     training = {"epochs": 2, "drop_every": 1, "batch_size": 12, "precision": "float32"}
-    settings = study("paper", network={"width": 0.05}, packing={"generated_per_class": 4}, training=training)
-    run = Run(model, recipe(settings, model, dataset), 0, tmp_path)
+    part = "cifar100" if dataset == "shapes32" else "imagenet"
+    small = {"network": {"width": 0.05}, "packing": {"generated_per_class": 4}, "datasets": {part: dataset}}
+    run = Run(model, recipe(study("paper", training=training, **small), model, part), 0, tmp_path)
     pack(run.recipe.data, None, tmp_path / "packed")
     train(run, tmp_path / "packed", device="cpu", threads=1)
     history = pd.read_csv(run.folder / "history.csv")
@@ -98,7 +99,7 @@ def test_runs_and_measurements_of_version_1_open(tmp_path):
     (finished,), (unfinished,) = (STORED.glob(f"{name}/runs/*/*/seed0") for name in ("finished", "unfinished"))
     record, model = read_record(finished), load_model(finished)
     assert finished.parent.name == f"{record.model}-{record.settings.key}"
-    assert has_origin(next(finished.glob("measurements/*.json")), {"settings": {"kind": "pearson"}})
+    assert read_origin(next(finished.glob("measurements/*.csv")), record).settings == {"kind": "pearson"}
 
     run = Run(
         record.model, read_start(unfinished).settings, 0, shutil.copytree(STORED / "unfinished", tmp_path / "results")

@@ -11,14 +11,14 @@ from safetensors.numpy import load_file
 
 from divnorm import load_model
 from divnorm.data.batches import Batches
-from divnorm.spec.datasets import DataSpec
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
-from divnorm.nn.fused import choice
 from divnorm.networks import hardware
+from divnorm.nn.fused import choice
+from divnorm.results.record import read_record
+from divnorm.spec.datasets import DataSpec
 from divnorm.train.execute import train
 from divnorm.train.learner import Stream
-from divnorm.results.record import read_record
 from divnorm.train.stopping import Interrupted
 from divnorm.train.trainer import Trainer
 

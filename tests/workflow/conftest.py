@@ -2,18 +2,7 @@ import shutil
 
 import pytest
 from helpers import as_pickles, pictures
-from project import Project
-
-TINY = {
-    "extends": "laptop",
-    "datasets": {"imagenet": None},
-    "only_models": ["Batch", "DivisiveBatch"],
-    "seeds": 1,
-    "sources": {"cifar100": "my images"},
-    "device": "cpu",
-    "network": {"width": 0.05},
-    "training": {"epochs": 3, "batch_size": 8, "precision": "float32"},
-}
+from project import TINY, Project
 
 
 @pytest.fixture

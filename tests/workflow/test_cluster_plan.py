@@ -1,6 +1,5 @@
 """What is asked of a cluster, and the commands that tell a user where things stand."""
 
-import json
 import re
 import shutil
 from collections import Counter
@@ -8,13 +7,13 @@ from collections import Counter
 import pandas as pd
 import pytest
 import torch
-from helpers import as_folders, pictures, study
+from helpers import as_folders, pictures, rewrite_record, study
 from torch.utils.flop_counter import FlopCounterMode
 
 from divnorm.networks.build import build_network
-from divnorm.workflow.costs import network_size
 from divnorm.results.plan import Plan
-from divnorm.workflow.resources import Need, Resources
+from divnorm.workflow.costs import Cost, network_size
+from divnorm.workflow.resources import limits
 
 
 def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
@@ -39,16 +38,16 @@ def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
 
 
 def test_a_failed_job_asks_for_more_up_to_the_limits():
-    resources = Resources(Plan(study("paper", slurm={"max_memory_gb": 10, "max_minutes": 100})), on_cluster=True)
-    requests = [resources.request(Need(gigabytes=4, seconds=1200), attempt) for attempt in (1, 2, 3)]
+    slurm = study("paper", slurm={"max_memory_gb": 10, "max_minutes": 100}).slurm
+    requests = [limits(Cost(gigabytes=4, seconds=1200), attempt, slurm) for attempt in (1, 2, 3)]
     assert [(each["mem_mb"], each["runtime"]) for each in requests] == [(4000, 30), (8000, 60), (10_000, 100)]
 
 
 def test_local_jobs_are_limited_to_the_number_of_gpus(empty, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     text = empty.snakemake("table2", "--config", "device=auto", "sources={cifar100: nowhere}", fails=True).text
-    assert re.search(r"Provided resources: local_gpu=\D*2\b", text)
-    assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count("local_gpu=1") == 2
+    assert re.search(r"Provided resources: gpu=\D*2\b", text)
+    assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count(" gpu=1") == 2
 
 
 @pytest.mark.parametrize("dataset", ["cifar100", "imagenet"])
@@ -64,7 +63,7 @@ def test_the_size_of_a_network_is_what_torch_counts(dataset):
 
 def test_plan_says_where_its_hours_come_from(finished):
     for path in finished.folder.glob("results/runs/*/*/*/run.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 3600}))
+        rewrite_record(path.parent, seconds=3600)
     finished.write("more.yaml", extends="tiny.yaml", seeds=4, sweep={"models": []})
     text = finished.divnorm("plan", "more.yaml").text
     assert "6  train on cifar100" in text and "6.0 hours of CPU jobs, from 2 finished runs" in text
@@ -107,3 +106,16 @@ def test_an_incomplete_imagenet_stops_before_training(empty):
     settings = "datasets={imagenet: imagenet}", "sources={imagenet: some}"
     outcome = empty.snakemake("table1", "--config", *settings, fails=True)
     assert "packing.allow_incomplete" in outcome.text and outcome.jobs == {"pack": 1}
+
+
+def test_every_job_declares_its_needs_and_leaves_the_rest_to_the_profile(empty):
+    defaults = "--default-resources", "slurm_account=lab", "slurm_partition=short"
+    text = empty.snakemake("all_figures", "-n", *defaults, "--config", "device=cuda").text
+    jobs = re.findall(
+        r"^rule (\w+):\n(?:    input: .*\n)?    output: (?:.*\n)*?    resources: (.*)", text, re.MULTILINE
+    )
+    assert {"pack", "train", "gini", "fig06", "claims", "report"} <= {rule for rule, _ in jobs}
+    for rule, resources in jobs:
+        asked = dict(each.split("=", 1) for each in resources.split(", "))
+        assert int(asked["mem_mb"]) > 0 and int(asked["runtime"]) > 0 and int(asked["gpu"]) == (rule == "train")
+        assert (asked["slurm_account"], asked["slurm_partition"]) == ("lab", "short")

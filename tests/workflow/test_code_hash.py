@@ -1,8 +1,9 @@
+import re
+
 import pytest
+from helpers import ROOT
 
 from divnorm.errors import UserError
-from divnorm.figures.catalog import CATALOG
-from divnorm.measure.catalog import MEASUREMENTS
 from divnorm.workflow import code_hash as hashing
 
 
@@ -52,23 +53,30 @@ def test_a_syntax_error_names_its_line(hash_of):
         hash_of(lab_main="A = 1\ndef")
 
 
-def closure(module):
-    seen, waiting = set(), [module]
-    while waiting:
-        seen.add(module := waiting.pop())
-        waiting += set(hashing._read(module)[1]) - seen
-    return seen
+def test_the_wording_of_an_error_does_not_count_but_its_condition_does(hash_of):
+    original = hash_of(lab_main="def f(x: int):\n    if x < 0:\n        raise ValueError(f'{x} is negative')\n")
+    assert hash_of(lab_main="def f(x: float):\n    if x < 0:\n        raise ValueError('Too small.')\n") == original
+    assert hash_of(lab_main="def f(x: int):\n    if x < 1:\n        raise ValueError('Too small.')\n") != original
+
+
+def modules_named_in(rules):
+    return set(re.findall(r'code_of\("([\w.]+):', (ROOT / f"workflow/rules/{rules}.smk").read_text()))
 
 
 def test_measurements_and_figures_do_not_depend_on_each_other():
-    measurements = {kind.function.partition(":")[0] for kind in MEASUREMENTS.values()}
-    figures = {entry.function.partition(":")[0] for entry in CATALOG.values()}
-    wiring = {"divnorm.figures.catalog", "divnorm.measure.catalog", "divnorm.spec.study"}
+    measurements, figures = modules_named_in("measure"), modules_named_in("draw")
+    assert (len(measurements), len(figures)) == (11, 13)
     for module in measurements | figures:
-        assert closure(module) & (measurements | figures | wiring) == {module}
-    assert [module for module in measurements if "divnorm.analysis.sparsity" in closure(module)] == [
+        assert hashing.closure(module) & (measurements | figures) == {module}
+    assert [module for module in measurements if "divnorm.analysis.sparsity" in hashing.closure(module)] == [
         "divnorm.measure.gini"
     ]
+
+
+def test_no_measurement_depends_on_training_or_loading():
+    packages = {module.split(".")[1] for module in hashing.closure(*modules_named_in("measure"))}
+    assert packages == {"measure", "analysis", "data"}
+    assert not {"divnorm.data.cuts", "divnorm.data.packed"} & hashing.closure(*modules_named_in("measure"))
 
 
 def test_only_a_users_own_normalizations_are_hashed(hash_of):

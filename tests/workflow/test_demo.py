@@ -12,11 +12,8 @@ def test_the_demo_makes_everything_once(tmp_path):
     assert (outcome.jobs["figure"], outcome.jobs["table"], outcome.jobs["download"]) == (31, 2, 0)
 
     runs = pd.read_csv(project / "results/demo/runs.csv").query("status != 'not_started'")
-    assert len(runs) == 8 + 9 + 4 * 3
-    assert runs.accuracy.notna().all(), runs.to_string()
-    # Whether Divisive learns from the sweep's other starts is a finding (claim S1), and no test of the workflow.
-    must_learn = runs.query("not (sweep_only and model == 'Divisive')")
-    assert must_learn.accuracy.min() > 3 * 100 / 8, runs.to_string()
+    assert len(runs) == 8 + 9 + 3
+    assert (runs.accuracy > 3 * 100 / 8).all(), runs.to_string()
     for path in [*project.folder.glob("results/demo/figures/*.csv"), *project.folder.glob("results/demo/tables/*.csv")]:
         numbers = pd.read_csv(path)
         assert len(numbers) > 1 and numbers.synthetic.all(), path
@@ -24,12 +21,13 @@ def test_the_demo_makes_everything_once(tmp_path):
 
     claims = pd.read_csv(project / "results/demo/claims.csv").set_index("id")
     assert set(claims.verdict) == {"not tested"} and set(claims.scale) == {"SYNTHETIC data"}
-    assert claims.index[claims.estimate.isna()].tolist() == ["S3e", "S3f"], claims[claims.estimate.isna()].to_string()
+    beyond_the_demo = ["S1", "S2d", "S3e", "S3f"]  # they need Divisive in the sweep, two values of k, or 40 epochs
+    assert claims.index[claims.estimate.isna()].tolist() == beyond_the_demo
     report = (project / "results/demo/report.html").read_text()
     assert report.count("<img") == 31 and "SYNTHETIC DATA" in report
 
     assert "Nothing to be done" in project.snakemake(study=None).text
     project.edit(project.code / "divnorm/report/page.html", "Which claims hold", "What holds")
-    assert project.snakemake("-n", study=None).jobs == {"page": 1}
+    assert project.snakemake("-n", study=None).jobs == {"report": 1}
     project.edit(project.code / "divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
-    assert project.snakemake("-n", study=None).jobs == {"gini": 8, "figure": 1, "judge": 1, "page": 1}
+    assert project.snakemake("-n", study=None).jobs == {"gini": 8, "figure": 1, "claims": 1, "report": 1}

@@ -1,18 +1,95 @@
-"""The runs under results/recorded/ still open, and give the table that is recorded beside them."""
+"""What the first release stored still opens: the runs under results/recorded/, and a folder with its rules."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pandas as pd
-from helpers import ROOT
-from project import Project
+import pytest
+from helpers import ROOT, as_pickles, pictures
+from project import TINY, Project
 
 RECORDED = ROOT / "results/recorded"
+LAPTOP = "--config", "study=laptop"
 
 
-def test_the_recorded_runs_give_the_recorded_table(tmp_path):
+def assert_as_recorded(folder, *names):
+    for name in names:
+        (recorded,) = (RECORDED / "laptop").glob(f"{name}.csv*")
+        pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), pd.read_csv(recorded), obj=name)
+
+
+@pytest.fixture
+def recorded(tmp_path):
     project = Project.fresh(tmp_path)
     shutil.copytree(RECORDED / "runs", project / "results/runs")
-    # No images are here, so the train jobs can only find their runs finished.
-    assert project.snakemake("table2", "--config", "study=laptop", study=None).jobs == {"train": 24, "table": 1}
-    made = pd.read_csv(project / "results/laptop/tables/table2.csv")
-    pd.testing.assert_frame_equal(made, pd.read_csv(RECORDED / "laptop/tables/table2.csv"))
+    return project
+
+
+@pytest.mark.demo
+def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
+    project = Project.fresh(tmp_path)
+    shutil.copytree(RECORDED / "runs", project / "results/recorded/runs")
+    make = [
+        "make",
+        "-f",
+        ROOT / "Makefile",
+        "recorded",
+        f"BIN={Path(sys.executable).parent}",
+        "INSTALLED=",
+        "-o",
+        "pyproject.toml",
+    ]
+    said = subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    report = project / said.split()[-1]
+    assert report.read_text().count("<img") == 31 and "has changed since" not in report.read_text()
+    names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]
+    assert len(names) == 32
+    assert_as_recorded(report.parent, "claims", *names)
+
+
+def test_recorded_runs_need_neither_training_nor_images(recorded):
+    assert recorded.snakemake("table2", "fig06", *LAPTOP, study=None).jobs == {"table": 1, "figure": 1}
+    assert_as_recorded(recorded / "results/laptop", "tables/table2", "figures/fig06")
+    assert "no checksum recorded" in recorded.divnorm("explain", "fig06").text
+
+
+def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
+    recorded.edit("src/divnorm/networks/hardware.py", "This study expects a GPU", "A GPU is expected")
+    recorded.edit("src/divnorm/analysis/activity.py", "raise ValueError(", 'raise ValueError("Sorry. " + ')
+    recorded.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
+    assert recorded.snakemake("fig06", "claims", *LAPTOP, study=None).jobs == {"figure": 1, "claims": 1}
+    assert_as_recorded(recorded / "results/laptop", "figures/fig06")
+    notes = " ".join(pd.read_csv(recorded / "results/laptop/claims.csv").note)
+    assert "The code of gini has changed since it measured 24 runs" in notes and "code of activity" not in notes
+
+
+def test_a_recorded_file_that_is_cut_short_is_named(recorded):
+    for pattern, target in (("measurements/gini-*.csv", "fig06"), ("history.csv", "fig01")):
+        (file,) = recorded.folder.glob(f"results/runs/cifar100/Batch-*/seed1/{pattern}")
+        file.write_bytes(file.read_bytes()[:-500])
+        assert f"seed1/{pattern.partition('*')[0]}" in recorded.snakemake(target, *LAPTOP, study=None, fails=True).text
+        assert file.exists() and not list(recorded.folder.glob("results/laptop/figures/*"))
+
+
+def test_the_first_releases_folder_draws_its_stored_runs(tmp_path):
+    project = Project.first_release(tmp_path / "folder")
+    shutil.copytree(RECORDED / "runs/imagenette", project / "results/runs/imagenette")
+    outcome = project.snakemake("table1", "fig05", "fig25", *LAPTOP, study=None)
+    assert outcome.jobs == {"train": 9, "table": 1, "figure": 2}  # its `train` writes the receipts
+    assert_as_recorded(project / "results/laptop", "tables/table1", "figures/fig05", "figures/fig25")
+
+
+def test_the_first_releases_folder_works_from_images_to_report(tmp_path):
+    project = Project.first_release(tmp_path / "folder")
+    as_pickles(pictures(per_class=16), project / "my images")
+    project.write("tiny.yaml", **TINY | {"only_models": ["Batch"]})
+    targets = "table2", "fig06", "measure_correlation_cifar100", "claims"
+    once = "pack", "train", "gini", "activity", "correlation", "table", "figure", "gather", "judge"
+    assert project.snakemake(*targets).jobs == dict.fromkeys(once, 1)
+    assert project.snakemake(*targets).jobs == {}
+    project.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
+    assert project.snakemake("fig06").jobs == {"gini": 1, "figure": 1}
+    assert project.snakemake("fig06", "-f", "-n").jobs == {"figure": 1}
+    assert "1 of 1 runs are finished" in project.divnorm("plan", "tiny.yaml").text

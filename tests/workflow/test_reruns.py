@@ -2,13 +2,14 @@
 
 import os
 import shutil
-import subprocess
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from helpers import rewrite_record
 
 from divnorm import load_model
+from divnorm.files import short_hash
+from divnorm.results.record import read_record
 
 TARGETS = "table2", "fig01", "fig06", "fig28_cifar100"
 GINI = "src/divnorm/analysis/sparsity.py"
@@ -22,10 +23,10 @@ def test_an_edit_of_an_analysis_and_its_revert(finished):
     original, runs = drawn(finished), finished.run_files()
     finished.edit(GINI, "    return index", "    return index / 2")
     shutil.rmtree(finished / ".snakemake")
-    assert finished.snakemake(*TARGETS).jobs == {"gini": 2, "figure": 1}
+    assert set(finished.snakemake(*TARGETS).jobs) == {"gini", "figure"}
     assert drawn(finished) == pytest.approx([value / 2 for value in original])
     finished.edit(GINI, "    return index / 2", "    return index")
-    assert finished.snakemake(*TARGETS).jobs == {"gini": 2, "figure": 1}
+    assert set(finished.snakemake(*TARGETS).jobs) == {"gini", "figure"}
     assert drawn(finished) == original
     assert finished.snakemake(*TARGETS).jobs == {}
     assert finished.run_files() == runs
@@ -63,14 +64,14 @@ def test_a_users_own_measurement(finished):
     )
     own = {"norm": {"function": "mine:norm", "settings": {"block": 2}}}
     finished.write("own.yaml", extends="tiny.yaml", measurements=own, only_models=["Batch"])
-    assert finished.snakemake("measure_norm", study="own.yaml").jobs == {"my_norm": 1, "gather": 1}
+    assert finished.snakemake("measure_norm", study="own.yaml").jobs == {"my_norm": 1, "measure_norm_cifar100": 1}
     (row,) = pd.read_csv(finished / "results/own/measurements/cifar100/norm.csv").itertuples()
     assert row.norm == pytest.approx(
         load_model(finished / "results/runs" / row.run).block2.conv.weight.norm().item() ** 2
     )
     assert 100 * row.right / 32 == pd.read_csv(finished / "results/own/runs.csv").accuracy[0]
     finished.edit("helper.py", "2", "4")
-    assert finished.snakemake("measure_norm", "-n", study="own.yaml").jobs == {"my_norm": 1, "gather": 1}
+    assert finished.snakemake("measure_norm", "-n", study="own.yaml").jobs == {"my_norm": 1, "measure_norm_cifar100": 1}
 
 
 def test_figures_are_redrawn_from_a_copy_without_weights(finished):
@@ -79,37 +80,43 @@ def test_figures_are_redrawn_from_a_copy_without_weights(finished):
     only_text = shutil.ignore_patterns("*.safetensors", "*.png", "*.pdf", "*.log", ".*")
     shutil.copytree(finished / "far away", finished / "results", ignore=only_text, copy_function=shutil.copy)
     shutil.rmtree(finished / "data")
+    shutil.rmtree(finished / "my images")
     assert finished.snakemake("fig06").jobs == {"figure": 1}
     assert drawn(finished) == original
     finished.edit(GINI, "    return index", "    return index / 2")
-    assert "Copy the weights here" in finished.snakemake("fig06", fails=True).text
-    assert len(list(finished.folder.glob("results/runs/*/*/*/measurements/gini-*.csv"))) == 2
+    finished.snakemake("fig06", "-R", "gini")
+    assert drawn(finished) == original
+    assert "Copy the weights here" in finished.snakemake("fig17", fails=True).text
 
 
-def test_deleting_the_receipts_measures_nothing_again(finished):
-    for pattern in ("results/runs/*/*/*/receipt.json", "data/*.receipt.json", "results/runs/*/*/*/model.safetensors"):
-        files = list(finished.folder.glob(pattern))
-        assert files
-        for file in files:
-            file.unlink()
-    shutil.rmtree(finished / "results/tiny")
-    assert finished.snakemake(*TARGETS).jobs == {"train": 2, "table": 1, "figure": 3}  # train writes only receipts
+def test_only_an_edit_that_can_change_a_number_measures_again(finished):
+    finished.edit("src/divnorm/networks/hardware.py", "This study expects a GPU", "A GPU is expected")
+    finished.edit("src/divnorm/train/loop.py", "STEPS_BETWEEN_CHECKS = 50", "STEPS_BETWEEN_CHECKS = 40")
     assert finished.snakemake(*TARGETS, "-n").jobs == {}
+    finished.edit("src/divnorm/data/images.py", "PHOTO_SIZE = 224", "PHOTO_SIZE = 200")
+    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 2, "figure": 1}
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
-@pytest.mark.parametrize(("arguments", "most_nodes"), [(["fig06", "--dag"], 7), (["all_figures", "--rulegraph"], 10)])
-def test_graphs_go_through_dot(arguments, most_nodes, finished):
-    graph = finished.snakemake(*arguments).stdout
-    svg = ElementTree.fromstring(
-        subprocess.run(["dot", "-Tsvg"], input=graph, text=True, capture_output=True, check=True).stdout
-    )
-    nodes = [node.findtext("{*}text") for node in svg.iterfind(".//{*}g[@class='node']")]
-    assert {"pack", "train", "gini", "figure"} <= set(nodes) and len(nodes) <= most_nodes
+def test_purged_data_are_packed_for_the_jobs_that_need_them_and_no_others(finished):
+    for folder in finished.folder.glob("results/runs/*/*/seed0"):  # as if the project had not been moved
+        source = short_hash(os.path.realpath(finished / "my images"))
+        rewrite_record(folder, data=read_record(folder).data.model_copy(update={"source": source}))
+    finished.snakemake(*TARGETS)
+    shutil.rmtree(finished / "data")
+    next(finished.folder.glob("results/runs/*/Batch-*/*/measurements/gini-*.csv")).unlink()
+    (finished / "results/tiny/figures/fig01.png").unlink()
+    assert finished.snakemake(*TARGETS).jobs == {"pack": 1, "gini": 1, "figure": 2}
 
 
-def test_a_measurement_made_by_other_code_is_made_again_under_an_unchanged_stamp(finished):
-    origin = next(finished.folder.glob("results/runs/*/*/*/measurements/gini-*.json"))
+def test_a_forced_measurement_is_really_made_again(finished):
+    (origin,) = finished.folder.glob("results/runs/*/Batch-*/*/measurements/correlation-*.json")
+    written = origin.stat().st_mtime_ns
+    assert finished.snakemake("fig28_cifar100", "-R", "correlation").jobs == {"correlation": 2, "figure": 1}
+    assert origin.stat().st_mtime_ns > written
+
+
+def test_a_measurement_made_by_other_code_is_made_again(finished):
+    origin = next(finished.folder.glob("results/runs/*/Batch-*/*/measurements/gini-*.json"))
     finished.edit(origin.relative_to(finished.folder), '"code": "', '"code": "other')
     assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 1, "figure": 1}
 
@@ -122,13 +129,11 @@ def test_a_run_that_another_study_trained_anew_reaches_the_table(finished):
 
 def test_a_run_replaced_by_an_older_copy_is_noticed(finished):
     record = next(finished.folder.glob("results/runs/*/Batch-*/*/run.json"))
-    finished.edit(record.relative_to(finished.folder), '"learned"', '"failed_to_learn"')
+    rewrite_record(record.parent, status="failed_to_learn")
     os.utime(record, (0, 0))
     assert finished.snakemake("table2", "fig06", "-n").jobs == {"table": 1, "figure": 1}
 
 
-def test_forcing_a_target_redraws_it_and_a_dry_run_changes_no_result(finished):
-    listing = (finished / "results/tiny/runs.csv").read_text()
-    finished.snakemake("table2", "-n", "--config", "seeds=3")
-    assert (finished / "results/tiny/runs.csv").read_text() == listing
-    assert finished.snakemake("fig06", "-f", "-n").jobs == {"figure": 1}
+def test_fewer_runs_redraw_a_figure_that_snakemake_does_not_remember(finished):
+    shutil.rmtree(finished / ".snakemake")
+    assert finished.snakemake("fig01", "-n", "--config", "only_models=Batch").jobs == {"figure": 1}

@@ -7,7 +7,6 @@ import subprocess
 import time
 
 import pandas as pd
-import pytest
 import yaml
 from helpers import as_pickles, pictures
 
@@ -19,12 +18,12 @@ def reversed_keys(value):
 def test_forcing_deleting_and_purging_train_nothing(finished):
     before, table = finished.run_files(), (finished / "results/tiny/tables/table2.md").read_text()
     assert len(before) == 2 * 4
-    assert finished.snakemake("table2", "-F").jobs == {"train": 2, "table": 1}
+    assert finished.snakemake("table2", "-F").jobs == {"pack": 1, "train": 2, "table": 1}
     finished.snakemake("table2", "fig06", "--delete-all-output")
     assert not (finished / "results/tiny/tables/table2.md").exists()
     for folder in (".snakemake", "data", "my images"):
         shutil.rmtree(finished / folder)
-    assert finished.snakemake("table2").jobs == {"train": 2, "table": 1}
+    assert finished.snakemake("table2").jobs == {"table": 1}
     assert finished.run_files() == before
     assert (finished / "results/tiny/tables/table2.md").read_text() == table
 
@@ -47,6 +46,7 @@ def test_changes_that_do_not_matter_run_nothing(finished):
     assert "not reading moved images" in outcome.text
 
     shutil.rmtree(finished / "moved data")
+    shutil.rmtree(finished / "moved images")
     assert finished.snakemake(*targets).jobs == {}
 
 
@@ -61,6 +61,7 @@ def test_an_extended_study_trains_only_what_is_new(finished):
     table = pd.read_csv(finished / "results/more/tables/table2.csv")
     assert table[["model", "runs"]].to_numpy().tolist() == [["Batch", 2], ["BatchDivisive", 2]]
     assert finished.snakemake("table2", "fig06").jobs == {}
+    assert finished.snakemake("train_all", "-n", "--config", "sweep={models: []}", study="more.yaml").jobs == {}
 
 
 def test_a_changed_setting_trains_into_a_new_folder_and_divergence_is_counted(finished):
@@ -88,11 +89,25 @@ def test_other_images_stop_the_workflow(finished):
     assert finished.run_files() == before
 
 
-@pytest.mark.parametrize("part", ["", "run.json"])
-def test_a_deleted_run_is_missed(part, finished):
-    (folder,) = finished.folder.glob("results/runs/cifar100/Batch-*/seed0")
-    (folder / part).unlink() if part else shutil.rmtree(folder)
+def test_a_deleted_run_is_missed(finished):
+    shutil.rmtree(next(finished.folder.glob("results/runs/cifar100/Batch-*/seed0")))
     assert finished.snakemake("table2", "fig06", "-n").jobs == {"train": 1, "gini": 1, "table": 1, "figure": 1}
+
+
+def test_a_run_that_lost_its_record_is_not_trained_over(finished):
+    next(finished.folder.glob("results/runs/cifar100/Batch-*/seed0/run.json")).unlink()
+    before = finished.run_files()
+    assert "run.json is missing" in finished.snakemake("table2", fails=True).text
+    assert finished.run_files() == before
+
+
+def test_a_model_keeps_its_runs_under_any_name(finished):
+    models = {"Renamed": ["batch"], "Twin": ["batch"]}
+    finished.write("new.yaml", extends="tiny.yaml", models=models, only_models=list(models), seeds=2)
+    assert finished.snakemake("table2", study="new.yaml").jobs == {"train": 1, "table": 1}
+    table = pd.read_csv(finished / "results/new/tables/table2.csv")
+    assert table.model.tolist() == list(models) and table.validation.nunique() == 1
+    assert len(list(finished.folder.glob("results/runs/*/Batch-*/seed*"))) == 2
 
 
 def test_a_killed_workflow_resumes_to_the_same_weights(empty):

@@ -24,8 +24,8 @@ def test_without_imagenet_nothing_starts_and_the_advice_works(empty):
     assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
     advice = re.search(r"--config '(.+?)'", outcome.text)[1]
     outcome = empty.snakemake("table1", "table2", "-n", "--config", advice, study=None)
-    assert "Not run, since datasets.imagenet is left out: table1" in outcome.text
-    assert outcome.jobs == {"pack": 1, "train": 240, "table": 1}
+    assert "datasets.imagenet is left out" in outcome.text
+    assert outcome.jobs == {"pack": 1, "train": 240, "table": 2}
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,8 @@ def _data(record: Record) -> str:
     data = record.data
     return (
         f"{record.settings.data.dataset.title}{' (SYNTHETIC)' if data.generated else ''}: "
-        f"{len(data.classes):,} classes, {data.training_images:,} training and {data.validation_images:,} validation images, "
-        f"fingerprint {data.fingerprint[:DIGITS]}"
+        f"{len(data.classes):,} classes, {data.training_images:,} training and "
+        f"{data.validation_images:,} validation images, fingerprint {data.fingerprint[:DIGITS]}"
     )
 
 

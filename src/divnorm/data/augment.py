@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from divnorm.data.images import Integers as Integers
-from divnorm.spec.recipe_sections import Augmentation
+from divnorm.spec.fields import Augmentation
 
 AREA, ASPECT, TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
 

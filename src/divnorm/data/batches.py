@@ -9,7 +9,7 @@ from torch import Tensor
 from divnorm.data.augment import Integers, draw_crops, resample, resample_each
 from divnorm.data.cuts import Cuts, Draw
 from divnorm.data.images import PHOTO_SIZE, Images
-from divnorm.spec.recipe_sections import Augmentation
+from divnorm.spec.fields import Augmentation
 
 
 class Batches(Images):

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from divnorm.data.augment import Crops, Integers, draw_crops
 from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.packed import PackedSplit
-from divnorm.spec.recipe_sections import Augmentation
+from divnorm.spec.fields import Augmentation
 
 # Longer crops are resized one by one, or a single large original would set the size of the whole batch.
 LONGEST_CROP = 352

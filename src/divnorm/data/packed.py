@@ -29,8 +29,8 @@ class PackedSplit:
                 if found != manifest.checksums[name]:
                     raise _damaged(folder / name)
         index = _mapped(folder / index_name(split))
-        self.labels: NDArray[np.int64] = index["label"].to_numpy().astype(np.int64)
-        self._rows = index["row"].to_numpy()
+        self.labels: NDArray[np.int64] = _numbers(index["label"]).astype(np.int64)
+        self._rows = _numbers(index["row"])
         self._images = pa.concat_tables(_mapped(folder / name) for name in manifest.splits[split].shards)["image"]
 
     def __len__(self) -> int:
@@ -47,6 +47,11 @@ class PackedSplit:
         if not self.manifest.checksums and pixels.sum(dtype=np.int64) != self._pixel_sum:
             raise _damaged(self._folder / "*.arrow")
         return pixels
+
+
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """`to_numpy` would import pandas, which training does not need."""
+    return np.from_dlpack(column.combine_chunks())
 
 
 def _mapped(path: Path) -> pa.Table:

@@ -3,12 +3,13 @@
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import LayoutEngine
 
 from divnorm.figures.style import PAGE_WIDTH, model_style, use_style
 from divnorm.files import atomic, write_text
@@ -47,10 +48,12 @@ class Sheet:
     def save(self, stem: Path, numbers: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         """`numbers` are exactly those drawn."""
         self._write_notes([*self.results.notes(), *notes])
+        # With a layout engine in place, each file would be drawn twice.
+        cast(LayoutEngine, self.figure.get_layout_engine()).execute(self.figure)
+        self.figure.set_layout_engine(None)
         for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
             with atomic(stem.with_suffix(f".{suffix}")) as temporary:
                 self.figure.savefig(temporary, format=suffix, metadata=metadata)
-            self.figure.set_layout_engine("none")  # laying out is most of the work; once is enough
         write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
 
     def _write_notes(self, notes: list[str]) -> None:

@@ -53,6 +53,7 @@ class Checkpoint:
         from divnorm.networks import hardware
 
         hardware.use_precision("float32")
+        hardware.keep_freed_memory(large=False)
         return hardware.set_up(self.wanted_device, self.threads)
 
     @cached_property

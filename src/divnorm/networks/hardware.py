@@ -15,7 +15,7 @@ from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.fused.choice import Unavailable, kernels_for
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def set_up(wanted: str, threads: int) -> torch.device:
@@ -103,12 +103,12 @@ def _driver() -> str:
     return "none found"
 
 
-def keep_freed_memory() -> None:
+def keep_freed_memory(*, large: bool = True) -> None:
     """Otherwise glibc hands each large tensor back to the system, and every step faults it in again.
 
-    For training only: measurements allocate gigabytes of varying size, which would fragment the heap.
+    Measurements keep no `large` blocks, of over 32 MB: their gigabytes of varying size would fragment the heap.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(*((_M_MMAP_MAX, 0) if large else (_M_MMAP_THRESHOLD, 2**25)))
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if large else 2**28)

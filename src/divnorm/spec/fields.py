@@ -8,6 +8,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 # The part that a data set plays in the paper, named after the one that plays it there.
 PaperPart = Literal["cifar100", "imagenet"]
 PARTS: tuple[PaperPart, ...] = ("cifar100", "imagenet")
+Init = Literal["he", "pytorch"]
+Augmentation = Literal["resized-crop", "pad-crop", "flip"]
+Precision = Literal["auto", "float32", "bfloat16"]
 T = TypeVar("T")
 
 

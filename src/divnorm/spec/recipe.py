@@ -5,8 +5,7 @@ from typing import Literal
 
 from divnorm.files import short_hash
 from divnorm.spec.datasets import DataSpec
-from divnorm.spec.fields import PaperPart, Section
-from divnorm.spec.recipe_sections import Augmentation, Init, Precision
+from divnorm.spec.fields import Augmentation, Init, PaperPart, Precision, Section
 
 # Raise it when a change of code alters what training computes; tests/train/test_pinned.py tells when.
 RECIPE_VERSION = 1

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from divnorm.nn.architecture import LOWER_BOUNDS
-from divnorm.spec.fields import Count, Number, PerPart, Positive, Section, both, per_part
+from divnorm.spec.fields import Augmentation, Count, Init, Number, PerPart, Positive, Precision, Section, both, per_part
 
 Block = Annotated[Count, Field(le=5)]
 FilterSize = Annotated[Count, Field(le=11)]
@@ -15,9 +15,6 @@ _FIVE = Field(min_length=5, max_length=5)
 LamByBlock = Lam | Annotated[list[Lam], _FIVE]
 NumberByBlock = Number | Annotated[list[Number], _FIVE]
 KByBlock = K | Annotated[list[K], _FIVE]
-Init = Literal["he", "pytorch"]
-Augmentation = Literal["resized-crop", "pad-crop", "flip"]
-Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class Network(Section):

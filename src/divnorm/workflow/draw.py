@@ -11,14 +11,15 @@ from divnorm.results.output import checksums, write_output_record
 from divnorm.results.reader import Results
 from divnorm.results.request import Request
 from divnorm.workflow.code_hash import Code
-from divnorm.workflow.logs import logged
-from divnorm.workflow.receipts import sources_of
+from divnorm.workflow.logs import as_job, log_to
+from divnorm.workflow.sources import sources_of
 
 
 def main(snakemake: Any) -> None:
     gc.disable()  # the job lives for seconds, and collecting would take a good part of them
     sys.path.append(str(Path.cwd()))  # for a user's own module
-    with logged(Path(snakemake.log[0])):
+    log_to(Path(snakemake.log[0]))
+    with as_job():
         draw(list(map(Path, snakemake.output)), dict(snakemake.params.items()), sources_of(snakemake.input))
 
 

@@ -11,18 +11,18 @@ from typing import Any
 from divnorm.files import short_hash, write_if_changed
 from divnorm.spec.load import BUILT_IN
 from divnorm.spec.study import Study
-from divnorm.workflow.receipts import STATE
+from divnorm.workflow.sources import STATE
 
 _VARIABLE, _FORCED = "DIVNORM_FROZEN_STUDY", "DIVNORM_FORCED"
 
 
-def freeze(study: Study, arguments: str = "", *, forced: Sequence[str] = ()) -> None:
+def freeze(study: Study, arguments: str = "") -> None:
     """For every process started from this one. `arguments` are those that chose the study."""
     settings = study.model_dump_json()
     path = (STATE / f"{study.name}-{short_hash(settings)}.json").absolute()
     write_if_changed(path, settings)
     os.environ[_VARIABLE] = str(path)
-    os.environ[_FORCED] = json.dumps(forced)
+    os.environ[_FORCED] = ""
     os.environ["DIVNORM_STUDY_ARGUMENTS"] = arguments  # for the commands that the report shows
 
 
@@ -30,10 +30,14 @@ def frozen_study() -> Study:
     return Study.model_validate_json(Path(os.environ[_VARIABLE]).read_bytes())
 
 
-def is_forced(measurement: str, file: Path) -> bool:
-    """Whether Snakemake was told to make it again. A rule's name may have a prefix; "" stands for all rules."""
-    forced = json.loads(os.environ.get(_FORCED, "[]"))
-    return any(each in ("", measurement, str(file)) or each.endswith(f"_{measurement}") for each in forced)
+def force(measurement: str) -> None:
+    """Tell its jobs to measure even if what is stored is current."""
+    if not is_forced(measurement):
+        os.environ[_FORCED] += f" {measurement}"
+
+
+def is_forced(measurement: str) -> bool:
+    return measurement in os.environ.get(_FORCED, "").split()
 
 
 def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any]) -> str:

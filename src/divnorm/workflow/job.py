@@ -15,15 +15,15 @@ from divnorm.results.record import is_finished, read_record, weights_name
 from divnorm.workflow import guards, labels, stimuli
 from divnorm.workflow.code_hash import Code, own_code_hash
 from divnorm.workflow.frozen import frozen_study, is_forced
-from divnorm.workflow.logs import log, logged
+from divnorm.workflow.logs import as_job, log, log_to
 from divnorm.workflow.receipts import remembered_checksum
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
-def open_log(context: typer.Context, log_file: Annotated[Path, typer.Option("--log")]) -> None:
-    context.with_resource(logged(log_file))
+def open_log(log_file: Annotated[Path, typer.Option("--log")]) -> None:
+    log_to(log_file)
 
 
 @app.command()
@@ -98,7 +98,7 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
     function, code_hash = wanted.code.function, wanted.code.hash
     if state_of(output, record, function, code_hash, remembered_checksum) == "due":
         check_measurable(output, record)
-    elif not (is_forced(name, output) and (run.folder / weights_name()).exists()):
+    elif not (is_forced(name) and (run.folder / weights_name()).exists()):
         log.info("measured before; left as it is")
         return
 
@@ -120,4 +120,5 @@ def link(weights: Path, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    app()
+    with as_job():
+        app()

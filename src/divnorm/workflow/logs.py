@@ -1,7 +1,9 @@
 """A job's log, and how errors reach the user."""
 
+import atexit
 import gc
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,19 +31,35 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
-@contextmanager
-def logged(file: Path) -> Iterator[None]:
-    """For the whole of a job."""
+def log_to(file: Path) -> None:
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.raiseExceptions = False  # a full disk has its own message
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+
+
+@contextmanager
+def as_job() -> Iterator[None]:
+    """Around all that a job's process does."""
+    gc.set_threshold(100_000)  # importing torch alone would set off hundreds of collections
+    succeeded: list[bool] = []
+    atexit.register(_leave, succeeded)
     try:
         with plain_errors():
             yield
+    except SystemExit as end:  # Typer always ends so
+        if end.code:
+            raise
     except Exception as error:
         log.exception("Error: %s: %s", type(error).__name__, error)
         raise
-    finally:
-        gc.freeze()  # or Python searches torch's objects for garbage on its way out, for over a second
+    succeeded.append(True)
+
+
+def _leave(succeeded: list[bool]) -> None:
+    """After the libraries' own exit handlers. Taking their modules apart would cost each job half a second more."""
+    if any(succeeded):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(0)

@@ -6,18 +6,16 @@ start, and so a finished run is finished to Snakemake too, wherever it was train
 
 import json
 import os
-import re
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from divnorm.files import checksum, short_hash, write_if_changed, write_text
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
-from divnorm.results.record import FINISHED, MEASUREMENTS, is_finished
+from divnorm.results.record import is_finished
 from divnorm.results.run import Run
+from divnorm.workflow.sources import STATE
 
-STATE = Path(".snakemake", "divnorm")
 # An input of each job whose result is checked. It is ancient unless that result does not match its sources.
 OUTDATED = STATE / "outdated"
 REMEMBERED_FROM_BYTES = 10**6
@@ -82,21 +80,6 @@ def renew(signal: Path, output: Path) -> None:
     newer = max(time.time(), output.lstat().st_mtime + 1, signal.stat().st_mtime)
     signal.write_text(str(time.time_ns()))
     os.utime(signal, (newer, newer))
-
-
-def sources_of(inputs: Iterable[str]) -> list[Path]:
-    """The stored files that a job's inputs stand for."""
-    sources = []
-    for path in map(Path, inputs):
-        if path.suffix == ".trained":
-            sources.append(Path(path.read_text(), FINISHED) if path.exists() else path)
-        elif path.parent.name == MEASUREMENTS and re.fullmatch(r"seed\d+", path.parents[1].name):
-            sources += [path.parents[1] / FINISHED, path.with_suffix(".csv"), path.with_suffix(".json")]
-        elif path.name == "receipt.json":  # in the first release's rules
-            sources.append(path.with_name(FINISHED))
-        elif not path.is_relative_to(STATE):
-            sources.append(path)
-    return list(dict.fromkeys(sources))
 
 
 def remembered_checksum(path: Path) -> str:

@@ -45,7 +45,7 @@ class Session(ABC):
                 self._receipts.refresh()
 
     def _start(self, config: Mapping[str, Any]) -> Plan:
-        workflow, forced = self._workflow, self._workflow.dag_settings
+        workflow = self._workflow
         files, overrides = workflow.config_settings.configfiles, workflow.config_settings.config
         if config != workflow.config_settings.overwrite_config:  # a module that was given settings of its own
             files, overrides = (), {"study" if key == "extends" else key: value for key, value in config.items()}
@@ -57,12 +57,7 @@ class Session(ABC):
             guards.check_fingerprints(plan, dataset)
         for own in study.measurements.values():
             str(Code(own.function))  # a wrong import path is named before anything trains
-        names = [*forced.forcerun, *(forced.targets if forced.forcetargets else ())] if forced else []
-        freeze(
-            study,
-            as_arguments(study, files, overrides),
-            forced=[""] if forced and forced.forceall else list(map(str, names)),
-        )
+        freeze(study, as_arguments(study, files, overrides))
         os.environ["DIVNORM_PACKAGE"] = str(package_alone())
         if not self._on_cluster and study.device != "cpu" and local_gpus():
             workflow.register_resource("gpu", local_gpus())

@@ -20,13 +20,13 @@ from divnorm.spec.fields import PARTS, PaperPart
 from divnorm.workflow import labels, stimuli
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.costs import Cost
-from divnorm.workflow.frozen import is_forced
+from divnorm.workflow.frozen import force, is_forced
 from divnorm.workflow.labels import Measurement
 from divnorm.workflow.logs import plain_errors
-from divnorm.workflow.receipts import sources_of
 from divnorm.workflow.resources import resources
 from divnorm.workflow.rules import Rules, Runs, exhibits, inputs_of, measurement_of, params_of, selections_of
 from divnorm.workflow.session import Session
+from divnorm.workflow.sources import sources_of
 
 
 class StudyFiles(Session):
@@ -229,15 +229,16 @@ class StudyFiles(Session):
     def _check_measurement(self, rule: Any, wildcards: Any) -> list[str]:
         run, name = self.plan.run_at(wildcards.run), str(measurement_of(rule))
         wanted = self._measurement(name, run)
-        due = self._checks.is_due(run, run.folder / wanted.file, wanted.code)
-        has_work = (due or is_forced(name, run.folder / wanted.file)) and (run.folder / weights_name()).exists()
-        repack = (
-            has_work and rule.input.get("data") and self._checks.record(run) and not self._checks.is_packed(run.dataset)
-        )
-        return [
-            self._signal(run.folder / wanted.file if due else None),
-            *([self._receipts.data(run.dataset)] if repack else []),
-        ]
+        file, asked = run.folder / wanted.file, self._workflow.dag_settings
+        if asked.forceall or {rule.name, str(file)} & {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}:
+            force(name)
+        due = self._checks.is_due(run, file, wanted.code)
+        inputs = [self._signal(file if due else None)]
+        # A finished run hangs below the packing that it was trained from, which may since have been purged.
+        has_work = (due or is_forced(name)) and self._checks.record(run) and (run.folder / weights_name()).exists()
+        if has_work and rule.input.get("data") and not self._checks.is_packed(run.dataset):
+            inputs.append(self._receipts.data(run.dataset))
+        return inputs
 
     def _check_output(self, rule: Any, check: Callable[..., Any]) -> list[str]:
         outputs, nothing = [Path(path) for path in rule.output], Wildcards()

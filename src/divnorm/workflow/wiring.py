@@ -27,10 +27,11 @@ from divnorm.spec.fields import PARTS, PaperPart
 from divnorm.workflow import costs, job, labels, stimuli
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.frozen import frozen_study
-from divnorm.workflow.logs import plain_errors
-from divnorm.workflow.receipts import OUTDATED, Receipts, sources_of
+from divnorm.workflow.logs import as_job, plain_errors
+from divnorm.workflow.receipts import OUTDATED, Receipts
 from divnorm.workflow.resources import resources
 from divnorm.workflow.session import Session
+from divnorm.workflow.sources import sources_of
 
 
 class _Measuring(NamedTuple):
@@ -283,4 +284,5 @@ def draw(name: str) -> None:
 
 
 if __name__ == "__main__":
-    app()
+    with as_job():
+        app()

@@ -1,0 +1,112 @@
+"""A result that is damaged, or does not match its sources, is made again or stops the workflow. It is never shown."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+
+import numpy as np
+import pytest
+from helpers import as_pickles, pictures
+from safetensors.numpy import load_file, save_file
+
+TARGETS = "table2", "fig01", "fig06", "fig28_cifar100"
+RUN = "results/runs/*/Batch-*/seed0"
+LAYER = (
+    "import torch\n\nclass Mine(torch.nn.Module):\n    def __init__(self, channels):\n        super().__init__()\n\n"
+)
+
+
+def one(project, pattern):
+    (path,) = project.folder.glob(pattern)
+    return path
+
+
+def outputs(project):
+    return {path: path.read_bytes() for path in project.folder.glob("results/tiny/[ft]*/**/[!.]*.*")}
+
+
+def halve(path):
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(lines[: len(lines) // 2]))
+
+
+def test_cheap_results_that_are_damaged_are_made_again(finished):
+    before = outputs(finished)
+    halve(one(finished, f"{RUN}/measurements/gini-*.csv"))
+    one(finished, f"{RUN}/measurements/correlation-*.json").write_bytes(bytes(100))
+    halve(finished / "results/tiny/tables/table2.md")
+    (finished / "results/tiny/figures/.fig01.json").write_text("{")
+    assert finished.snakemake(*TARGETS).jobs == {"gini": 1, "correlation": 1, "table": 1, "figure": 3}
+    assert outputs(finished) == before
+
+
+@pytest.mark.parametrize("name", ["history.csv", "predictions.csv", "run.json", "model.safetensors"])
+def test_a_changed_file_of_a_run_stops_the_workflow(name, finished):
+    path = one(finished, RUN) / name
+    times = path.stat().st_atime_ns, path.stat().st_mtime_ns
+    if name == "model.safetensors":
+        weights = load_file(path)
+        save_file(weights | {"block1.conv.weight": np.negative(weights["block1.conv.weight"])}, path)
+    elif name == "run.json":
+        finished.edit(path, '"validation_accuracy": ', '"validation_accuracy": 1')
+    else:
+        path.write_text("")
+    os.utime(path, ns=times)
+    outcome = finished.snakemake("fig06", fails=True)
+    assert f"Error: {path.relative_to(finished.folder)}" in outcome.text and "Restore it" in outcome.text
+
+
+def test_weights_are_not_measured_through_an_edited_layer(finished):
+    finished.edit("src/divnorm/nn/norms.py", "nn.BatchNorm2d(channels)", "nn.BatchNorm2d(channels, eps=0.1)")
+    assert finished.snakemake(*TARGETS, "-n").jobs == {}  # what is stored is of the trained equation
+    assert "the code of a layer has changed" in finished.snakemake("fig17", fails=True).text
+    assert not list(finished.folder.glob(f"{RUN}/measurements/activity-*"))
+
+
+def test_nor_through_a_users_edited_layer(finished):
+    (finished / "layers.py").write_text(f"{LAYER}    def forward(self, a):\n        return a\n")
+    finished.write("own.yaml", extends="tiny.yaml", models={"Mine": ["batch", "layers:Mine"]}, only_models="Mine")
+    finished.snakemake("table2", study="own.yaml")
+    finished.edit("layers.py", "return a", "return a.relu()")
+    text = finished.snakemake("fig06", study="own.yaml", fails=True).text
+    assert "measurements show the old code" in text and "the code of a layer has changed" in text
+
+
+def test_other_images_in_another_data_folder_do_not_get_these_runs(finished):
+    as_pickles(pictures(per_class=16, seed=1), finished / "other images")
+    finished.write("other.yaml", extends="tiny.yaml", sources={"cifar100": "other images"}, data_dir="elsewhere")
+    assert "trained on other images" in finished.snakemake("table2", study="other.yaml", fails=True).text
+    assert not (finished / "results/other/tables").exists()
+    # The same images from another place are found to be the same.
+    shutil.copytree(finished / "my images", finished / "a copy")
+    finished.write("same.yaml", extends="tiny.yaml", sources={"cifar100": "a copy"}, data_dir="third")
+    assert finished.snakemake("table2", study="same.yaml").jobs == {"pack": 1, "table": 1}
+
+
+def test_times_in_the_future_neither_lose_an_output_nor_hide_damage(finished):
+    before = outputs(finished)
+    shutil.rmtree(finished / ".snakemake")
+    halve(finished / "results/tiny/tables/table2.md")
+    for suffix in ("png", "pdf", "csv"):
+        (finished / f"results/tiny/figures/fig06.{suffix}").unlink()
+    later = time.time() + 3600
+    for path in (finished / "results").rglob("*"):
+        os.utime(path, (later, later))
+    assert finished.snakemake(*TARGETS).jobs == {"table": 1, "figure": 1}
+    assert outputs(finished) == before and finished.snakemake(*TARGETS, "-n").jobs == {}
+
+
+def test_explain_lists_what_is_behind_a_figure_and_notices_a_change(finished):
+    text, run = finished.divnorm("explain", "fig06").text, one(finished, RUN)
+    weights = hashlib.sha256((run / "model.safetensors").read_bytes()).hexdigest()
+    fingerprint = json.loads(one(finished, "data/*/manifest.json").read_text())["fingerprint"]
+    facts = str(run.relative_to(finished.folder)), weights[:12], fingerprint[:12], "epochs=3", '"signed": "abs"'
+    assert [
+        fact for fact in (*facts, "divnorm.measure.gini:measure", "figures.sparsity:gini") if fact not in text
+    ] == []
+    assert "correlation" in finished.divnorm("explain", "fig28_cifar100", "tiny.yaml").text
+    assert "Make it first" in finished.divnorm("explain", "fig17", fails=True).text
+    halve(one(finished, f"{RUN}/measurements/gini-*.csv"))
+    assert "OUT OF DATE" in finished.divnorm("explain", "fig06", fails=True).text
