@@ -1,4 +1,5 @@
 import copy
+import json
 import os
 import signal
 
@@ -13,6 +14,7 @@ from divnorm import load_model
 from divnorm.data.batches import Batches
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
+from divnorm.files import short_hash
 from divnorm.networks import hardware
 from divnorm.nn.fused import choice
 from divnorm.results.record import read_record
@@ -166,7 +168,9 @@ def test_a_record_from_a_later_release_asks_for_an_upgrade(small_run, packed):
     run = small_run(epochs=1)
     train(run, packed, **CPU)
     path = run.folder / "run.json"
-    path.write_text(path.read_text().replace('"epochs":', '"warm_up": 1, "epochs":'))
+    content = json.loads(path.read_text().replace('"epochs":', '"warm_up": 1, "epochs":'))
+    del content["checksum"]
+    path.write_text(json.dumps(content | {"checksum": short_hash(content)}))
     with pytest.raises(UserError, match=r"settings\.warm_up.*upgrade"):
         load_model(run.folder)
 
