@@ -1,11 +1,13 @@
 """The examples in the pages run, and their links lead somewhere."""
 
+import csv
 import re
 
 import pandas as pd
 import pytest
 from helpers import ROOT
 
+from divnorm.report.answer import answer
 from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 
@@ -39,19 +41,15 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_readmes_results_are_the_recorded_ones():
-    claims = pd.read_csv(ROOT / "results/recorded/laptop/claims.csv")
-    recorded = [
-        f"{row.paper:+.2f} | {row.estimate:+.2f} ({row.low:.2f} to {row.high:.2f}) | {row.verdict} |"
-        for row in claims.itertuples()
-    ]
-    shown = re.findall(r"\| ([+-]\d.*)", (ROOT / "README.md").read_text().replace("−", "-"))
-    assert shown and set(shown) <= set(recorded)
+def test_the_readmes_answer_is_that_of_the_recorded_claims():
+    with (ROOT / "results/recorded/laptop/claims.csv").open(encoding="utf-8") as file:
+        sentences = answer(list(csv.DictReader(file)))
+    assert len(sentences) == 3 and " ".join(sentences) in " ".join((ROOT / "README.md").read_text().split())
 
 
-@pytest.mark.parametrize("page", ["README.md", "results/recorded/laptop/README.md"])
-def test_the_counts_of_verdicts_are_the_recorded_ones(page):
-    counts = pd.read_csv(ROOT / "results/recorded/laptop/claims.csv").verdict.value_counts()
-    sentence = "{} are reproduced, {} contradicted, {} inconclusive and {} not tested"
-    numbers = counts[["reproduced", "contradicted", "inconclusive", "not tested"]]
-    assert sentence.format(*numbers) in " ".join((ROOT / page).read_text().split())
+@pytest.mark.parametrize("file", sorted(ROOT.glob("results/recorded/*/claims*.csv")), ids=lambda file: file.stem)
+def test_no_recorded_verdict_rests_on_too_little(file):
+    claims = pd.read_csv(file)
+    judged = claims[claims.verdict != "not tested"]
+    assert claims.estimate.notna().any() and (judged.interval_over == "seeds").all() and (judged.n >= 3).all()
+    assert not any(re.search("Imagenette|trained differently|barely trained", note) for note in judged.note)

@@ -13,7 +13,7 @@ from divnorm.claims.judge import judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
-from divnorm.report.paper import PUBLISHED
+from divnorm.spec.published import PUBLISHED
 
 BY_ID = {claim.id: claim for claim in CLAIMS}
 pytestmark = pytest.mark.xdist_group("claims")
@@ -34,7 +34,7 @@ def test_every_claim_of_the_paper_has_its_rows():
 def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expected, seeds):
     make = cache(MadeUp)
     rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID]
-    assert [row["id"] for row in rows if row["verdict"] != expected] == []
+    assert [row["id"] for row in rows if row["by_interval"] != expected] == []
     assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
     assert all((row["interval_over"] == "seeds") == (seeds > 1 and row["id"] != "S3g") for row in rows)
     assert all(("leaves out the variation between seeds" in row["note"]) == (seeds == 1) for row in rows)
@@ -46,7 +46,7 @@ def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expec
 )
 def test_noise_in_the_measurements_is_seldom_given_a_verdict(claim, seeds):
     worlds = 60
-    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=0.03)["verdict"] for world in range(worlds)]
+    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=0.03)["by_interval"] for world in range(worlds)]
     allowed = scipy.stats.binom.ppf(0.999, worlds, 0.025)
     assert verdicts.count("reproduced") <= allowed and verdicts.count("contradicted") <= allowed
     assert "not tested" not in verdicts
@@ -111,7 +111,7 @@ def test_models_that_never_differ_in_a_sample_are_not_shown_to_tie():
 )
 def test_runs_that_failed(failed, outcome, over):
     row = judged("A1b", seeds=2, failed=failed)
-    assert (row["verdict"], row.get("interval_over")) == (outcome, over)
+    assert (row.get("by_interval", "not tested"), row.get("interval_over")) == (outcome, over)
 
 
 def test_a_row_counts_the_lost_runs_of_its_own_models():
@@ -149,9 +149,9 @@ def sweep_that_lost(**cells):
 
 @pytest.mark.parametrize("claim", ["S2c", "S3g"])
 def test_a_lost_cell_may_be_the_one_that_refutes_a_claim(claim):
-    assert judge(BY_ID[claim], sweep_that_lost(Divisive=1))["verdict"] == "reproduced"
+    assert judge(BY_ID[claim], sweep_that_lost(Divisive=1))["by_interval"] == "reproduced"
     row = judge(BY_ID[claim], sweep_that_lost(DivisiveBatch=1))
-    assert row["verdict"] == "inconclusive" and "DivisiveBatch has 8 of 9 runs" in row["note"]
+    assert row["by_interval"] == "inconclusive" and "DivisiveBatch has 8 of 9 runs" in row["note"]
 
 
 @pytest.mark.parametrize(("beta", "expected"), [(1.9, "reproduced"), (2.1, "contradicted"), (50, "contradicted")])
@@ -159,16 +159,16 @@ def test_one_value_decides_whether_beta_stays_below_two(beta, expected):
     results = sweep_that_lost()
     results.read(results.learned[-1], "history.csv").loc[40, "block2_beta"] = beta
     row = judge(BY_ID["S3g"], results)
-    assert (row["verdict"], row["estimate"], row["n"]) == (expected, beta, 27)
+    assert (row["by_interval"], row["estimate"], row["n"]) == (expected, beta, 27)
 
 
 def test_more_lost_cells_of_divisive_are_always_stronger_evidence():
     rows = [judge(BY_ID["S1"], sweep_that_lost(Divisive=lost)) for lost in range(10)]
     assert [row["estimate"] for row in rows] == pytest.approx(-100 * np.arange(10) / 9)
     assert (np.diff([row["high"] for row in rows]) < 0).all()
-    assert (rows[0]["verdict"], rows[-1]["verdict"]) == ("inconclusive", "reproduced")
+    assert (rows[0]["by_interval"], rows[-1]["by_interval"]) == ("inconclusive", "reproduced")
     for lost, row in enumerate(rows):
-        if row["verdict"] == "reproduced":
+        if row["by_interval"] == "reproduced":
             assert scipy.stats.fisher_exact([[9 - lost, lost], [27, 0]], alternative="less").pvalue < 0.025
 
 
@@ -177,27 +177,7 @@ def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reprod
     (run,) = [run for run in results.learned if run.model == "Group"]
     results.read(run, results.request.measurements["attacks"].file).loc[2, "invalid"] = 1
     row = judge(BY_ID["R2e"], results)
-    assert row["verdict"] == "inconclusive" and "1 of them have no value" in row["note"]
-
-
-@pytest.mark.parametrize(("claim", "warns"), [("F2c", True), ("F3a", True), ("A3a", False)])
-def test_claims_about_filters_say_when_training_was_short(claim, warns):
-    results = MadeUp(BY_ID[claim].statistic.quantity.source, 1, seeds=1, size=0.01)
-    assert "initial values" not in judge(BY_ID[claim], results)["note"]
-    for record in results.records.values():
-        record.data.training_images = 300
-    per_epoch = -(-1_281_167 // record.settings.batch_size)
-    steps = f"After {90 * -(-300 // record.settings.batch_size):,} steps (the paper: {90 * per_epoch:,})"
-    assert (steps in judge(BY_ID[claim], results)["note"]) == warns
-
-
-@pytest.mark.parametrize(("claim", "warns"), [("S3a", True), ("S3g", True), ("S2a", False)])
-def test_claims_about_the_divisive_parameters_say_when_training_was_short(claim, warns):
-    results = sweep_that_lost()
-    assert "initial values" not in judge(BY_ID[claim], results)["note"]
-    for record in results.records.values():
-        record.data.training_images = 128
-    assert ("After 90 steps (the paper: 35,190), the divisive" in judge(BY_ID[claim], results)["note"]) == warns
+    assert row["by_interval"] == "inconclusive" and "1 of them have no value" in row["note"]
 
 
 def test_notes_give_the_range_of_seeds_where_models_differ():
@@ -232,7 +212,7 @@ def test_scale_and_help_are_stated():
     assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
     full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)
     assert full["scale"] == "at the paper's scale" and "NoNorm, Divisive had calibrated" in full["note"]
-    assert "no such help" in confounded["note"] and "no such help" not in full["note"]
+    assert "trained differently" in confounded["note"] and "trained differently" not in full["note"]
     results = MadeUp("attacks", 1, seeds=1)
     assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"
     results.request = results.request.model_copy(deep=True)

@@ -14,6 +14,7 @@ from PIL import Image
 
 from divnorm import analysis, load_model
 from divnorm.data.batches import Batches
+from divnorm.figures.effect import paired_differences
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
@@ -23,6 +24,9 @@ from divnorm.measure.operations import operations_of
 from divnorm.networks.probe import probe
 from divnorm.networks.weights import save_tensors
 from divnorm.report.captions import CAPTIONS
+from divnorm.results.reader import Results
+from divnorm.results.request import Request
+from divnorm.train.execute import train
 
 pytestmark = pytest.mark.xdist_group("bench")
 FIGURES = [target for target in CAPTIONS if target.startswith("fig")]
@@ -130,7 +134,7 @@ def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     numbers, figure, _ = draw(bench, "fig26")
     bottom, top = (axes.transData.transform([(x, 0) for x in axes.get_xticks()])[:, 0] for axes in figure.axes)
     assert top == pytest.approx(bottom)  # each σ stands above its ε
-    assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.018", "1.15"]
+    assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.03", "0.1", "0.3", "1"]
     assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
     checkpoint = bench.checkpoint(bench.runs("Batch")[0])
     stored = pd.read_csv(bench.measured("attacks", bench.runs("Batch")[0]))
@@ -226,3 +230,53 @@ def test_the_shared_axis_keeps_each_models_order(sequences):
     for sequence in sequences:
         positions = positions_in(slots, sequence)
         assert [slots[at] for at in positions] == list(sequence) and positions == sorted(set(positions))
+
+
+def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
+    bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
+    bench.make("table2")
+    paired_differences(Results(Request(**bench.wiring._params("tables/table2")["labels"])), tmp_path / "effect")
+    accuracy = [
+        [bench.checkpoint(run).record.validation_accuracy for run in bench.runs(model)]
+        for model in ("DivisiveBatch", "Batch")
+    ]
+    numbers = pd.read_csv(tmp_path / "effect.csv")
+    assert numbers.difference.tolist() == pytest.approx(np.subtract(*accuracy))
+    assert (numbers.low[0], numbers.high[0]) == pytest.approx(scipy.stats.ttest_rel(*accuracy).confidence_interval())
+    assert set(numbers.paper) == {0.92}
+
+
+def test_a_figure_of_filters_says_when_they_are_barely_trained(bench_with, draw, tmp_path):
+    bench = bench_with(seeds=1, only_models=["Batch"], results_dir=tmp_path)
+    (run,) = bench.runs("Batch")
+    train(run, bench.packed, device="cpu", threads=1, keep_epochs=[0])
+    first, last = (load_model(run.folder, epoch=epoch).block1.conv.weight.detach().flatten() for epoch in (0, None))
+    assert bench.checkpoint(run).record.likeness_to_initial_filters == pytest.approx(np.corrcoef(first, last)[0, 1])
+    for likeness in (0.98, 0.995):
+        rewrite_record(run.folder, likeness_to_initial_filters=likeness)
+        assert ("barely trained" in draw(bench, "fig23")[2]) == (likeness > 0.99)
+
+
+def test_a_variant_is_not_shown_with_the_papers_number(bench_with):
+    bench = bench_with(
+        seeds=1, models={"Variant": ["batch"], "BatchDivisive": ["batch", "divisive"]}, only_models=["Batch", "Variant"]
+    )
+    stem = bench.make("table2")
+    assert pd.read_csv(stem.with_suffix(".csv")).paper_validation.isna().tolist() == [False, True]
+    assert r"\label{tab:table2}" in stem.with_suffix(".tex").read_text()
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_legend_of_twenty_models_fits(inside, bench_with, tmp_path):
+    bench = bench_with(seeds=1, only_models=["Batch"])
+    bench.make("table2")
+    sheet = Sheet(Results(Request(**bench.wiring._params("tables/table2")["labels"])), "A title", height=2.5)
+    axes, spare = sheet.panels(1, 2).flat
+    for number in range(20):
+        axes.plot([0, number], label=f"Model{number}")
+    sheet.legend(inside=spare if inside else None)
+    sheet.save(tmp_path / "figure", pd.DataFrame())
+    (legend,) = sheet.figure.legends
+    box = legend.get_window_extent()
+    assert len(legend.texts) == 20 and 0 < box.y0 < box.y1 < sheet.figure.bbox.y1
+    assert not any(box.overlaps(each.get_window_extent()) for each in (axes, *sheet.figure.texts))

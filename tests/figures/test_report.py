@@ -59,7 +59,10 @@ def made(bench_with):
 def test_claims_are_the_differences_in_the_table(made):
     bench, claims, _ = made
     accuracy = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model").validation
-    assert " ".join(claims) == "claim paper estimate low high n interval_over scale verdict note"
+    assert (
+        " ".join(claims)
+        == "claim paper estimate low high n interval_over scale verdict note direction primary holds_papers_number"
+    )
     assert claims.estimate["A1b"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["Batch"], abs=1e-4)
     assert "No run of Group learned" in claims.note["A1c"] and "leaves out datasets.imagenet" in claims.note["A3a"]
     assert "sweep.k has only one value" in claims.note["S2d"]
@@ -69,9 +72,12 @@ def test_claims_are_the_differences_in_the_table(made):
 
 def test_the_report_has_everything_and_needs_nothing(made):
     bench, claims, page = made
-    sections = ["verdicts", *claims.index, "tables", "table1", "table2", "figures", *list(CAPTIONS)[2:]]
-    assert list(page.text) == [None, *sections, "runs", "deviations", "compute"]
-    assert all(link.startswith("data:") or link[1:] in page.text for link in page.links)
+    assert {*claims.index, *CAPTIONS, "primary-A1b", "runs", "deviations", "compute"} <= set(page.text)
+    files = [link for link in page.links if not link.startswith(("data:", "#"))]
+    assert "figures/fig06.pdf" in files and all((bench.plan.outputs / file).exists() for file in files)
+    assert all(link[1:] in page.text for link in page.links if link.startswith("#"))
+    assert bench.runs("Batch")[0].id in page.text["fig06"]
+    assert " ".join(page.text.values()).count("Generated data gives no verdict.") == 1
     assert page.images == {path.stem: path.read_bytes() for path in (bench.plan.outputs / "figures").glob("fig*.png")}
     assert "SYNTHETIC" in page.text[None] and "Not run" in page.text["fig02"]
     assert re.search(r"BatchDivisive\s+1/1.*My_Instance", page.text["table2"], re.DOTALL)

@@ -106,6 +106,8 @@ def test_an_incomplete_imagenet_stops_before_training(empty):
     settings = "datasets={imagenet: imagenet}", "sources={imagenet: some}"
     outcome = empty.snakemake("table1", "--config", *settings, fails=True)
     assert "packing.allow_incomplete" in outcome.text and outcome.jobs == {"pack": 1}
+    outcome = empty.snakemake("table1", "--config", *settings, fails=True)  # although it is packed by now
+    assert "packing.allow_incomplete" in outcome.text and outcome.jobs == {}
 
 
 def test_every_job_declares_its_needs_and_leaves_the_rest_to_the_profile(empty):

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 from helpers import rewrite_record
+from PIL import Image
 
 from divnorm import load_model
 from divnorm.files import short_hash
@@ -41,8 +42,17 @@ def test_an_edit_of_a_figure_redraws_only_that(finished):
     finished.edit("src/divnorm/figures/sparsity.py", "Sparseness after", "Sparsity after")
     assert finished.snakemake(*TARGETS).jobs == {"figure": 1}
     assert image.read_bytes() == original
-    finished.edit("src/divnorm/figures/style.py", "PAGE_WIDTH = 7.0", "PAGE_WIDTH = 6.0")
+    finished.edit("src/divnorm/figures/style.py", '"font.size": 8', '"font.size": 9')
     assert finished.snakemake(*TARGETS, "-n").jobs == {"figure": 3}
+
+
+def test_the_style_and_a_matplotlibrc_are_obeyed(finished):
+    (finished / "matplotlibrc").write_text("savefig.dpi: 50\n")
+    finished.snakemake("fig01", "--config", "style={width: 5.5, font: serif}")
+    assert Image.open(finished / "results/tiny/figures/fig01.png").width == 275
+    assert b"DejaVuSerif" in (finished / "results/tiny/figures/fig01.pdf").read_bytes()
+    (finished / "matplotlibrc").unlink()
+    assert finished.snakemake("fig01", "-n", "--config", "style={width: 5.5, font: serif}").jobs == {"figure": 1}
 
 
 def test_two_studies_keep_their_analyses_apart(finished):
@@ -84,9 +94,9 @@ def test_figures_are_redrawn_from_a_copy_without_weights(finished):
     assert finished.snakemake("fig06").jobs == {"figure": 1}
     assert drawn(finished) == original
     finished.edit(GINI, "    return index", "    return index / 2")
-    finished.snakemake("fig06", "-R", "gini")
-    assert drawn(finished) == original
-    assert "Copy the weights here" in finished.snakemake("fig17", fails=True).text
+    assert finished.snakemake("fig06").jobs == {"figure": 1} and drawn(finished) == original
+    outcome = finished.snakemake("fig06", "-R", "gini", fails=True)
+    assert "Copy the weights here" in outcome.text and outcome.jobs == {}
 
 
 def test_only_an_edit_that_can_change_a_number_measures_again(finished):
@@ -137,3 +147,20 @@ def test_a_run_replaced_by_an_older_copy_is_noticed(finished):
 def test_fewer_runs_redraw_a_figure_that_snakemake_does_not_remember(finished):
     shutil.rmtree(finished / ".snakemake")
     assert finished.snakemake("fig01", "-n", "--config", "only_models=Batch").jobs == {"figure": 1}
+
+
+def test_a_study_without_a_data_set_leaves_what_was_drawn_of_it(finished):
+    table = (finished / "results/tiny/tables/table2.md").read_text()
+    assert finished.snakemake("table2", "--config", "datasets={cifar100: null, imagenet: imagenette}").jobs == {}
+    assert (finished / "results/tiny/tables/table2.md").read_text() == table
+
+
+def test_forcing_a_mere_target_reaches_what_it_stands_for(finished):
+    finished.snakemake("measure_gini")
+    assert finished.snakemake("measure_gini", "-f", "-n").jobs == {"measure_gini_cifar100": 1}
+
+
+def test_a_changed_file_is_noticed_when_its_sibling_is_missing(finished):
+    (finished / "results/tiny/figures/fig06.png").unlink()
+    (finished / "results/tiny/figures/fig06.csv").write_text("")
+    assert finished.snakemake("results/tiny/figures/fig06.csv", "-n").jobs == {"figure": 1}

@@ -123,3 +123,14 @@ def test_a_killed_workflow_resumes_to_the_same_weights(empty):
     resumed, whole = (next(empty.folder.glob(f"{name}/runs/*/*/seed0")) for name in ("results", "un disturbed"))
     assert (resumed / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
     assert "resuming at epoch" in next(empty.folder.glob("results/tiny/logs/train/*/*/*.log")).read_text()
+
+
+def test_no_trigger_reaches_finished_training(finished):
+    finished.edit("workflow/rules/train.smk", "--threads {threads}", "--threads  {threads}")
+    assert finished.snakemake("table2", "fig06", "-n", "--config", "sources={cifar100: null}").jobs == {}
+
+
+def test_another_study_leaves_the_receipts_of_this_ones_data(finished):
+    (receipt,) = finished.folder.glob(".snakemake/divnorm/*/cifar100/*.packed")
+    finished.snakemake("table2", "-n", "--config", "data_dir=elsewhere", "training={epochs: 2}")
+    assert receipt.exists()

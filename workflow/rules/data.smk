@@ -1,5 +1,5 @@
-# Both declare only a receipt: Snakemake deletes outputs, and packing ImageNet takes hours. `packing` counts how often
-# a data set had to be packed.
+# Both declare only a receipt: Snakemake deletes outputs, and packing ImageNet takes hours. `packing` changes when
+# a data set has to be packed again.
 rule download:
     output:
         touch(study.downloaded),

@@ -55,6 +55,19 @@ rule fig01:
         "../scripts/draw.py"
 
 
+use rule fig01 as effect with:
+    input:
+        runs=study.runs("cifar100", all_but_lrn),
+        check=study.check(),
+    output:
+        report(study.figure("effect"), CAPTION, category="Accuracy"),
+    log:
+        study.log("effect"),
+    params:
+        code=code_of("divnorm.figures.effect:paired_differences"),
+        caption="The change in accuracy when divisive normalization is added to each base model.",
+
+
 use rule fig01 as fig02 with:
     input:
         power=study.measurements("radial_power", "imagenet", all_but_lrn),
@@ -115,7 +128,7 @@ use rule fig01 as fig06 with:
 
 use rule fig01 as fig07 with:
     input:
-        runs=study.runs("cifar100", exactly(("divisive", "batch")), sweep=True),
+        runs=study.runs("cifar100", exactly(("divisive", "batch"), ("batch",)), sweep=True),
         check=study.check(),
     output:
         report(study.figure("fig07"), CAPTION, category="Sweep"),
@@ -127,7 +140,7 @@ use rule fig01 as fig07 with:
 
 use rule fig07 as fig08 with:
     input:
-        runs=study.runs("cifar100", exactly(("divisive", "group")), sweep=True),
+        runs=study.runs("cifar100", exactly(("divisive", "group"), ("group",)), sweep=True),
         check=study.check(),
     output:
         report(study.figure("fig08"), CAPTION, category="Sweep"),
@@ -137,7 +150,7 @@ use rule fig07 as fig08 with:
 
 use rule fig07 as fig09 with:
     input:
-        runs=study.runs("cifar100", exactly(("divisive", "layer")), sweep=True),
+        runs=study.runs("cifar100", exactly(("divisive", "layer"), ("layer",)), sweep=True),
         check=study.check(),
     output:
         report(study.figure("fig09"), CAPTION, category="Sweep"),
@@ -391,6 +404,7 @@ use rule fig01 as fig31 with:
 # `use rule` does not pass on `localrule`.
 localrules:
     table2,
+    effect,
     fig02,
     fig03,
     fig04,

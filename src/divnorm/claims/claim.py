@@ -63,6 +63,8 @@ class Statistic:
     models: tuple[Norms, ...]
     of: Callable[[Sequence[np.ndarray]], np.ndarray]
     combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
+    compares_models: bool = True
+    is_correlation: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,11 @@ class Claim:
     expected: Expected
     paper: float | None = None  # its value of the statistic
     aside: str = ""
+    primary: bool = False
 
 
 def each(quantity: Quantity, *models: Norms) -> Statistic:
-    return Statistic(quantity, models, np.column_stack)
+    return Statistic(quantity, models, np.column_stack, compares_models=False)
 
 
 def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -> Statistic:

@@ -22,6 +22,8 @@ class Finding:
     comparisons: int
     lacking: int  # comparisons that have no value
     of_one_seed: int  # comparisons that rest on a single seed
+    seeds: int  # the fewest that a comparison has
+    agreeing: tuple[int, int]  # the values of single seeds that lie in the claimed range, and all of them
 
 
 def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
@@ -34,11 +36,12 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
     known, several, single = counts > 0, counts > 1, counts == 1
     if not known.any() or (statistic.combine and not known.all()):
         raise NotTested("What it needs could not be measured, or its models learned on no common seed.")
-    tally = len(counts), int((~known).sum()), int(single.sum())
+    tally = len(counts), int((~known).sum()), int(single.sum()), int(counts[known].min())
+    agreeing = int(claim.expected.holds(values).sum()), int(counts.sum())
     if statistic.quantity.is_maximum:
         largest = float(np.nanmax(values))
         seen = sum(run.norms in statistic.models for run in results.learned)
-        return Finding(Interval(largest, largest, largest, seen), resampled, *tally)
+        return Finding(Interval(largest, largest, largest, seen), resampled, *tally, agreeing)
 
     estimates = Estimates(*np.full((3, len(counts)), np.nan))
     _fill(estimates, several, over_seeds(values[:, several]))
@@ -49,7 +52,10 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
             _fill(estimates, own, over_resamples(resamples[:, own], min(bootstrap.sizes)))
     estimates = Estimates(*(column[known] for column in estimates))
     over = " or ".join(name for name, used in (("seeds", several), (resampled, single)) if used.any())
-    return Finding(interval(estimates, claim.expected, statistic.combine), over, *tally)
+    found = interval(estimates, claim.expected, statistic.combine)
+    if statistic.is_correlation:
+        found = found._replace(low=max(found.low, -1), high=min(found.high, 1))
+    return Finding(found, over, *tally, agreeing)
 
 
 def _fill(estimates: Estimates, where: np.ndarray, found: Estimates) -> None:

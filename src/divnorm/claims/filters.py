@@ -12,9 +12,16 @@ BANDS = ("near", "middle", "far")
 
 
 def power(*rings: int) -> Quantity:
+    """Their share of all the power, which does not depend on the scale of the weights."""
+
     def of(run: Observed) -> np.ndarray:
         table = run.measured("radial_power")
-        return run.bootstrap.mean(table[table.frequency.isin(rings)].groupby("filter").power.sum())
+        inside, total = (
+            run.bootstrap.mean(rows.groupby("filter").power.sum())
+            for rows in (table[table.frequency.isin(rings)], table)
+        )
+        share: np.ndarray = inside / total
+        return share
 
     return Quantity("spectra", "filters", of)
 

@@ -8,32 +8,55 @@ from typing import Any
 import pandas as pd
 
 from divnorm.claims.claim import Claim, NotTested
+from divnorm.claims.conditions import unmet_conditions
 from divnorm.claims.evaluate import Finding, evaluate
 from divnorm.claims.manifolds import manifold_caveats
-from divnorm.claims.scale import scale_of, steps_against_paper
+from divnorm.claims.scale import scale_of
 from divnorm.claims.sources import SOURCES
 from divnorm.claims.table import CLAIMS
-from divnorm.claims.verdict import INCONCLUSIVE, NOT_TESTED, REPRODUCED, verdict
+from divnorm.claims.verdict import (
+    CONTRADICTED,
+    INCONCLUSIVE,
+    NOT_TESTED,
+    REPRODUCED,
+    Interval,
+    p_value,
+    survives_holm,
+    verdict,
+)
 from divnorm.files import write_text
 from divnorm.results.reader import Results, counted
 from divnorm.results.request import Request
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
-# What starts alike in all runs of a seed and moves slowly, by the start of the ids of the claims about it.
-SLOW_TO_MOVE = {"F": "filters", "S3": "the divisive parameters"}
+COLUMNS += ["direction", "primary", "holds_papers_number"]
 
 
 def write(stem: Path, *, requests: Mapping[str, Any]) -> None:
     """`requests` has each source whose data set is in the study."""
     sources = {name: Results(Request(**request)) for name, request in requests.items()}
     rows = [judge(claim, sources.get(claim.statistic.quantity.source)) for claim in CLAIMS]
+    correct_for_their_number([row for row in rows if row["primary"]])
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"n": "Int64"})
     write_text(stem.with_suffix(".csv"), table.to_csv(index=False, float_format="%.6g"))
 
 
+def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
+    """By Holm's method. A row without a verdict counts too, so that a smaller study gets none more easily."""
+    decided = [row["verdict"] in (REPRODUCED, CONTRADICTED) for row in rows]
+    p_values = [
+        p_value(Interval(*(row[name] for name in Interval._fields))) if is_decided else 1.0
+        for row, is_decided in zip(rows, decided, strict=True)
+    ]
+    for row, is_decided, p, survives in zip(rows, decided, p_values, survives_holm(p_values), strict=True):
+        if is_decided and not survives:
+            row["verdict"] = INCONCLUSIVE
+            row["note"] += f" Its p of {p:.2g} does not survive Holm's correction for {len(rows)} primary claims."
+
+
 def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
     source = SOURCES[claim.statistic.quantity.source]
-    row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper}
+    row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper, "primary": claim.primary}
     notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}. {claim.aside}".strip()]
     try:
         if results is None:
@@ -52,18 +75,23 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
         notes.append("With runs left out, it cannot be reproduced.")
     if (finding.lacking or unproven) and outcome == REPRODUCED:
         outcome = INCONCLUSIVE
-    if results.request.generated:
-        outcome = NOT_TESTED
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
-    notes += [*_caveats(finding, results), *_help(claim, results), *_short_training(claim, results)]
+    unmet = list(unmet_conditions(claim, results, finding))
+    notes += [*unmet, *_caveats(finding, results), *_help(claim, results)]
     notes += [*manifold_caveats(results), *results.older_code()]
-    return row | numbers | {"interval_over": finding.over, "verdict": outcome, "note": " ".join(notes)}
+    if not results.request.generated:
+        row["direction"] = "agrees" if claim.expected.holds(finding.interval.estimate) else "disagrees"
+        if claim.paper is not None and {"low", "high"} <= numbers.keys():
+            row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
+    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome}
+    return row | numbers | {"interval_over": finding.over, "note": " ".join(notes)}
 
 
 def _caveats(finding: Finding, results: Results) -> Iterator[str]:
     request = results.request
     if finding.comparisons > 1:
-        yield f"Rests on {finding.comparisons} comparisons."
+        inside, of = finding.agreeing
+        yield f"Rests on {finding.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
     if finding.lacking:
         yield f"{finding.lacking} of them have no value, so it cannot be reproduced."
     if not math.isfinite(finding.interval.low + finding.interval.high):
@@ -72,10 +100,6 @@ def _caveats(finding: Finding, results: Results) -> Iterator[str]:
         mixed = finding.of_one_seed + finding.lacking < finding.comparisons
         part = f" in {counted(finding.of_one_seed, 'comparison')}" if mixed else ""
         yield f"One seed{part}: the interval leaves out the variation between seeds."
-    if request.generated:
-        yield "Generated data gives no verdict."
-    elif request.part == "imagenet" and request.dataset != "ImageNet":
-        yield f"On {request.dataset}, not ImageNet."
     if request.planned_runs not in (None, len(results.records)):
         yield f"PARTIAL: {len(results.records)} of {request.planned_runs} runs are ready."
 
@@ -84,13 +108,3 @@ def _help(claim: Claim, results: Results) -> Iterator[str]:
     models = claim.statistic.models
     if helped := {name: recipe for name, recipe in results.helped().items() if results.norms[name] in models}:
         yield results.about_help(helped)
-        if len(helped) < len(models):
-            yield "The other models had no such help, which is part of any difference."
-
-
-def _short_training(claim: Claim, results: Results) -> Iterator[str]:
-    for start, what in SLOW_TO_MOVE.items():
-        if claim.id.startswith(start):
-            steps, papers = steps_against_paper(results)
-            if steps < papers:
-                yield f"After {steps:,} steps (the paper: {papers:,}), {what} may still be mostly their initial values."

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from divnorm.results.reader import Results
-from divnorm.spec.datasets import DATASETS
-from divnorm.spec.recipe import Recipe
 from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
@@ -32,18 +30,6 @@ def scale_of(results: Results, sweep: bool) -> str:
         *(_is_smaller(name, each.settings, paper) for name, each in request.measurements.items()),
     ]
     return REDUCED if any(smaller) else FULL
-
-
-def steps_against_paper(results: Results) -> tuple[int, int]:
-    """The optimizer's steps in a run of this study, and in one of the paper's."""
-    record, part = next(iter(results.records.values())), results.request.part
-    full_size = DATASETS[part].full_size
-    assert full_size is not None  # a part is named after the paper's data set
-    return _steps(record.settings, record.data.training_images), _steps(recipe(Study(), "NoNorm", part), full_size[1])
-
-
-def _steps(settings: Recipe, images: int) -> int:
-    return settings.epochs * settings.steps_per_epoch(images)
 
 
 def _is_smaller(measurement: str, settings: Mapping[str, Any], paper: Study) -> bool:

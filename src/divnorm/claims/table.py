@@ -1,4 +1,4 @@
-"""Every claim of the paper, with its statistic and the range that it expects. Fixed before any result was judged.
+"""Every claim of the paper, with its statistic and the range that it expects. Never change one to get a verdict.
 
 Where a claim makes several comparisons, its statistic is the one that is least favourable to it.
 """
@@ -45,13 +45,15 @@ NORMALIZED, WITH_DIVISIVE = (DIVISIVE, BATCH, D_BATCH), (DIVISIVE, *COMBINED)
 ACCURACY = "difference in validation accuracy, points"
 MOVED = "largest change, % of the initial value; median block, mean cell"
 LATE = "change after epoch 20, % of the whole range; median block, mean cell"
-POWER = "change in the first layer's power, %"
+POWER = "change in the share of the first layer's power, %"
 MEDIAN, SKEW = "difference in median circular variance", "difference in the skew of circular variance"
 NEAR = "difference in correlation at distances 1 to 3, in blocks 1 to 4"
 ANYWHERE = "difference in correlation in the worst of 3 bands of distance; median block"
 GINI, ACTIVE = "difference in Gini index", "probability of activation, %"
 ATTACKED = "difference in accuracy under attack, points"
 BIAS, SHARE = "difference in shape bias, points", "difference in the share of all decisions, points"
+HOLDS_UNTRAINED = "Untrained networks satisfy this too, so it says nothing about learning."
+HOLDS_SHUFFLED = "Each run resembles itself from epoch to epoch, so this can hold for models that do not differ."
 
 
 def _within(margin: float, of: float = 0) -> Expected:
@@ -69,17 +71,17 @@ def _mean(statistic: Statistic) -> Statistic:
 # fmt: off
 CLAIMS = [
     Claim("A1a", "On CIFAR-100, divisive normalization helps NoNorm", ACCURACY, differences(CIFAR, (DIVISIVE, NONORM)),
-          MORE, 0.66),
+          MORE, 0.66, primary=True),
     Claim("A1b", "On CIFAR-100, divisive normalization helps Batch", ACCURACY, differences(CIFAR, (D_BATCH, BATCH)),
-          MORE, 0.92),
+          MORE, 0.92, primary=True),
     Claim("A1c", "On CIFAR-100, divisive normalization helps Group", ACCURACY, differences(CIFAR, (D_GROUP, GROUP)),
-          MORE, 1.20),
+          MORE, 1.20, primary=True),
     Claim("A2", "On CIFAR-100, divisive normalization hurts Layer", ACCURACY, differences(CIFAR, (D_LAYER, LAYER)),
-          LESS, -1.88),
+          LESS, -1.88, primary=True),
     Claim("A3a", "On ImageNet, divisive normalization helps NoNorm", ACCURACY,
           differences(IMAGENET, (DIVISIVE, NONORM)), MORE, 2.90),
     Claim("A3b", "On ImageNet, divisive normalization helps Batch", ACCURACY, differences(IMAGENET, (D_BATCH, BATCH)),
-          MORE, 1.75),
+          MORE, 1.75, primary=True),
     Claim("A3c", "On ImageNet, divisive normalization helps Group", ACCURACY, differences(IMAGENET, (D_GROUP, GROUP)),
           MORE, 1.78),
     Claim("A3d", "On ImageNet, divisive normalization helps Layer", ACCURACY, differences(IMAGENET, (D_LAYER, LAYER)),
@@ -104,7 +106,8 @@ CLAIMS = [
     Claim("A6f", "On ImageNet, layer norm helps Divisive", ACCURACY, differences(IMAGENET, (D_LAYER, DIVISIVE)), MORE,
           0.71),
     Claim("A7", "On CIFAR-100, the order of the models is stable across epochs",
-          "rank correlation with the last epoch; mean epoch", Statistic(BY_EPOCH, EIGHT, order_kept), Expected(0.5)),
+          "rank correlation with the last epoch; mean epoch",
+          Statistic(BY_EPOCH, EIGHT, order_kept, is_correlation=True), Expected(0.5), aside=HOLDS_SHUFFLED),
 
     Claim("S1", "Over the sweep, Divisive learns less often than the combined models",
           "difference in the share of cells that learn, points", _mean(minus(LEARNED, [DIVISIVE], COMBINED)), LESS),
@@ -184,7 +187,7 @@ CLAIMS = [
     Claim("M3a", "Mean-field capacity is close to simulated capacity at each ReLU", "gap, % of the simulated capacity",
           each(manifolds.GAP_TO_SIMULATION, *FOUR), Expected(high=30)),
     Claim("M3b", "Mean-field capacity rises with simulated capacity", "correlation over a model's ReLUs",
-          each(manifolds.AGREEMENT_WITH_SIMULATION, *FOUR), MORE),
+          replace(each(manifolds.AGREEMENT_WITH_SIMULATION, *FOUR), is_correlation=True), MORE),
     Claim("M4a", "At interior ReLUs, the centres of Divisive, Batch and DivisiveBatch correlate more than NoNorm's",
           "difference in centre correlation, ReLUs 2 to 5",
           minus(at_relus("correlation", INTERIOR), NORMALIZED, [NONORM]), MORE),
@@ -195,9 +198,9 @@ CLAIMS = [
           "change in capacity, %; mean block", each(manifolds.DIVISIVE_STEP, *COMBINED), Expected(high=5)),
 
     Claim("G1a", "Each divisive step raises the Gini index", GINI, each(sparsity.step("divisive"), *WITH_DIVISIVE),
-          MORE),
+          MORE, aside=HOLDS_UNTRAINED),
     Claim("G1b", "Each canonical step lowers the Gini index", GINI,
-          each(sparsity.step("batch", "group", "layer"), *CANONICAL, *COMBINED), LESS),
+          each(sparsity.step("batch", "group", "layer"), *CANONICAL, *COMBINED), LESS, aside=HOLDS_UNTRAINED),
     Claim("G2a", "In the last layer, Divisive and the combined models are sparser than NoNorm", GINI,
           minus(sparsity.LAST_GINI, WITH_DIVISIVE, [NONORM]), MORE),
     Claim("G2b", "In the last layer, the canonical models are sparser than Divisive", GINI,
@@ -205,17 +208,19 @@ CLAIMS = [
     Claim("G2c", "In the last layer, Batch and Group are sparser than their combined models", GINI,
           differences(sparsity.LAST_GINI, (BATCH, D_BATCH), (GROUP, D_GROUP)), MORE),
     Claim("G2d", "In the last layer, DivisiveLayer is as sparse as Layer", GINI,
-          differences(sparsity.LAST_GINI, (D_LAYER, LAYER)), _within(0.02)),
+          differences(sparsity.LAST_GINI, (D_LAYER, LAYER)), _within(0.02), aside=HOLDS_UNTRAINED),
     Claim("G2e", "About 30% of NoNorm's last layer is active", ACTIVE, each(sparsity.ACTIVE, NONORM), _within(5, of=30),
           30),
-    Claim("G2f", "About 20% is active in Divisive, DivisiveBatch and DivisiveGroup", f"{ACTIVE}; mean model",
-          _mean(each(sparsity.ACTIVE, DIVISIVE, D_BATCH, D_GROUP)), _within(5, of=20), 20),
-    Claim("G2g", "About 10% is active in the canonical models", f"{ACTIVE}; mean model",
-          _mean(each(sparsity.ACTIVE, *CANONICAL)), _within(5, of=10), 10),
+    Claim("G2f", "About 20% is active in Divisive, DivisiveBatch and DivisiveGroup", ACTIVE,
+          each(sparsity.ACTIVE, DIVISIVE, D_BATCH, D_GROUP), _within(5, of=20), 20),
+    Claim("G2g", "About 10% is active in the canonical models", ACTIVE,
+          each(sparsity.ACTIVE, *CANONICAL), _within(5, of=10), 10),
     Claim("G3a", "In each of blocks 1 to 4, NoNorm ends sparser than the canonical and combined models", GINI,
-          minus(sparsity.after_normalizations(1, 2, 3, 4), [NONORM], [*CANONICAL, *COMBINED]), MORE),
+          minus(sparsity.after_normalizations(1, 2, 3, 4), [NONORM], [*CANONICAL, *COMBINED]), MORE,
+          aside=HOLDS_UNTRAINED),
     Claim("G3b", "In each of blocks 1 to 4, Divisive ends sparser than the canonical and combined models", GINI,
-          minus(sparsity.after_normalizations(1, 2, 3, 4), [DIVISIVE], [*CANONICAL, *COMBINED]), MORE),
+          minus(sparsity.after_normalizations(1, 2, 3, 4), [DIVISIVE], [*CANONICAL, *COMBINED]), MORE,
+          aside=HOLDS_UNTRAINED),
 
     Claim("R1a", "Divisive, DivisiveBatch and DivisiveLayer resist the strongest noise best", ATTACKED,
           minus(under("noise", "strongest"), [DIVISIVE, D_BATCH, D_LAYER], [NONORM, *CANONICAL, D_GROUP]), MORE),

@@ -1,18 +1,19 @@
 """From repeated values of a statistic to an interval, and from an interval to a verdict."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.95
 # With fewer, values that are all alike would happen by chance more often than the level allows. Zeros are never
 # enough: that two models agree on a hundred images does not show that they are within a point.
 ENOUGH_WITHOUT_SPREAD = 6
 REPRODUCED, CONTRADICTED, INCONCLUSIVE, NOT_TESTED = "reproduced", "contradicted", "inconclusive", "not tested"
+Bounds = tuple[float, float, float]  # an estimate and the ends of its interval
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Expected:
 
     low: float = -math.inf
     high: float = math.inf
+
+    def holds(self, value: Any) -> Any:
+        return (self.low < value) & (value < self.high)
 
     def __str__(self) -> str:
         if math.isinf(self.low) or math.isinf(self.high):
@@ -70,12 +74,37 @@ def interval(estimates: Estimates, expected: Expected, combine: Callable[[np.nda
     )
     if combine:
         bounds = combine(value), combine(value - shared), combine(value + shared)
-    elif math.isinf(expected.high):
-        bounds = value.min(), (value - alone).min(), (value + shared).min()
     else:
-        bounds = value.max(), (value - shared).max(), (value + alone).max()
+        lowest = value.min(), (value - alone).min(), (value + shared).min()
+        highest = value.max(), (value - shared).max(), (value + alone).max()
+        bounds = _worse(lowest, highest, expected)
     estimate, low, high = map(float, bounds)
     return Interval(estimate, low, high, int(n.min()))
+
+
+def _worse(lowest: Bounds, highest: Bounds, expected: Expected) -> Bounds:
+    """The comparison that is surely out of the range, or else the one that may be furthest out."""
+    if math.isinf(expected.low) or math.isinf(expected.high):
+        return highest if math.isinf(expected.low) else lowest
+    too_low = lowest[2] < expected.low, expected.low - lowest[1], expected.low - lowest[0]
+    too_high = highest[1] > expected.high, highest[2] - expected.high, highest[0] - expected.high
+    return lowest if too_low > too_high else highest
+
+
+def p_value(found: Interval) -> float:
+    """Two-sided, against zero, for the t interval of a single comparison."""
+    error = (found.high - found.low) / 2 / stdtrit(found.n - 1, (1 + LEVEL) / 2)
+    return float(2 * stdtr(found.n - 1, -abs(found.estimate) / error))
+
+
+def survives_holm(p_values: Sequence[float]) -> list[bool]:
+    """
+    >>> survives_holm([0.04, 0.01, 0.03, 0.001])
+    [False, True, False, True]
+    """
+    order = np.argsort(p_values)
+    passes = np.sort(p_values) * np.arange(len(order), 0, -1) < 1 - LEVEL
+    return list(map(bool, np.logical_and.accumulate(passes)[np.argsort(order)]))
 
 
 def verdict(found: Interval, expected: Expected) -> str:

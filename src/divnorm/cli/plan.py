@@ -10,6 +10,8 @@ from functools import partial
 
 from rich.console import Console
 
+from divnorm.claims.conditions import can_decide
+from divnorm.claims.table import CLAIMS
 from divnorm.cli.hours import hours_left
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
@@ -46,6 +48,11 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
         f"Jobs for all_figures ({finished} of {len(plan.runs)} runs are finished)",
         [f"{count:5d}  {job}" for job, count in jobs.items()]
         + [f"Slurm would get {submitted} of them. The rest, and the tables, figures and report, run here."],
+    )
+    decided = [claim for claim in CLAIMS if can_decide(claim, plan)]
+    primary = sum(claim.primary for claim in decided)
+    section(
+        "Claims", [f"At most {len(decided)} of the {len(CLAIMS)} rows can get a verdict, {primary} of them primary."]
     )
     lines, full = _disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)

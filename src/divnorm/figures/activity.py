@@ -10,12 +10,15 @@ from divnorm.results.reader import Results, counted
 def distributions(results: Results, stem: Path) -> None:
     table = results.measured("activity").assign(percent=lambda rows: 100 * rows.share)
     numbers = mean_and_error(table, ["model", "layer", "operation", "low", "high"], "percent")
+    numbers = numbers.merge(table.groupby(["model", "layer"], as_index=False).layer_mean.mean())
 
     sheet = Sheet(results, "Probability that a unit is active", height=3.8)
     *panels, spare = sheet.panels(2, 4).flat
     for axes, (layer, rows) in zip(panels, numbers.groupby("layer"), strict=True):
         for model, curve in rows.groupby("model", sort=False):
             band(axes, (curve.low + curve.high) / 2, curve, label=model, **sheet.styles[model])
+            mark = {"color": sheet.styles[model]["color"], "transform": axes.get_xaxis_transform(), "clip_on": False}
+            axes.plot(curve.layer_mean.iloc[0], 0.98, "v", markersize=4, **mark)
         axes.set(
             title=f"Layer {layer}{' (linear)' if layer > 5 else ''}",
             xlim=(0, 1),
@@ -29,7 +32,7 @@ def distributions(results: Results, stem: Path) -> None:
     sheet.legend(inside=spare)
     notes = [
         f"The share of {counted(table.images.max(), 'validation image')} on which a unit is above zero after its "
-        f"layer's ReLU and normalizations, in {table.low.nunique()} bins.",
+        f"layer's ReLU and normalizations, in {table.low.nunique()} bins. Triangles mark the means.",
         "Means over the runs that learned; bands are standard errors, where there are several.",
     ]
     sheet.save(stem, numbers, notes)

@@ -16,6 +16,7 @@ TITLES = {
     "noise": "Gaussian noise",
 }
 NORMS = {"l2": "L2", "linf": "L∞"}
+ROUND = [digit * 10.0**power for power in range(-5, 4) for digit in (1, 3)]
 
 
 def curves(results: Results, stem: Path, *, attack: str) -> None:
@@ -31,6 +32,13 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
         for model, curve in rows.groupby("model", sort=False):
             band(axes, curve.epsilon, curve, label=model, **sheet.styles[model])
         axes.set(xlabel=f"ε ({NORMS[norm]} norm, pixels in [0, 1])", ylabel="Top-1 accuracy (%)")
+        axes.axhline(
+            100 / len(next(iter(results.records.values())).data.classes),
+            color="0.5",
+            linewidth=0.6,
+            linestyle=":",
+            label="chance",
+        )
         axes.label_outer()
         _epsilon_axis(axes, rows)
     panels[0].set_ylim(bottom=0)
@@ -51,8 +59,8 @@ def _epsilon_axis(axes: Axes, rows: pd.DataFrame) -> None:
 def _logarithmic_with_zero(axes: Axes, grid: np.ndarray, unit: float) -> None:
     axes.set_xscale("symlog", linthresh=grid[1], linscale=0.1 * np.log10(grid[-1] / grid[1]))
     axes.set_xlim(-0.2 * grid[1], 1.1 * grid[-1])
-    ticks = np.concatenate([grid[:1], grid[1 :: -(-len(grid) // 6)]])
-    axes.set_xticks(ticks, [_short(tick * unit) for tick in ticks])
+    ticks = [0, *(tick for tick in ROUND if 0.999 * grid[1] <= tick / unit <= 1.001 * grid[-1])]
+    axes.set_xticks(np.divide(ticks, unit), list(map(_short, ticks)))
     axes.minorticks_off()
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.manifold_notes import manifold_notes
@@ -25,6 +26,7 @@ def at_relus(results: Results, stem: Path) -> None:
     for axes, (measure, label) in zip(sheet.panels(2, 2).flat, MEASURES.items(), strict=True):
         for model, curve in numbers[numbers.measure == measure].groupby("model", sort=False):
             band(axes, curve.layer, curve, label=model, **sheet.styles[model])
+        _mark_floor(axes, measure, table)
         axes.axvline(5.5, color="0.8", linewidth=0.6, zorder=0)
         axes.set(xlabel="ReLU (6 and 7 follow linear layers)", ylabel=label, xticks=range(1, 8))
     sheet.legend()
@@ -40,12 +42,19 @@ def by_operation(results: Results, stem: Path) -> None:
     for axes, (measure, label) in zip(sheet.panels(4, 1).flat, MEASURES.items(), strict=True):
         for model, curve in numbers[numbers.measure == measure].groupby("model", sort=False):
             axis.plot(axes, model, curve, sheet.styles[model])
+        _mark_floor(axes, measure, table)
         axis.decorate(axes, labels=measure == "correlation")
         axes.set_ylabel(label)
     axes.set_xlabel("Operation, in layers 1 to 7")
     sheet.figure.align_ylabels()
     sheet.legend(*axis.legend_entries())
     sheet.save(stem, numbers, [note, *manifold_notes(results, table)])
+
+
+def _mark_floor(axes: Axes, measure: str, table: pd.DataFrame) -> None:
+    """Classes of M points without any structure have a capacity of 2/M."""
+    if measure == "capacity":
+        axes.axhline(2 / table.images.max(), color="0.5", linewidth=0.6, linestyle=":", label="no structure, 2/M")
 
 
 def _summary(results: Results, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -10,7 +10,6 @@ from matplotlib.transforms import Bbox
 from divnorm.analysis.significance import compare_samples
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
-from divnorm.spec.families import family
 
 HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p"]
 
@@ -18,14 +17,16 @@ HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p
 def violins(results: Results, stem: Path) -> None:
     table = results.measured("circular_variance")
     samples = dict(iter(table.dropna().groupby("model", sort=False).circular_variance))
-    shown = [model for model in samples if family("batch")(results.norms[model])]
     tests = _tests(results, samples)
+    pairs = tests[["model", "second_model"]].to_numpy().tolist()
+    pairs += [[model] for model in samples if not any(model in pair for pair in pairs)]
+    places = [(2.6 * number + side, model) for number, pair in enumerate(pairs) for side, model in enumerate(pair)]
 
     sheet = Sheet(results, "Orientation selectivity of the first layer's filters", height=4.2)
     top, bottom = sheet.panels(2, 1, height_ratios=[2.6, 1])[:, 0]
-    for x, model in enumerate(shown):
+    for x, model in places:
         _violin(top, x, samples[model], sheet.styles[model]["color"])
-    top.set_xticks(range(len(shown)), shown)
+    top.set_xticks(*zip(*places, strict=True), rotation=25, ha="right", rotation_mode="anchor")
     top.set(ylabel="Circular variance (0 is most selective)")
     _table(bottom, tests)
 
@@ -37,7 +38,7 @@ def violins(results: Results, stem: Path) -> None:
         notes.append(f"The filters are so small that {empty} of the 12 orientation bins are empty.")
     if uniform := table.circular_variance.isna().sum():
         notes.append(f"{uniform} uniform filters have no orientation and are left out.")
-    values = table[table.model.isin(shown)].dropna().rename(columns={"circular_variance": "value"})
+    values = table.dropna().rename(columns={"circular_variance": "value"})
     values = values.assign(statistic="circular_variance")[["statistic", "model", "seed", "filter", "channel", "value"]]
     statistics = tests.melt(["model", "second_model"], var_name="statistic")
     sheet.save(stem, pd.concat([values, statistics]).convert_dtypes(), notes)
@@ -59,9 +60,9 @@ def _tests(results: Results, samples: dict[str, pd.Series]) -> pd.DataFrame:
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["model", "second_model"])
 
 
-def _violin(axes: Axes, x: int, values: pd.Series, colour: str) -> None:
+def _violin(axes: Axes, x: float, values: pd.Series, colour: str) -> None:
     if values.nunique() > 1:
-        for body in axes.violinplot(values, [x], widths=0.75, showextrema=False)["bodies"]:  # type: ignore[attr-defined]
+        for body in axes.violinplot(values, [x], widths=0.9, showextrema=False)["bodies"]:  # type: ignore[attr-defined]
             body.set(facecolor=colour, alpha=0.55)
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
     axes.vlines(x, low, high, color="black", linewidth=3)

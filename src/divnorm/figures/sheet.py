@@ -11,21 +11,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import LayoutEngine
 
-from divnorm.figures.style import PAGE_WIDTH, model_style, use_style
+from divnorm.figures.style import model_style, use_style
 from divnorm.files import atomic, write_text
 from divnorm.results.reader import Results, title_of
 
-NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 140, 0.115  # points, characters, inches
+NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
+LEGEND_LINE_HEIGHT, MOST_INSIDE = 0.165, 8  # inches, entries
+OF_FILTERS = {"filters", "radial_power", "circular_variance", "correlation"}
 
 
 class Sheet:
     def __init__(self, results: Results, title: str, height: float) -> None:
-        use_style()
+        style = results.request.style
+        use_style(style.font)
         self.results = results
         added = {model: number for number, model in enumerate(results.request.added_models)}
         self.styles = {model: model_style(norms, added.get(model)) for model, norms in results.norms.items()}
-        self.figure = Figure(figsize=(PAGE_WIDTH, height), layout="constrained")
-        self.figure.suptitle(title, fontsize=10)
+        self.figure = Figure(figsize=(style.width, height), layout="constrained")
+        if style.titles:
+            self.figure.suptitle(title, fontsize=10)
 
     def panels(self, rows: int, columns: int, **options: Any) -> Any:
         """Always a two-dimensional array of axes."""
@@ -41,8 +45,10 @@ class Sheet:
         ordered |= {str(handle.get_label()): handle for handle in extra}
         if inside:
             inside.set_axis_off()
+        if inside and len(ordered) <= MOST_INSIDE:
             inside.legend(list(ordered.values()), list(ordered), loc="center").set_in_layout(False)
         else:
+            self.figure.set_figheight(max(self.figure.get_figheight(), 1 + LEGEND_LINE_HEIGHT * len(ordered)))
             self.figure.legend(list(ordered.values()), list(ordered), loc="outside right center")
 
     def save(self, stem: Path, numbers: pd.DataFrame, notes: Sequence[str] = ()) -> None:
@@ -58,7 +64,11 @@ class Sheet:
 
     def _write_notes(self, notes: list[str]) -> None:
         warnings = self.results.warnings()
-        lines = warnings + textwrap.wrap(" ".join(notes), NOTE_COLUMNS)
+        if self.results.request.measurements.keys() & OF_FILTERS:
+            warnings += self.results.barely_trained()
+        columns = int(NOTE_COLUMNS * self.figure.get_figwidth())
+        warnings = [line for warning in warnings for line in textwrap.wrap(warning, columns)]
+        lines = warnings + textwrap.wrap(" ".join(notes), columns)
         margin = NOTE_LINE_HEIGHT * (len(lines) + 0.6)
         height = self.figure.get_figheight() + margin
         self.figure.set_figheight(height)

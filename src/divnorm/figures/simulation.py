@@ -11,6 +11,7 @@ from divnorm.figures.manifold_notes import manifold_notes
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
 
+LARGE_GAP = 1.3
 BOUND: dict[str, Any] = {"marker": "v", "markerfacecolor": "none", "markersize": 4, "linestyle": ""}
 
 
@@ -52,4 +53,10 @@ def compare(results: Results, stem: Path) -> None:
     sheet.legend(*([Line2D([], [], color="0.4", label="upper bound", **BOUND)] if bounded.any() else []))
     trials = results.request.measurements["manifolds_simulated"].settings["trials"]
     about = f"{trials} dichotomies at each number of features. The line marks equality."
+    means = numbers[~numbers.upper_bound].pivot(index=["model", "layer"], columns="method", values="mean")
+    if means.shape[1] == 2 and (gap := (means["mean field"] / means["simulation"]).max()) > LARGE_GAP:
+        about += (
+            f" Theory gives up to {gap:.1f} times the simulated capacity. It assumes many classes, whose axes are "
+            "unrelated to the centres and to each other; the simulation does not."
+        )
     sheet.save(stem, numbers, [note, *manifold_notes(results, table), about])

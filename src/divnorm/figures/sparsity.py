@@ -17,11 +17,17 @@ def gini(results: Results, stem: Path) -> None:
     families = by_family(results.norms)
 
     sheet = Sheet(results, "Sparsity after each operation", height=0.5 + 2.0 * len(families))
-    for axes, (family, models) in zip(sheet.panels(len(families), 1, sharey=True).flat, families.items(), strict=True):
+    panels = sheet.panels(len(families), 2, sharey="col", width_ratios=[7, 1])
+    for (axes, last), (family, models) in zip(panels, families.items(), strict=True):
         rows = numbers[numbers.model.isin(models)]
         axis = OperationAxis(rows)
         for model, curve in rows.groupby("model", sort=False):
             axis.plot(axes, model, curve, sheet.styles[model])
+            end = curve.iloc[-1]
+            last.errorbar(
+                models.index(model), end["mean"], end["sem"], fmt="o", markersize=4, color=sheet.styles[model]["color"]
+            )
+        last.set(title="Last ReLU", xticks=[], xlim=(-0.7, len(models) - 0.3))
         axis.decorate(axes)
         axes.set_title(family, pad=11)
         axes.set_ylabel("Gini index (1 is sparsest)")

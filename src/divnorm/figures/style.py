@@ -4,7 +4,6 @@ from typing import Any
 
 import matplotlib as mpl
 
-PAGE_WIDTH = 7.0  # inches
 RC = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -39,9 +38,14 @@ _OTHER_COLOURS = ("#d62728", "#e377c2", "#17becf", "#8c564b", "#bcbd22", "#80004
 _OTHER_DASHES = ((0, (1, 1)), (0, (4, 1, 1, 1)), (0, (4, 1, 1, 1, 1, 1)))
 
 
-def use_style() -> None:
-    mpl.rcdefaults()
-    mpl.rcParams.update(RC)  # type: ignore[arg-type]
+def use_style(font: str | None) -> None:
+    """The study's font wins over the user's matplotlibrc, and that over our look."""
+    mpl.rc_file_defaults()
+    settings: Any = mpl.rcParams
+    defaults: Any = mpl.rcParamsDefault
+    settings.update({name: value for name, value in RC.items() if settings[name] == defaults[name]})
+    settings.update({"font.family": font} if font else {})
+    settings.update({"figure.autolayout": False, "figure.constrained_layout.use": False})  # Sheet lays out
 
 
 def model_style(norms: tuple[str, ...], added: int | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
-from divnorm.figures.sheet import Sheet
+from divnorm.figures.sheet import Sheet, blank
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.reader import Results
 
@@ -22,7 +22,8 @@ COLOURS = {1.0: "#d62728", 2.0: "#ff9f1c", 5.0: "#1f77b4", 10.0: "#7b2d9b"}
 DASHES = {0.1: "-", 0.5: "--", 1.0: "-.", 10.0: ":"}
 SPARE_COLOURS = ["#2ca02c", "#8c564b", "#e377c2", "#17becf", "#bcbd22", "#7f7f7f"]
 SPARE_DASHES = [(0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3)), (0, (3, 3))]
-NOTE = "Means over the runs that learned; bands are standard errors, where there are several."
+NOTE = "Means over the runs that learned; bands are standard errors."
+LEAST_RANGE = (0.9, 1.1)  # of λ and k over their initial values, so that rounding does not look like movement
 
 
 class Cells:
@@ -30,8 +31,8 @@ class Cells:
         rows = []
         for run in results.request.runs:
             record = results.records[run.id]
-            initial = (record.settings.network.divisive or [{}])[0]
-            rows.append((run.id, run.model, initial["lam"], initial["k"], record.status))
+            if blocks := record.settings.network.divisive:
+                rows.append((run.id, run.model, blocks[0]["lam"], blocks[0]["k"], record.status))
         self.runs = pd.DataFrame(rows, columns=["run", *CELL, "status"])
         self.history = results.histories().merge(self.runs, on=["run", "model"])
         self.colours = _assign(self.runs.initial_lam, COLOURS, SPARE_COLOURS)
@@ -58,7 +59,7 @@ class Cells:
     def notes(self) -> list[str]:
         lost = self.runs[self.runs.status != "learned"].groupby([*CELL[1:], "status"]).size()
         return [
-            NOTE,
+            NOTE if self.runs.groupby(CELL).size().max() > 1 else "One run of each cell.",
             *(
                 f"λ₀ = {lam:g}, k₀ = {k:g}: {count} {status.replace('_', ' ')}."
                 for (lam, k, status), count in lost.items()
@@ -68,14 +69,30 @@ class Cells:
 
 def accuracy(results: Results, stem: Path) -> None:
     cells = Cells(results)
+    if cells.history.empty:
+        blank(
+            results,
+            stem,
+            "No run of this figure's sweep learned."
+            if len(cells.runs)
+            else "The study has none of this figure's models.",
+        )
+        return
     numbers = mean_and_error(cells.history.query("epoch > 0"), [*CELL, "epoch"], "validation_accuracy")
-    sheet = Sheet(results, f"{', '.join(results.norms)}: accuracy by initial λ and k", height=3.2)
+    sheet = Sheet(results, f"{', '.join(cells.runs.model.unique())}: accuracy by initial λ and k", height=3.2)
     axes = sheet.panels(1, 1)[0, 0]
     cells.plot(axes, numbers)
+    others = results.histories().query("epoch > 0")
+    base = mean_and_error(others[~others.run.isin(cells.runs.run)], ["model", "epoch"], "validation_accuracy")
+    for model, curve in base.groupby("model"):
+        band(axes, curve.epoch, curve, color="black", marker=None, label=model)
     axes.set(xlabel="Epoch", ylabel="Validation top-1 accuracy (%)")
     whole_numbers(axes)
     sheet.legend(*cells.legend_entries())
-    sheet.save(stem, numbers, cells.notes())
+    about = (
+        ["The base model is the mean of its seeds, with a band of one standard error."] if (base.n > 1).any() else []
+    )
+    sheet.save(stem, pd.concat([numbers, base]), [*cells.notes(), *about])
 
 
 def parameters(results: Results, stem: Path) -> None:
@@ -93,6 +110,9 @@ def parameters(results: Results, stem: Path) -> None:
             axes.ticklabel_format(axis="y", useOffset=False)
             whole_numbers(axes, 4)
             axes.label_outer()
+        if name in SWEPT:
+            low, high = row[0].get_ylim()
+            row[0].set_ylim(min(low, LEAST_RANGE[0]), max(high, LEAST_RANGE[1]))
     sheet.legend(*cells.legend_entries())
     sheet.save(stem, pd.concat(drawn), [*cells.notes(), "Values as the layer uses them, after its lower bounds."])
 

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from divnorm.files import write_text
-from divnorm.report.paper import PUBLISHED, Published
 from divnorm.report.table_files import write_table
 from divnorm.results.reader import Results
+from divnorm.spec.published import PUBLISHED, Published
 
 # Column of the CSV file, and field of run.json.
 MEASURES = {
@@ -59,7 +59,9 @@ def _row(results: Results, model: str) -> dict[str, Any]:
     for column, field in MEASURES.items():
         values = pd.Series([getattr(record, field) for record in records], dtype=float)
         row |= {column: values.mean(), f"{column}_sem": values.sem()}
-    published = PUBLISHED[results.request.part].get(results.norms[model])
+    # A user's model may have the paper's normalizations with other initial values.
+    is_papers = model not in results.request.added_models
+    published = PUBLISHED[results.request.part].get(results.norms[model]) if is_papers else None
     return row | {f"paper_{name}": getattr(published, name, None) for name in Published._fields}
 
 

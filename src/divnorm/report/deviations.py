@@ -51,7 +51,7 @@ _OURS = (
     "analyses.simulation.",
     "packing.",
 )
-_NO_EFFECT = {*Site.model_fields, "name", "partial", "keep_epochs", "measurements"}
+_NO_EFFECT = {*Site.model_fields, "name", "partial", "keep_epochs", "style", "measurements"}
 
 
 class Deviation(NamedTuple):

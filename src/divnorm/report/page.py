@@ -4,6 +4,7 @@ import base64
 import csv
 import math
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,24 +13,28 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from divnorm.files import write_text
+from divnorm.report.answer import answer
 from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
 from divnorm.report.table_files import read_table
+from divnorm.results.output import read_output_record
 from divnorm.results.reader import title_of
 from divnorm.results.record import Record, read_record
 from divnorm.spec.datasets import DATASETS
 from divnorm.spec.study import Study
 
+# By the letter of their claims, with the numbers of their figures.
 TOPICS = {
-    "A": "Accuracy",
-    "S": "The sweep over initial values",
-    "F": "Filters",
-    "M": "Manifolds",
-    "G": "Sparsity",
-    "R": "Attacks and noise",
-    "B": "Shape bias",
+    "A": ("Accuracy", [1]),
+    "S": ("The sweep over initial values", [*range(7, 13)]),
+    "F": ("Filters", [2, 3, 4, *range(20, 24), *range(28, 32)]),
+    "M": ("Manifolds", [5, *range(13, 17)]),
+    "G": ("Sparsity", [6, 17, 18, 19]),
+    "R": ("Attacks and noise", [24, 25, 26]),
+    "B": ("Shape bias", [27]),
 }
-VERDICTS = ("reproduced", "contradicted", "inconclusive", "not tested")
+FIRST_PICTURE = "effect"
+ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on")
 
 
 def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
@@ -37,7 +42,9 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
     study, folder, made = Study.model_validate(contents["settings"]), stem.parent, contents["captions"]
     records = {run: read_record(study.results_dir / "runs" / run) for run in contents["runs"]}
     with (folder / "claims.csv").open(encoding="utf-8", newline="") as file:
-        claims = list(csv.DictReader(file))
+        claims: list[dict[str, Any]] = list(csv.DictReader(file))
+    caveats = _take_out_caveats(claims)
+    exhibits = {name: _exhibit(name, caption, folder, name in made) for name, caption in (CAPTIONS | made).items()}
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -48,9 +55,11 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
         datasets=[dataset.title for dataset in datasets],
         synthetic=any(dataset.generated for dataset in datasets),
         reduced=any(claim["scale"] == "at reduced scale" for claim in claims),
-        counts=dict.fromkeys(VERDICTS, 0) | Counter(claim["verdict"] for claim in claims),
-        topics={title: [each for each in claims if each["id"][0] == letter] for letter, title in TOPICS.items()},
-        exhibits=[_exhibit(target, caption, folder, target in made) for target, caption in (CAPTIONS | made).items()],
+        answer=answer(claims),
+        first=exhibits.pop(FIRST_PICTURE, None),
+        primary=[claim for claim in claims if claim["primary"] == "True"],
+        topics=list(_topics(claims, exhibits)),
+        caveats=caveats,
         records=records,
         lost={run: record for run, record in records.items() if record.status != "learned"},
         deviations=deviations(study),
@@ -59,15 +68,43 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
     write_text(folder / "report.html", page)
 
 
+def _take_out_caveats(claims: list[dict[str, Any]]) -> list[str]:
+    """The sentences that several notes share. Each claim gets their numbers, and keeps the rest of its note."""
+    notes = [re.split(r"(?<=\.) (?=[A-Z\d])", claim["note"]) for claim in claims]
+    counts = Counter(sentence for note in notes for sentence in note if not sentence.startswith(ABOUT_THE_ROW))
+    shared = [sentence for sentence, count in counts.items() if count > 1]
+    for claim, note in zip(claims, notes, strict=True):
+        claim["caveats"] = [shared.index(sentence) + 1 for sentence in note if sentence in shared]
+        claim["note"] = " ".join(sentence for sentence in note if sentence not in shared)
+    return shared
+
+
+def _topics(claims: list[dict[str, Any]], exhibits: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    left = dict(exhibits)
+    for letter, (title, numbers) in TOPICS.items():
+        names = [*(["table2", "table1"] if letter == "A" else []), *(f"fig{number:02d}" for number in numbers)]
+        own = [claim for claim in claims if claim["id"][0] == letter]
+        yield {"id": f"topic-{letter}", "title": title, "claims": own, "exhibits": [left.pop(name) for name in names]}
+    if left:
+        yield {"id": "topic-own", "title": "Your own", "claims": [], "exhibits": list(left.values())}
+
+
 def _exhibit(target: str, caption: str, folder: Path, made: bool) -> dict[str, Any]:
-    is_table = target.startswith("table")
-    content: Any = None
-    if made and is_table:
-        content = read_table(folder / "tables" / target)
-    elif made:
-        content = base64.b64encode((folder / "figures" / f"{target}.png").read_bytes()).decode()
-    command = f"snakemake {target} {os.environ.get('DIVNORM_STUDY_ARGUMENTS', '')}".strip()
-    return {"target": target, "name": title_of(target), "caption": caption, "command": command, "content": content}
+    exhibit: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
+    if not made:
+        return exhibit
+    if (folder / "figures" / f"{target}.png").exists():
+        stem, suffixes = f"figures/{target}", ("pdf", "csv")
+        exhibit["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+    else:
+        stem, suffixes = f"tables/{target}", ("tex", "csv")
+        exhibit["table"] = read_table(folder / stem)
+    labels = read_output_record(folder / f"{stem}.csv").get("params", {}).get("labels", {})
+    return exhibit | {
+        "files": {suffix.upper(): f"{stem}.{suffix}" for suffix in suffixes},
+        "runs": [run["id"] for run in labels.get("runs", ())],
+        "command": f"snakemake {target} {os.environ.get('DIVNORM_STUDY_ARGUMENTS', '')}".strip(),
+    }
 
 
 def _compute(records: list[Record]) -> Iterator[dict[str, Any]]:

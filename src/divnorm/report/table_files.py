@@ -5,6 +5,7 @@ from pathlib import Path
 
 from divnorm.files import write_text
 
+BREAK = r"\\"
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -20,7 +21,7 @@ _LATEX = {
 def write_table(stem: Path, title: str, rows: list[list[str]], notes: list[str]) -> None:
     """The first row is the header."""
     write_text(stem.with_suffix(".md"), _markdown(title, rows, notes))
-    write_text(stem.with_suffix(".tex"), _latex(title, rows, notes))
+    write_text(stem.with_suffix(".tex"), _latex(stem.name, title, rows, notes))
 
 
 def read_table(stem: Path) -> tuple[list[list[str]], list[str]]:
@@ -46,19 +47,23 @@ def _markdown(title: str, rows: list[list[str]], notes: list[str]) -> str:
     return "\n".join([f"**{escape(title)}**", "", *lines, "", *map(escape, notes), ""])
 
 
-def _latex(title: str, rows: list[list[str]], notes: list[str]) -> str:
+def _latex(label: str, title: str, rows: list[list[str]], notes: list[str]) -> str:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    header, *body = [" & ".join(map(escape, row)) + r" \\" for row in rows]
+    # Long headers go on two lines, so that the table fits a page at its font's own size.
+    stacked = [rf"\shortstack[r]{{{re.sub(r'(?<=[,:]) ', lambda _: BREAK, escape(cell))}}}" for cell in rows[0][1:]]
+    header = " & ".join([escape(rows[0][0]), *stacked]) + f" {BREAK}"
+    body = [" & ".join(map(escape, row)) + f" {BREAK}" for row in rows[1:]]
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table}",
+            r"% Needs \usepackage{booktabs}",
+            r"\begin{table}\centering\footnotesize",
             rf"\caption{{{escape(' '.join([title, *notes]))}}}",
-            rf"\resizebox{{\linewidth}}{{!}}{{\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
+            rf"\label{{tab:{label}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
             *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
-            r"\end{tabular}}",
+            r"\end{tabular}",
             r"\end{table}",
             "",
         ]

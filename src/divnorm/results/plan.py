@@ -28,8 +28,11 @@ class Plan:
         self.runs = {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
 
     def select(self, selection: Selection) -> list[Run]:
-        runs = self.sweep_runs if selection.sweep else self.main_runs.get(self.study.dataset_in(selection.part) or "")
-        return [run for run in runs or () if selection.models(run.recipe.network.norms)]
+        """A model without divisive normalization has nothing to sweep, and joins the sweep with its main runs."""
+        runs = self.main_runs.get(self.study.dataset_in(selection.part) or "", [])
+        if selection.sweep:
+            runs = self.sweep_runs + [run for run in runs if not run.recipe.network.divisive]
+        return [run for run in runs if selection.models(run.recipe.network.norms)]
 
     def run_at(self, run_id: str) -> Run:
         """Also if another study has since begun the same run under another name."""

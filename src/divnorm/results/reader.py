@@ -14,6 +14,8 @@ from divnorm.results.request import Request, RunRef
 from divnorm.spec.recipe import Recipe
 
 SYNTHETIC = "SYNTHETIC DATA: a test of the workflow, which says nothing about the paper."
+UNTRAINED_ABOVE = 0.99
+PAPERS_STEPS = {"cifar100": 90 * 391, "imagenet": 90 * 10_010}  # in batches of 128
 
 
 class Results:
@@ -92,6 +94,18 @@ class Results:
                     f"The code of {name} has changed since it measured {counted(older, 'run')}, which cannot be "
                     "measured again without the weights."
                 )
+
+    def barely_trained(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
+        """A sentence if the first layer's filters, of all models or of these, may still be their initial noise."""
+        records = [self.records[run.id] for run in self.learned if among is None or run.norms in among]
+        likeness = [record.likeness_to_initial_filters for record in records]
+        if (most := max(filter(None, likeness), default=0)) > UNTRAINED_ABOVE:
+            yield f"The filters are barely trained: the first layer's correlate at up to {most:.4f} with their start."
+        elif None in likeness:  # an older run; only the paper's own length of training is known to be enough
+            settings, images = records[0].settings, records[0].data.training_images
+            steps = settings.epochs * settings.steps_per_epoch(images)
+            if steps < (papers := PAPERS_STEPS[self.request.part]):
+                yield f"The filters may be barely trained, after {steps:,} steps of the paper's {papers:,}."
 
     def about_training_accuracy(self) -> Iterator[str]:
         if any(record.settings.training_accuracy == "running" for record in self.records.values()):

@@ -56,9 +56,10 @@ class Record(Start):
     resumed_on: list[dict[str, Any]] = []
     seconds: float
     finished: str
-    # Runs that were stored before these were kept have neither.
+    # Runs that were stored before these were kept have none of them.
     files: dict[str, str] = {}  # the checksum of each
     probe: list[float] | None = None  # the network's outputs on a fixed input
+    likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
 
 
 Stored = TypeVar("Stored", bound=Start)

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from divnorm.spec.fields import PaperPart
+from divnorm.spec.style import Style
 
 
 class RunRef(BaseModel):
@@ -33,3 +34,5 @@ class Request(BaseModel):
     runs: list[RunRef]
     added_models: list[str]  # all of the study's own, so that each looks the same in every figure
     measurements: dict[str, MeasurementRef]
+    style: Style
+    matplotlibrc: str | None  # the checksum of the one in the working folder

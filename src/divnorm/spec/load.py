@@ -15,7 +15,7 @@ from divnorm.spec.site import Site
 from divnorm.spec.study import Study
 from divnorm.spec.yaml_file import read_yaml
 
-BUILT_IN = ("paper", "laptop", "long", "demo", "authors-code")
+BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
 
 
 class Layer(NamedTuple):

@@ -22,6 +22,7 @@ from divnorm.spec.fields import (
 )
 from divnorm.spec.recipe_sections import Divisive, ModelException, Network, Packing, Stabilizer, Training
 from divnorm.spec.site import Site
+from divnorm.spec.style import Style
 
 PAPER_MODELS = {
     "NoNorm": [],
@@ -82,6 +83,7 @@ class Study(Site):
     so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
+    style: Style = Style()
     measurements: dict[MeasurementName, CustomMeasurement] = Field(default={})
     """Your own measurements, by name: a `function` (an import path), its `settings`, and the `datasets` it runs
     on. See docs/extending.md."""

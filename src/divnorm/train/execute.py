@@ -139,6 +139,7 @@ def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
         "validation_accuracy": score.accuracy,
         "training_accuracy": loop.position.history[-1]["training_accuracy"],
         "probe": loop.probe(),
+        "likeness_to_initial_filters": loop.trainer.likeness_to_initial_filters(),
     }
     if start.settings.network.layout == "cifar100":
         results["validation_accuracy_augmented"] = loop.trainer.score(loop.validation, augmented=True).accuracy

@@ -15,6 +15,8 @@ from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner, Stream
 
+FIRST_FILTERS = "block1.conv.weight"
+
 
 @dataclass(frozen=True)
 class Score:
@@ -30,6 +32,7 @@ class Trainer(Learner):
         if not self.steps_per_epoch:
             raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path)
+        self._first_filters = self.model.get_parameter(FIRST_FILTERS).detach().flatten().cpu().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
 
@@ -44,6 +47,11 @@ class Trainer(Learner):
         stream = self.data.augmented_stream(draws[first_step:], self.recipe.augmentation, workers)
         for images, (indices, _) in zip(stream, draws[first_step:], strict=True):
             yield self.data.standardise(images), self.data.labels(indices)
+
+    def likeness_to_initial_filters(self) -> float:
+        """The correlation of the first layer's weights with their initial values."""
+        now = self.model.get_parameter(FIRST_FILTERS).detach().flatten().cpu()
+        return torch.corrcoef(torch.stack([self._first_filters, now]).double())[0, 1].nan_to_num().item()
 
     def divisive_values(self) -> dict[str, float]:
         """Each block's bounded λ, α, β and k, and the share of this epoch's steps that found it below its bound."""

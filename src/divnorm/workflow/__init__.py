@@ -1,1 +1,6 @@
-"""What the Snakefile and its jobs call: planning, stamps, checks and the jobs themselves."""
+"""What the rules call while jobs are planned, and the jobs themselves."""
+
+import gc
+
+# Before a job imports its libraries, which would set off hundreds of collections.
+gc.set_threshold(100_000)

@@ -16,7 +16,7 @@ _PACKAGE_PARENT = str(Path(__file__).parents[2])
 _COUNTED = (
     *(f"divnorm.{name}." for name in ("analysis", "measure", "figures", "claims", "report")),
     *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "sources.shapes")),
-    *("divnorm.results.reader", "divnorm.spec.families"),
+    *("divnorm.results.reader", "divnorm.spec.families", "divnorm.spec.published"),
 )
 _NOT_COUNTED = "divnorm.measure.checkpoint"
 _IGNORED_FIELDS = ("annotation", "returns", "msg")

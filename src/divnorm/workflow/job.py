@@ -9,6 +9,7 @@ import typer
 
 from divnorm.errors import UserError
 from divnorm.files import write_text
+from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import check_measurable, state_of, write_measurement
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished, read_record, weights_name
@@ -68,6 +69,8 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     else:
         from divnorm.train.execute import train
 
+        if manifest := read_manifest(plan.packed(run.dataset)):
+            guards.check_complete(plan, manifest)
         train(
             run,
             plan.packed(run.dataset),

@@ -1,9 +1,10 @@
 """What the jobs that draw are told about their inputs: which model each run is, and how it was measured."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from divnorm.files import short_hash
+from divnorm.files import checksum, short_hash
 from divnorm.report.captions import CAPTIONS
 from divnorm.results.measurement import file_name
 from divnorm.results.plan import Plan
@@ -14,6 +15,8 @@ from divnorm.spec.families import Selection
 from divnorm.spec.site import Site
 from divnorm.spec.study import PAPER_MODELS
 from divnorm.workflow.code_hash import Code
+
+MATPLOTLIBRC = Path("matplotlibrc")
 
 
 class Measurement(NamedTuple):
@@ -43,6 +46,8 @@ def request(
         generated=bool(name) and dataset.generated,
         full_size=dataset.full_size,
         runs=[RunRef(id=run.id, model=run.model, norms=run.recipe.network.norms, seed=run.seed) for run in runs],
+        style=study.style,
+        matplotlibrc=checksum(MATPLOTLIBRC) if MATPLOTLIBRC.exists() else None,
         added_models=[model for model, norms in study.models.items() if PAPER_MODELS.get(model) != norms],
         measurements={
             name: MeasurementRef(file=each.file, settings=each.settings, code=each.code.hash)

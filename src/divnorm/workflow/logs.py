@@ -1,7 +1,6 @@
 """A job's log, and how errors reach the user."""
 
 import atexit
-import gc
 import logging
 import os
 import sys
@@ -42,7 +41,6 @@ def log_to(file: Path) -> None:
 @contextmanager
 def as_job() -> Iterator[None]:
     """Around all that a job's process does."""
-    gc.set_threshold(100_000)  # importing torch alone would set off hundreds of collections
     succeeded: list[bool] = []
     atexit.register(_leave, succeeded)
     try:

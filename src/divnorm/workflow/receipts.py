@@ -23,7 +23,7 @@ REMEMBERED_FROM_BYTES = 10**6
 
 class Receipts:
     """A data set can be purged and packed again. Snakemake would then repeat every job below `pack`, so each packing
-    has a number, and a finished run stays below the one that it was trained from.
+    has a name, and a finished run stays below the one that it was trained from.
 
     `ancient` cannot do this: Snakemake overlooks all that is due below a job that runs, if the edge is ancient.
     """
@@ -31,39 +31,43 @@ class Receipts:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._folder = STATE / short_hash(str(plan.study.results_dir))
-        self._numbers_file = self._folder / "packings.json"
-        # By run, the number of its packing; by data set, that of the one to come or at hand.
-        self._numbers = json.loads(self._numbers_file.read_bytes()) if self._numbers_file.exists() else {}
+        self._packings_file = self._folder / "packings.json"
+        # By run, the packing that it was trained from; by packed folder, the one at hand or to come.
+        self._packings = json.loads(self._packings_file.read_bytes()) if self._packings_file.exists() else {}
 
     def run(self, run_id: str) -> str:
         return f"{self._folder}/{run_id}.trained"
 
     def data(self, dataset: str, run: Run | None = None) -> str:
-        return self.packing(dataset, self._numbers.get(run.id if run else dataset, 1))
+        return self.packing(dataset, self._packings.get(run.id if run else str(self._plan.packed(dataset)), "unknown"))
 
-    def packing(self, dataset: str, number: int | str, step: str = "packed") -> str:
-        return f"{self._folder}/{dataset}/{number}.{step}"
+    def packing(self, dataset: str, name: str, step: str = "packed") -> str:
+        return f"{self._folder}/{dataset}/{name}.{step}"
 
     def refresh(self) -> None:
-        plan = self._plan
-        for dataset in plan.datasets:
-            runs = [run for run in plan.runs.values() if run.dataset == dataset]
-            finished = {run.id for run in runs if is_finished(run.folder)}
-            past = {self._numbers.setdefault(run_id, 1) for run_id in finished}
-            packed = bool(read_manifest(plan.packed(dataset)))
-            now = self._numbers.get(dataset, 1)
-            now = self._numbers[dataset] = max(past) + 1 if now in past and not packed else now
-            for run in runs:
-                self._numbers |= {} if run.id in finished else {run.id: now}
-                _keep(self.run(run.id), run.id in finished, str(run.folder))
-            for number in {*past, now}:
-                done = packed or number != now
-                _keep(self.packing(dataset, number), done)
-                _keep(self.packing(dataset, number, "downloaded"), done or plan.archive(dataset).exists())
-        _keep(self.packing("cue_conflict", 1, "downloaded"), plan.archive("cue_conflict").exists())
-        write_if_changed(self._numbers_file, json.dumps(self._numbers, sort_keys=True))
-        if not OUTDATED.exists():
-            OUTDATED.touch()
+        for dataset in self._plan.datasets:
+            self._refresh(dataset)
+        _keep(self.packing("cue_conflict", "once", "downloaded"), self._plan.archive("cue_conflict").exists())
+        write_if_changed(self._packings_file, json.dumps(self._packings, sort_keys=True))
+
+    def _refresh(self, dataset: str) -> None:
+        plan, folder = self._plan, str(self._plan.packed(dataset))
+        runs = [run for run in plan.runs.values() if run.dataset == dataset]
+        finished = {run.id for run in runs if is_finished(run.folder)}
+        packed = bool(read_manifest(plan.packed(dataset)))
+        # Named by its folder, so that a study with another one leaves this one's receipts alone.
+        now = self._packings.get(folder, short_hash(folder))
+        past = {self._packings.setdefault(run_id, now) for run_id in finished}
+        while now in past and not packed:
+            now = short_hash(now)
+        self._packings[folder] = now
+        for run in runs:
+            self._packings |= {} if run.id in finished else {run.id: now}
+            _keep(self.run(run.id), run.id in finished, str(run.folder))
+        for name in {*past, now}:
+            done = packed or name != now
+            _keep(self.packing(dataset, name), done)
+            _keep(self.packing(dataset, name, "downloaded"), done or plan.archive(dataset).exists())
 
 
 def _keep(receipt: str, done: bool, text: str = "") -> None:

@@ -80,7 +80,7 @@ def selections_of(rule: Any) -> dict[str, Selection]:
     return {names.get(id(item), f"input{number}"): item.selection for number, item in inputs if isinstance(item, Runs)}
 
 
-def inputs_of(rule: Any, wildcards: Any, *, but: Callable[..., Any]) -> list[str]:
+def inputs_of(rule: Any, wildcards: Any, *, but: Callable[..., Any] | None = None) -> list[str]:
     found = [
         item(wildcards) if callable(item) and not isinstance(item, str) else item
         for item in rule.input

@@ -14,8 +14,11 @@ from typing import Any
 
 from snakemake.io import ancient
 
+from divnorm.errors import UserError
+from divnorm.files import write_text
+from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
-from divnorm.results.record import FINISHED
+from divnorm.results.record import FINISHED, weights_name
 from divnorm.results.run import Run
 from divnorm.spec.families import Selection
 from divnorm.spec.load import load_study
@@ -41,8 +44,10 @@ class Session(ABC):
         with plain_errors():
             self.plan = self._start(config) if self._plans else Plan(frozen_study())
             self._checks, self._receipts = Checks(self.plan), self._RECEIPTS(self.plan)
-            if self._plans:
+            if self._plans and not self.plan.study.partial:  # a workflow that is running looks after them
                 self._receipts.refresh()
+            if not OUTDATED.exists():
+                write_text(OUTDATED, "")
 
     def _start(self, config: Mapping[str, Any]) -> Plan:
         workflow = self._workflow
@@ -79,12 +84,27 @@ class Session(ABC):
             showing = [self.plan.run_at(job.wildcards.run) for job in jobs if job.rule.name == "shape_bias"]
             if any(stimuli.location(self.plan, run) for run in showing):
                 guards.check_stimuli(self.plan)
+            for dataset in {job.wildcards.run.partition("/")[0] for job in jobs if job.rule.name == "train"}:
+                if manifest := read_manifest(self.plan.packed(dataset)):
+                    guards.check_complete(self.plan, manifest)
+            for job in jobs:
+                if {"run", "key"} <= set(job.wildcards.keys()):
+                    self._check_weights(self.plan.run_at(job.wildcards.run), Path(job.output[0]))
             write_run_list(self.plan)
         # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead.
         for path in {str(path) for job in jobs for path in job.input}:
             with suppress(OSError):
                 if Path(path).stat().st_mtime > time.time():
                     os.utime(path)
+
+    def _check_weights(self, run: Run, measurement: Path) -> None:
+        """Snakemake deletes the output of a cluster job that fails, and this one could not be made again."""
+        record, weights = self._checks.record(run), run.folder / weights_name()
+        if record and record.status == "learned" and not weights.exists():
+            raise UserError(
+                f"{measurement} is missing, damaged or forced, and making it needs {weights}, which is not there. "
+                "Copy the weights here, or measure where they are."
+            )
 
     def after_jobs(self) -> None:
         with plain_errors():

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import IOFile
 from snakemake.iocontainers import Wildcards
 
 from divnorm.claims.sources import SOURCES
@@ -60,19 +62,22 @@ class StudyFiles(Session):
 
     def download(self, wildcards: Any) -> list[str]:
         """Nothing if the user has a copy of the data set."""
-        return [self.downloaded.format(**wildcards)] if self.plan.download(wildcards.dataset) else []
+        self._settle(self.packed.format(**wildcards), self.downloaded.format(**wildcards))
+        return [self.downloaded.format(**wildcards)] if self._plans and self.plan.download(wildcards.dataset) else []
 
-    def data(self, wildcards: Any) -> str:
-        """A run's packed images."""
+    def data(self, wildcards: Any) -> list[str]:
+        """A run's packed images. A job on a cluster does not look for their receipt, which may have been renamed."""
+        if not self._plans:
+            return []
         run = self.plan.run_at(wildcards.run)
-        if self._plans:
-            with plain_errors():
-                self._checks.record(run)
-        return self._receipts.data(run.dataset, run)
+        with plain_errors():
+            self._checks.record(run)
+        self._settle(self._receipts.run(run.id))
+        return [self._receipts.data(run.dataset, run)]
 
     def stimuli(self, wildcards: Any) -> list[str]:
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
-        return [self._receipts.packing(stimuli.NAME, 1, "downloaded")] if wanted else []
+        return [self._receipts.packing(stimuli.NAME, "once", "downloaded")] if wanted else []
 
     def runs(self, part: PaperPart, models: Choice = everything, *, sweep: bool = False) -> Runs:
         return Runs(Selection(part, models, (), sweep), self._files)
@@ -93,7 +98,7 @@ class StudyFiles(Session):
             self._checks.record(run)
             moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
             return [
-                self._receipts.run(run.id),
+                self._run_file(run),
                 self._signal(link if moved else None),
                 *self._unconfirmed([run]),
             ]
@@ -234,6 +239,8 @@ class StudyFiles(Session):
             force(name)
         due = self._checks.is_due(run, file, wanted.code)
         inputs = [self._signal(file if due else None)]
+        if not due and not (run.folder / weights_name()).exists():
+            self._settle(str(file))
         # A finished run hangs below the packing that it was trained from, which may since have been purged.
         has_work = (due or is_forced(name)) and self._checks.record(run) and (run.folder / weights_name()).exists()
         if has_work and rule.input.get("data") and not self._checks.is_packed(run.dataset):
@@ -241,9 +248,26 @@ class StudyFiles(Session):
         return inputs
 
     def _check_output(self, rule: Any, check: Callable[..., Any]) -> list[str]:
-        outputs, nothing = [Path(path) for path in rule.output], Wildcards()
-        runs = [run for selection in selections_of(rule).values() for run in self._ready(selection)]
-        stale = outputs[0].exists() and not is_current(
-            outputs, params_of(rule, nothing), sources_of(inputs_of(rule, nothing, but=check))
-        )
-        return [self._signal(outputs[0] if stale else None), *self._unconfirmed(runs)]
+        outputs, nothing, selections = list(map(Path, rule.output)), Wildcards(), selections_of(rule).values()
+        if selections and not any(map(self._has, selections)):  # what it drew while it had its data set stays
+            self._settle(*rule.output)
+            return [self._signal(None)]
+        newest = max(filter(Path.exists, outputs), key=lambda path: path.stat().st_mtime, default=None)
+        if newest and str(outputs[0]) not in self._forced_through_targets:
+            sources = sources_of(inputs_of(rule, nothing, but=check))
+            newest = None if is_current(outputs, params_of(rule, nothing), sources) else newest
+        return [self._signal(newest), *self._unconfirmed([run for each in selections for run in self._ready(each)])]
+
+    @cached_property
+    def _forced_through_targets(self) -> set[str]:
+        """By itself, `all_figures -f` would force only that rule, which makes nothing."""
+        asked = self._workflow.dag_settings
+        names = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+        targets = [rule for rule in self._workflow.rules if rule.name in names and not rule.output]
+        return {path for rule in targets for path in inputs_of(rule, Wildcards())}
+
+    def _settle(self, *outputs: str) -> None:
+        """As `--cleanup-metadata` does. Or a new conda environment, say, would have finished work submitted again."""
+        for output in outputs:
+            if self._plans and Path(output).exists():
+                self._workflow.persistence.cleanup_metadata(IOFile(str(output)))

@@ -14,13 +14,12 @@ import typer
 from snakemake.io import ancient
 
 from divnorm.claims.sources import SOURCES
-from divnorm.errors import UserError
 from divnorm.files import write_text
 from divnorm.report.captions import CAPTIONS
 from divnorm.results.manifest import read_manifest
 from divnorm.results.output import is_current
 from divnorm.results.plan import Plan
-from divnorm.results.record import is_finished, weights_name
+from divnorm.results.record import is_finished
 from divnorm.results.run import Run
 from divnorm.spec.families import FAMILIES, Choice, Selection, all_but_lrn, everything, exactly, family
 from divnorm.spec.fields import PARTS, PaperPart
@@ -28,7 +27,7 @@ from divnorm.workflow import costs, job, labels, stimuli
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.frozen import frozen_study
 from divnorm.workflow.logs import as_job, plain_errors
-from divnorm.workflow.receipts import OUTDATED, Receipts
+from divnorm.workflow.receipts import Receipts
 from divnorm.workflow.resources import resources
 from divnorm.workflow.session import Session
 from divnorm.workflow.sources import sources_of
@@ -104,8 +103,6 @@ class _Receipts(Receipts):
         gone += [self.data(name) for name in self._plan.datasets if not read_manifest(self._plan.packed(name))]
         for receipt in gone:
             Path(receipt).unlink(missing_ok=True)
-        if not OUTDATED.exists():
-            write_text(OUTDATED, "")
 
 
 class Wiring(Session):
@@ -178,17 +175,6 @@ class Wiring(Session):
 
     def receipts(self) -> list[str]:
         return [self._receipts.run(run) for run in self.plan.runs]
-
-    def before_jobs(self) -> None:
-        """These rules let Snakemake delete a measurement before it is made again."""
-        with plain_errors():
-            for each in self._workflow.dag.needrun_jobs():
-                if each.rule.name in map(self.rule_name, self.kinds):
-                    run = self.plan.run_at(each.wildcards.run)
-                    record, weights = self._checks.record(run), run.folder / weights_name()
-                    if record and record.status == "learned" and not weights.exists():
-                        raise UserError(f"{each.output[0]} needs {weights}, which is not there. Copy the weights here.")
-        super().before_jobs()
 
     def outputs(self, name: str) -> list[Path]:
         suffixes = _SUFFIXES.get(name.partition("/")[0], ".csv").split()

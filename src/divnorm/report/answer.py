@@ -1,0 +1,53 @@
+"""The study's answer in three sentences, from its primary claims."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+BASES = {"A1a": "no other norm", "A1b": "batch norm", "A1c": "group norm", "A2": "layer norm"}
+
+
+def answer(claims: Sequence[Mapping[str, str]]) -> list[str]:
+    """`claims` are the rows of claims.csv."""
+    rows = {row["id"]: row for row in claims}
+    primary = [row for row in claims if row["primary"] == "True"]
+    if any(row["scale"] == "SYNTHETIC data" for row in primary):
+        return ["This study ran on generated images, so it has no answer."]
+    return [_headline(rows["A1b"]), _others(rows), _verdicts(primary)]
+
+
+def _headline(row: Mapping[str, str]) -> str:
+    if not row["estimate"]:
+        return "This study does not compare batch norm with and without divisive normalization on CIFAR-100."
+    seeds = (
+        f"95% interval {_signed(row['low'])} to {_signed(row['high'])} over {row['n']} seeds"
+        if row["interval_over"] == "seeds" and row["low"]
+        else "no interval over seeds"
+    )
+    return (
+        f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {_signed(row['estimate'])} "
+        f"points ({seeds}), where the paper has {_signed(row['paper'])}."
+    )
+
+
+def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
+    changes = [
+        f"{_signed(rows[name]['estimate'])} with {base} (paper: {_signed(rows[name]['paper'])})"
+        for name, base in BASES.items()
+        if name != "A1b" and rows[name]["estimate"]
+    ]
+    return f"The change was {_listed(changes)}." if changes else "It has no other pair of models on CIFAR-100."
+
+
+def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
+    counts = Counter(row["verdict"] for row in primary)
+    parts = [f"{count} {'is' if count == 1 else 'are'} {verdict}" for verdict, count in counts.items()]
+    reduced = ", at reduced scale" if any(row["scale"] == "at reduced scale" for row in primary) else ""
+    return f"Of the paper's {len(primary)} primary claims, {_listed(parts)}{reduced}."
+
+
+def _signed(number: str) -> str:
+    return f"{float(number):+.2f}".replace("-", "−")
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

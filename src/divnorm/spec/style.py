@@ -1,0 +1,16 @@
+"""How a study's figures look."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from divnorm.spec.fields import Number, Section
+
+
+class Style(Section):
+    width: Annotated[Number, Field(ge=4, le=30)] = 7.0
+    """Of every figure, in inches."""
+    font: str | None = None
+    """A font, or a family such as `serif`. `null` is Matplotlib's."""
+    titles: bool = True
+    """Whether each figure has a title above it."""
