@@ -1,5 +1,10 @@
 """Installing without a checkout. `make test-demo` runs the whole demo from a wheel."""
 
+import shutil
+import subprocess
+import sys
+import tarfile
+
 import pytest
 from helpers import ROOT
 from project import Project
@@ -22,6 +27,16 @@ def test_an_installed_package_lays_out_a_workflow_that_plans_the_demo(source, tm
     assert (project / "slurm/config.yaml").exists() and (project.code / "divnorm/report/page.html").exists()
     outcome = project.snakemake("--cores", "2", "all_figures", "-n", study=None)
     assert (outcome.jobs["figure"], outcome.jobs["report"]) == (31, 1) and "Study: demo" in outcome.text
+
+
+def test_a_checkout_in_which_the_workflow_has_run_can_still_be_built(tmp_path):
+    project = Project.fresh(tmp_path)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, tmp_path)
+    project.snakemake("table2", "-n", study=None)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "sdist"], cwd=tmp_path, check=True)
+    with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as archive:
+        assert any(name.endswith("src/divnorm/nn/divisive.py") for name in archive.getnames())
 
 
 def test_init_can_be_repeated_and_overwrites_nothing(tmp_path):

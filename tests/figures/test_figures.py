@@ -132,7 +132,9 @@ def test_weights_are_drawn_in_the_right_place(bench_with, draw):
 def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     bench = bench_with(seeds=1, only_models=["Batch"], analyses={"attacks": {"images": 1000, "points": 2, "steps": 1}})
     numbers, figure, _ = draw(bench, "fig26")
-    bottom, top = (axes.transData.transform([(x, 0) for x in axes.get_xticks()])[:, 0] for axes in figure.axes)
+    sigmas = np.array([float(label.get_text()) for label in figure.axes[1].get_xticklabels()])
+    bottom = figure.axes[0].transData.transform([(epsilon, 0) for epsilon in sigmas * 3072**0.5])[:, 0]
+    top = figure.axes[1].transData.transform([(x, 0) for x in figure.axes[1].get_xticks()])[:, 0]
     assert top == pytest.approx(bottom)  # each σ stands above its ε
     assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.03", "0.1", "0.3", "1"]
     assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
