@@ -15,7 +15,9 @@ training:
 
 sweep: {models: [DivisiveBatch, DivisiveGroup, DivisiveLayer], k: [10]}
 analyses:
-  attacks: {images: 4, points: 3, steps: 2}
-  manifolds: {images: 3, samples: 1, dimensions: 100}
-  mean_field: {probes: 50, rank: 1}
+  gini: {images: 16}
+  activity: {images: 25}
+  attacks: {images: 4, points: 3, steps: 1}
+  manifolds: {images: 3, samples: 1, dimensions: 30}
+  mean_field: {probes: 20, rank: 0}
   simulation: {trials: 5}

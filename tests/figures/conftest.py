@@ -31,8 +31,10 @@ class Bench:
             },
             "analyses": {
                 "attacks": {"norms": ["l2", "linf"], "images": 8, "points": 2, "steps": 2},
-                "manifolds": {"images": 5, "samples": 2},
-                "mean_field": {"rank": None},
+                "gini": {"images": None},
+                "activity": {"images": None},
+                "manifolds": {"images": 5, "samples": 2, "dimensions": 100},
+                "mean_field": {"probes": 50, "rank": None},
                 "simulation": {"trials": 10},
             },
         }
