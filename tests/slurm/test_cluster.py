@@ -106,5 +106,5 @@ def test_the_study_survives_a_cluster(cluster, tmp_path):
     figures = [pd.read_csv(project / f"results/tiny/figures/fig{number:02d}.csv") for number in range(1, 32)]
     not_drawn = [number for number, numbers in enumerate(figures, 1) if "not_drawn" in numbers]
     assert not_drawn == [4, 8, 9, 11, 12, 21, 23]  # they show only models that this study leaves out
-    assert len(list(project.folder.glob("results/tiny/figures/*.png"))) == 31
+    assert len(list(project.folder.glob("results/tiny/figures/fig*.png"))) == 31
     assert "snakemake fig06 --configfile same.yaml" in (project / "results/tiny/report.html").read_text()
