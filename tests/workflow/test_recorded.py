@@ -34,6 +34,7 @@ def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
     shutil.copytree(RECORDED / "runs", project / "results/recorded/runs")
     make = [
         "make",
+        "--no-print-directory",
         "-f",
         ROOT / "Makefile",
         "recorded",
