@@ -1,4 +1,7 @@
 import hashlib
+import http.server
+import threading
+import time
 
 import pytest
 import torchvision
@@ -9,6 +12,38 @@ from divnorm.errors import UserError
 
 CONTENT = b"an archive" * 1000
 MD5 = hashlib.md5(CONTENT).hexdigest()
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _seconds: None)
+
+
+def test_a_server_that_fails_is_asked_again_and_progress_is_shown(tmp_path, monkeypatch, capsys):
+    answers = [(503, b""), (200, CONTENT[:100]), (200, CONTENT[::-1]), (200, CONTENT)]
+
+    class Unsteady(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, content = answers.pop(0)
+            self.send_response(status)
+            self.send_header("Content-Length", len(CONTENT))
+            self.end_headers()
+            self.wfile.write(content)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), Unsteady) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        download(f"http://127.0.0.1:{server.server_port}/a.tgz", MD5, tmp_path / "a.tgz", setting="sources.a")
+        server.shutdown()
+    assert answers == [] and [path.read_bytes() for path in tmp_path.iterdir()] == [CONTENT]
+    assert "100%" in capsys.readouterr().err
+
+
+def test_a_mirror_may_be_a_folder_and_others_can_read_the_download(tmp_path):
+    (tmp_path / "a b.tgz").write_bytes(CONTENT)
+    download((tmp_path / "a b.tgz").as_uri(), MD5, tmp_path / "out/a.tgz", setting="sources.a")
+    assert (tmp_path / "out/a.tgz").read_bytes() == CONTENT
+    assert (tmp_path / "out/a.tgz").stat().st_mode == (tmp_path / "a b.tgz").stat().st_mode
 
 
 def test_downloads_once(served, tmp_path):

@@ -59,7 +59,7 @@ def test_a_download_is_checked_packed_and_trained_on_with_a_bar(empty, served):
         )
         return "web.yaml"
 
-    assert f"its MD5 is {md5}" in empty.snakemake("table2", study=study("f" * 32), fails=True).text
+    assert f"but got {md5}" in empty.snakemake("table2", study=study("f" * 32), fails=True).text
     assert not list(empty.folder.glob("data/downloads/*"))
 
     screen, terminal = pty.openpty()

@@ -1,16 +1,18 @@
 """Downloading a public archive and checking it."""
 
-import hashlib
-import http.client
+import ftplib
 import shutil
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import pooch
 
 from divnorm.errors import UserError
 from divnorm.files import atomic
 
-TIMEOUT_SECONDS = 60
+RETRIES = 4  # after 1, 2, 3 and 4 seconds
 
 
 def download(
@@ -20,20 +22,18 @@ def download(
 
     `setting` is where a user can name a copy instead.
     """
-    if target.exists() and _md5(target) == md5:
+    if target.exists() and pooch.file_hash(str(target), "md5") == md5:
         return
     advice = f"Try again, or fetch it yourself and set {setting} to its path."
     with atomic(target) as temporary:
+        name, known = temporary.name, md5 and f"md5:{md5}"
+        remote = pooch.create(target.parent, "", registry={name: known}, urls={name: url}, retry_if_failed=RETRIES)
         try:
-            with (
-                urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response,
-                temporary.open("wb") as file,
-            ):
-                shutil.copyfileobj(response, file)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            raise UserError(f"Cannot download {url}: {error}. {advice}") from error
-        if md5 and (found := _md5(temporary)) != md5:
-            raise UserError(f"The download of {url} is damaged: its MD5 is {found}, not {md5}. {advice}")
+            remote.fetch(name, downloader=_copy if url.startswith("file:") else None, progressbar=True)
+        except (OSError, ValueError, EOFError, ftplib.Error) as error:
+            cause = str(error).replace(f" ({name})", "").partition(" Deleted download")[0].rstrip(".")
+            raise UserError(f"Cannot download {url}: {cause}. {advice}") from error
+        temporary.chmod(target.parent.stat().st_mode & 0o666)  # pooch leaves it to its owner alone
         try:
             if check:
                 check(temporary)
@@ -41,6 +41,6 @@ def download(
             raise UserError(f"The download of {url} is damaged. {error} {advice}") from error
 
 
-def _md5(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+def _copy(url: str, output: str, _pooch: pooch.Pooch) -> None:
+    """A mirror on a shared disk."""
+    shutil.copyfile(url2pathname(urlparse(url).path), output)
