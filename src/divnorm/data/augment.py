@@ -65,7 +65,7 @@ def resample(images: Tensor, boxes: Tensor, size: int) -> Tensor:
     return torch.bmm(planes, columns.mT).view(count, 3, size, size)
 
 
-def resample_each(images: Tensor, boxes: Tensor, size: int) -> Tensor:
+def resample_each(images: Tensor | list[Tensor], boxes: Tensor, size: int) -> Tensor:
     """The same, for boxes inside their images. On a CPU it is quicker for photographs, as each stays in the cache."""
     resampled = torch.empty(len(images), size, size, 3).permute(0, 3, 1, 2)
     for slot, image, (top, left, height, width, flip) in zip(resampled, images, boxes.tolist(), strict=True):

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from divnorm.data.augment import Integers, draw_crops, resample, resample_each
-from divnorm.data.cuts import Cuts, Draw
+from divnorm.data.cuts import Cuts, Draw, on_canvas, one_by_one
 from divnorm.data.images import PHOTO_SIZE, Images
+from divnorm.data.workers import ahead
 from divnorm.spec.fields import Augmentation
 
 
@@ -24,9 +25,13 @@ class Batches(Images):
                 yield self._resample(self._pixels[self._send(indices)], boxes, 32)
             return
         cuts = Cuts(self.packed, draws, kind, map if workers else self._decoders.map)
-        pinned = self.device.type == "cuda"
-        for canvas, boxes in cuts.ahead(workers, pinned=pinned) if workers else map(cuts.__getitem__, range(len(cuts))):
-            yield self._resample(self._send(canvas), boxes, PHOTO_SIZE)
+        in_turn = map(cuts.__getitem__, range(len(cuts)))
+        for joined, boxes in ahead(cuts, workers, pinned=self.device.type == "cuda") if workers else in_turn:
+            if self.device.type == "cpu":
+                yield resample_each(one_by_one(joined, boxes), boxes, PHOTO_SIZE).div_(255)
+            else:
+                canvas = on_canvas(self._send(joined), boxes, self._send)
+                yield resample(canvas, self._send(boxes), PHOTO_SIZE).div_(255)
 
     def _resample(self, pixels: Tensor, boxes: Tensor, size: int) -> Tensor:
         """`boxes` are still on the host, where looking at them costs nothing."""
@@ -34,5 +39,4 @@ class Batches(Images):
         boxes = self._send(boxes)
         if whole:
             return torch.where(boxes[:, 4, None, None, None] > 0, pixels.flip(2), pixels).permute(0, 3, 1, 2) / 255
-        method = resample_each if size == PHOTO_SIZE and self.device.type == "cpu" else resample
-        return method(pixels, boxes, size).div_(255)
+        return resample(pixels, boxes, size).div_(255)

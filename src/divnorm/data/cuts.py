@@ -1,7 +1,6 @@
 """The host's share of augmenting photographs: decoding them and cutting out their boxes."""
 
-import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +8,13 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from divnorm.data.augment import Crops, Integers, draw_crops
 from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.packed import PackedSplit
+from divnorm.data.photos import pixels_of, size_of
+from divnorm.data.pictures import Pixels
 from divnorm.spec.fields import Augmentation
 
 # Longer crops are resized one by one, or a single large original would set the size of the whole batch.
@@ -23,7 +24,10 @@ Draw = tuple[Integers, np.random.Generator]  # a batch's images, and the source 
 
 @dataclass
 class Cuts(Dataset[tuple[Tensor, Tensor]]):
-    """For each draw: the boxes' pixels in the corners of an (N, H, W, 3) canvas, and the boxes on that canvas."""
+    """For each draw: the boxes' bytes end to end, and each box's (0, 0, height, width, flip).
+
+    One spare row follows the last box, for `on_canvas`.
+    """
 
     packed: PackedSplit
     draws: Sequence[Draw]
@@ -35,30 +39,43 @@ class Cuts(Dataset[tuple[Tensor, Tensor]]):
 
     def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
         indices, rng = self.draws[number]
-        photos = list(self.each(self.packed.image, indices))
-        crops = draw_crops(self.kind, np.array([photo.size[::-1] for photo in photos]), rng)
-        pieces = list(map(_cut, photos, crops.corner, crops.extent))
-        extent = np.array([piece.shape[:2] for piece in pieces])
-        canvas = np.zeros((len(pieces), *extent.max(axis=0), 3), np.uint8)
-        for slot, piece in zip(canvas, pieces, strict=True):
-            slot[: piece.shape[0], : piece.shape[1]] = piece
-        return torch.from_numpy(canvas), torch.from_numpy(Crops(np.zeros_like(extent), extent, crops.flip).boxes())
-
-    def ahead(self, workers: int, *, pinned: bool) -> Iterator[tuple[Tensor, Tensor]]:
-        # Forked, so that the workers share the memory maps.
-        options: dict[str, Any] = {"multiprocessing_context": "fork", "worker_init_fn": _leave_signals_to_parent}
-        return iter(DataLoader(self, batch_size=None, num_workers=workers, pin_memory=pinned, **options))
+        files = [self.packed.content(index) for index in indices]
+        crops = draw_crops(self.kind, np.array([size_of(file) for file in files]), rng)
+        extent = np.where(crops.extent.max(axis=1, keepdims=True) > LONGEST_CROP, PHOTO_SIZE, crops.extent)
+        ends = np.cumsum(3 * extent.prod(axis=1))
+        joined = np.empty(ends[-1] + 3 * extent[:, 1].max(), np.uint8)
+        joined[ends[-1] :] = 0
+        slots = [slot.reshape(*size, 3) for slot, size in zip(np.split(joined, ends), extent, strict=False)]
+        list(self.each(_cut, files, crops.corner.tolist(), crops.extent.tolist(), slots))
+        return torch.from_numpy(joined), torch.from_numpy(Crops(np.zeros_like(extent), extent, crops.flip).boxes())
 
 
-def _cut(photo: Image.Image, corner: Integers, extent: Integers) -> np.ndarray:
-    (top, left), (bottom, right) = corner, corner + extent
-    piece = photo.crop((left, top, right, bottom))
-    if max(piece.size) > LONGEST_CROP:
-        piece = piece.resize((PHOTO_SIZE, PHOTO_SIZE), Image.Resampling.BILINEAR)
-    return np.asarray(piece)
+def _cut(file: bytes, corner: list[int], extent: list[int], slot: Pixels) -> None:
+    photo, (top, left), (height, width) = pixels_of(file), corner, extent
+    piece = photo[top : top + height, left : left + width]
+    if min(corner) >= 0 and piece.shape == slot.shape == (height, width, 3):
+        slot[:] = piece
+    else:  # the box is too long, or leaves the photograph
+        padded = Image.fromarray(photo).crop((left, top, left + width, top + height))
+        slot[:] = padded.resize(slot.shape[1::-1], Image.Resampling.BILINEAR)
 
 
-def _leave_signals_to_parent(_worker: int) -> None:
-    """Slurm warns every process of a job. A worker that died of it would stop the run before it has saved."""
-    for kind in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(kind, signal.SIG_IGN)
+def one_by_one(joined: Tensor, boxes: Tensor) -> list[Tensor]:
+    """(height, width, 3) views of the boxes."""
+    sizes, starts = boxes[:, 2:4].tolist(), _starts(boxes).tolist()
+    return [joined[start : start + 3 * h * w].view(h, w, 3) for start, (h, w) in zip(starts, sizes, strict=True)]
+
+
+def on_canvas(joined: Tensor, boxes: Tensor, send: Callable[[Tensor], Tensor]) -> Tensor:
+    """The boxes in the corners of an (N, H, W, 3) canvas, in one operation on the device that `joined` is on.
+
+    Each row runs on into the bytes after it, so what lies outside a box is not black. Resampling gives it no weight.
+    """
+    heights, widths = boxes[:, 2:3], boxes[:, 3:4]
+    rows = _starts(boxes)[:, None] + 3 * widths * torch.arange(int(heights.max())).minimum(heights - 1)
+    return joined.unfold(0, 3 * int(widths.max()), 1)[send(rows)].unflatten(2, (-1, 3))
+
+
+def _starts(boxes: Tensor) -> Tensor:
+    sizes = 3 * boxes[:, 2] * boxes[:, 3]
+    return sizes.cumsum(0) - sizes

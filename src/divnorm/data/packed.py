@@ -36,8 +36,12 @@ class PackedSplit:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def content(self, index: int) -> bytes:
+        content: bytes = self._images[int(self._rows[index])].as_py()
+        return content
+
     def image(self, index: int) -> Image.Image:
-        content = self._images[int(self._rows[index])].as_py()
+        content = self.content(index)
         return Image.frombytes("RGB", (32, 32), content) if self.manifest.encoding == "raw" else decode(content)
 
     def all_pixels(self) -> Pixels:
