@@ -4,6 +4,7 @@ datasets: {cifar100: shapes32, imagenet: shapes224}
 seeds: 1
 
 network: {width: 0.125}
+stabilizer: {without: []}
 packing:
   generated_per_class: {cifar100: 100, imagenet: 48}
 training:
@@ -13,7 +14,7 @@ training:
   batch_size: 16
   augmentation: {cifar100: pad-crop, imagenet: flip}
 
-sweep: {models: [DivisiveBatch, DivisiveGroup, DivisiveLayer], k: [10]}
+sweep: {k: [10]}
 analyses:
   gini: {images: 16}
   activity: {images: 25}

@@ -12,7 +12,8 @@ training:
   batch_size: {imagenet: 32}
   precision: auto
 
-sweep: {lam: [1, 10], k: [0.5, 10]}
+sweep: {models: [DivisiveBatch, DivisiveGroup, DivisiveLayer], lam: [1, 10], k: [0.5, 10]}
 analyses:
   attacks: {images: 64}
   manifolds: {images: 50, dimensions: 1000}
+repeat_on_cifar: 0

@@ -27,8 +27,8 @@ divisive:
   combined: {lam: 10, alpha: 0.1, beta: 1, k: 10}
   alone: {lam: 1, alpha: 0.1, beta: 1, k: 0.5}
 
-# Not in the paper. Without it Divisive stays at chance; NoNorm and LRN get it too, to stay comparable.
-stabilizer: {calibrate: true, clip_norm: 1}
+# Not in the paper. Without it Divisive stays at chance. NoNorm is also trained with it, as a control.
+stabilizer: {calibrate: true, clip_norm: 1, without: [NoNorm, LRN]}
 
 training:
   epochs: 90
@@ -44,7 +44,9 @@ sweep:
   models: [Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
   lam: [1, 2, 5, 10]
   k: [0.1, 0.5, 1, 10]
+  stabilizer: false
 
 analyses:
   attacks: {norms: [l2], images: 1024, points: 9}
   manifolds: {classes: 50, images: 100, samples: 5, dimensions: 5000}
+repeat_on_cifar: 10

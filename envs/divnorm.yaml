@@ -19,6 +19,7 @@ dependencies:
       - rich>=13
       - safetensors>=0.4
       - scipy>=1.13,<2
+      - seaborn>=0.13.2
       - snakemake>=9.27
       - snakemake-executor-plugin-slurm>=2.8
       - torch>=2.11

@@ -13,6 +13,7 @@ from divnorm.results.record import DataFacts, Record
 from divnorm.results.request import Request
 
 MODELS = ["NoNorm", "Divisive", "Batch", "DivisiveBatch", "Group", "DivisiveGroup", "Layer", "DivisiveLayer", "LRN"]
+AS_IF = {"NoNormControl": "NoNorm"}  # the stabilizer has no effect here
 # Effects, for the models in that order.
 PLANTED = {
     "cifar100": [0, 1, 3, 5, 2, 3, 2, 1, 0],
@@ -76,9 +77,10 @@ def grid(**axes):
 
 class Maker:
     def __init__(self, run, recipe, sign, rng, size, target):
-        self.model, self.norms, self.recipe, self.sign, self.rng = run.model, run.norms, recipe, sign, rng
+        self.model, self.norms = AS_IF.get(run.model, run.model), recipe.network.norms
+        self.recipe, self.sign, self.rng = recipe, sign, rng
         self.size, self.sweep, self.reverse = size, "sweep" in target, sign < 0
-        self.divisive = sign * ("divisive" in run.norms)
+        self.divisive = sign * ("divisive" in self.norms)
 
     def effect(self, name):
         return self.sign * PLANTED[name][MODELS.index(self.model)] if name in PLANTED else 0

@@ -211,7 +211,7 @@ def test_claims_about_manifolds_say_when_the_ranks_differ():
 def test_scale_and_help_are_stated():
     assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
     full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)
-    assert full["scale"] == "at the paper's scale" and "NoNorm, Divisive had calibrated" in full["note"]
+    assert full["scale"] == "at the paper's scale" and "paper, Divisive had calibrated" in full["note"]
     assert "trained differently" in confounded["note"] and "trained differently" not in full["note"]
     results = MadeUp("attacks", 1, seeds=1)
     assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"

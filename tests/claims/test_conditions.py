@@ -1,5 +1,7 @@
 """A verdict is given only where it is earned."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +13,11 @@ from made_up import MadeUp
 
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.judge import correct_for_their_number, judge
+from divnorm.claims.sources import SOURCES
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import Estimates, Expected, interval, over_seeds, p_value, verdict
 from divnorm.results.plan import Plan
+from divnorm.spec.load import load_study
 
 BY_ID = {claim.id: claim for claim in CLAIMS}
 pytestmark = pytest.mark.xdist_group("claims")
@@ -140,3 +144,64 @@ def test_the_settings_tell_which_rows_can_be_decided():
     assert decidable("laptop") == set(recorded.id[recorded.verdict != "not tested"])
     assert decidable("demo") == set() and decidable("long") == {"A1b"}
     assert {"A3b", "S2a", "F3b"} <= decidable("confirm") - decidable("paper")
+    assert {"A1a", "F3a-cifar", "M1a-cifar", "R2a-cifar"} <= decidable("paper")
+
+
+def set_accuracy(results, model, percent):
+    for run in results.learned:
+        if run.model == model:
+            table = results.read(run, "predictions.csv")
+            table["prediction"] = np.arange(len(table)) < len(table) * (percent + run.seed**2 / 10) / 100
+
+
+@pytest.mark.parametrize(
+    ("nonorm", "control", "outcome"),
+    [(40, 45, "reproduced"), (60, 65, "contradicted"), (60, 45, "inconclusive"), (40, 65, "inconclusive")],
+)
+def test_a_verdict_across_the_stabilizer_needs_the_control_to_agree(nonorm, control, outcome):
+    results = results_for("A1a")
+    set_accuracy(results, "NoNorm", nonorm)
+    set_accuracy(results, "NoNormControl", control)
+    row = judge(BY_ID["A1a"], results)
+    assert (row["verdict"], row["estimate"]) == (outcome, pytest.approx(53 - nonorm, abs=0.5))
+    assert ("the stabilizer's doing" in row["note"]) == (outcome == "inconclusive")
+    assert float(re.search(r"with the stabilizer, it is (\S+)", row["note"])[1]) == pytest.approx(53 - control, abs=0.5)
+
+
+@pytest.mark.parametrize("claim", ["A1a", "F3a", "M1a", "G2a"])
+def test_without_a_control_that_learned_there_is_no_verdict_across_the_stabilizer(claim):
+    assert judge(BY_ID[claim], results_for(claim))["verdict"] == "reproduced"
+    lost = [("NoNormControl", seed) for seed in range(3)]
+    assert_no_verdict(claim, results_for(claim, failed=lost), "trained differently (the stabilizer)")
+    assert "fewer than 3" in judge(BY_ID[claim], results_for(claim, failed=lost[:1]))["note"]
+
+
+def test_only_divisive_and_the_control_have_the_stabilizer():
+    plan = Plan(study("paper"))
+    assert {run.model for run in plan.runs.values() if run.recipe.is_stabilized} == {"Divisive", "NoNormControl"}
+    assert not any(run.recipe.is_stabilized for run in plan.sweep_runs)
+    assert judge(BY_ID["S1"], results_for("S1"))["verdict"] == "reproduced"
+    for settings in ({"only_models": ["NoNorm", "Batch"]}, {"stabilizer": {"without": ["NoNorm", "Divisive"]}}):
+        assert not any(Plan(study("paper", **settings)).control_runs.values())
+
+
+def test_the_first_releases_runs_of_nonorm_are_the_control():
+    plan = Plan(study("laptop", results_dir=ROOT / "results/recorded"))
+    assert [run.id for run in plan.control_runs["cifar100"]] == [
+        f"cifar100/NoNorm-6f63eaaf34/seed{n}" for n in range(3)
+    ]
+
+
+def test_the_first_releases_folder_keeps_its_own_study():
+    config = ROOT / "tests/reference/stored/version1/folder/config"
+    plan = Plan(load_study(config, overrides={"study": "laptop"}))
+    assert len(plan.runs) == 45 and "cifar100/NoNorm-6f63eaaf34/seed0" in plan.runs
+    assert not any(plan.select(source) for source in SOURCES.values() if source.repeat)
+
+
+def test_rows_on_cifar_use_its_first_seeds():
+    repeated = {claim.id[:2] for claim in CLAIMS if claim.id.endswith("-cifar")}
+    assert repeated == {"F3", "F4", "M1", "M2", "M3", "M4", "M5", "R1", "R2"}
+    runs = Plan(study("paper", repeat_on_cifar=4)).select(SOURCES[BY_ID["R2e-cifar"].statistic.quantity.source])
+    assert {(run.dataset, run.seed) for run in runs} == {("cifar100", seed) for seed in range(4)}
+    assert judge(BY_ID["M2b-cifar"], results_for("M2b-cifar"))["verdict"] == "reproduced"

@@ -1,8 +1,9 @@
-"""Which claims about sparsity hold before any training? Their notes must say so."""
+"""Which claims hold before any training? Their notes must say so."""
 
 import numpy as np
+import pandas as pd
 import torch
-from helpers import study
+from helpers import ROOT, study
 from made_up import MadeUp
 
 from divnorm.claims.judge import judge
@@ -11,13 +12,15 @@ from divnorm.data.sources.detect import open_source
 from divnorm.measure import activity, gini
 from divnorm.networks.build import build_network
 from divnorm.nn.initial_weights import calibrate
-from divnorm.spec.resolve import recipe
+from divnorm.spec.families import CONTROL
+from divnorm.spec.resolve import control_recipe, recipe
 
 
 class Untrained:
     def __init__(self, run, images):
         torch.manual_seed(run.seed)
-        settings = recipe(study("laptop"), run.model, "cifar100")
+        laptop = study("laptop")
+        settings = control_recipe(laptop, "cifar100") if run.norms == CONTROL else recipe(laptop, run.model, "cifar100")
         self.model, self._images = build_network(settings.network, 100), images
         if settings.calibrate:
             calibrate(self.model, images)
@@ -31,7 +34,7 @@ class Untrained:
         return [(self._images, None)]
 
 
-def test_the_claims_that_untrained_networks_satisfy_are_marked(test_data, tmp_path):
+def test_the_claims_about_sparsity_that_untrained_networks_satisfy_are_marked(test_data, tmp_path):
     pictures = iter(open_source(test_data / "data/cifar100", tmp_path).splits["validation"][0].read())
     pixels = torch.tensor(np.stack([np.asarray(next(pictures).decode()) for _ in range(32)])).permute(0, 3, 1, 2) / 255
     images = (pixels - pixels.mean()) / pixels.std()
@@ -50,4 +53,12 @@ def test_the_claims_that_untrained_networks_satisfy_are_marked(test_data, tmp_pa
         for claim in claims
         if judge(claim, sources[claim.statistic.quantity.source])["by_interval"] == "reproduced"
     ]
-    assert held == [claim.id for claim in claims if claim.aside == HOLDS_UNTRAINED]
+    assert held == [claim.id for claim in claims if HOLDS_UNTRAINED in claim.aside]
+
+
+def test_the_claims_that_held_on_the_recorded_untrained_networks_are_marked():
+    recorded = pd.read_csv(ROOT / "results/recorded/untrained.csv")
+    marked = {claim.id for claim in CLAIMS if HOLDS_UNTRAINED in claim.aside}
+    for claim in CLAIMS:  # a row about ImageNet and its repetition share their note
+        assert claim.id in set(recorded.id) or f"{claim.id}-cifar" in set(recorded.id)
+    assert set(recorded.id[recorded.by_interval == "reproduced"]) <= marked

@@ -20,7 +20,7 @@ def small_run(tmp_path):
 
     def make(model="DivisiveBatch", seed=0, results="results", stabilizer=None, **training):
         training = {"epochs": 3, "drop_every": 2, "batch_size": 8, "precision": "float32", **training}
-        stabilizer = stabilizer or {"calibrate": True, "clip_norm": 1}
+        stabilizer = stabilizer or {"calibrate": True, "clip_norm": 1, "without": []}
         settings = study("paper", network={"width": 0.05}, training=training, stabilizer=stabilizer)
         return Run(model, recipe(settings, model, "cifar100"), seed, tmp_path / results)
 

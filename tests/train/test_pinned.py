@@ -33,7 +33,7 @@ STORED = ROOT / "tests/reference/stored/version1"
     ],
 )
 def test_keys(name, model, part, key):
-    assert recipe(study(name), model, part).key == key
+    assert recipe(study(name, stabilizer={"without": []}), model, part).key == key
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,8 @@ def test_keys(name, model, part, key):
         ({"seeds": 2, "threads": 1, "device": "cpu", "keep_epochs": [1], "name": "other", "data_dir": "x"}, []),
         ({"training": {"epochs": {"imagenet": 5}, "validation_resize": "square"}, "packing": {"short_side": 300}}, []),
         ({"network": {"groups": 8}}, ["Group", "DivisiveGroup"]),
-        ({"stabilizer": {"clip_norm": 2}}, ["NoNorm", "Divisive"]),
+        ({"stabilizer": {"clip_norm": 2}}, ["Divisive"]),
+        ({"stabilizer": {"without": []}}, ["NoNorm"]),
         ({"divisive": {"alone": {"k": 1}}}, ["Divisive"]),
         ({"divisive": {"alone": {"k": [0.5] * 5}}}, []),
     ],
@@ -70,7 +71,9 @@ def test_losses(model, dataset, losses, tmp_path):
     training = {"epochs": 2, "drop_every": 1, "batch_size": 12, "precision": "float32"}
     part = "cifar100" if dataset == "shapes32" else "imagenet"
     small = {"network": {"width": 0.05}, "packing": {"generated_per_class": 4}, "datasets": {part: dataset}}
-    run = Run(model, recipe(study("paper", training=training, **small), model, part), 0, tmp_path)
+    run = Run(
+        model, recipe(study("paper", training=training, stabilizer={"without": []}, **small), model, part), 0, tmp_path
+    )
     pack(run.recipe.data, None, tmp_path / "packed")
     train(run, tmp_path / "packed", device="cpu", threads=1)
     history = pd.read_csv(run.folder / "history.csv")

@@ -15,9 +15,9 @@ RECORDED = ROOT / "results/recorded"
 LAPTOP = "--config", "study=laptop"
 
 
-def assert_as_recorded(folder, *names):
+def assert_as_recorded(folder, *names, among=RECORDED / "laptop"):
     for name in names:
-        (recorded,) = (RECORDED / "laptop").glob(f"{name}.csv*")
+        (recorded,) = among.glob(f"{name}.csv*")
         pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), pd.read_csv(recorded), obj=name)
 
 
@@ -66,7 +66,7 @@ def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
     assert recorded.snakemake("fig06", "claims", *LAPTOP, study=None).jobs == {"figure": 1, "claims": 1}
     assert_as_recorded(recorded / "results/laptop", "figures/fig06")
     notes = " ".join(pd.read_csv(recorded / "results/laptop/claims.csv").note)
-    assert "The code of gini has changed since it measured 24 runs" in notes and "code of activity" not in notes
+    assert "The code of gini has changed since it measured 27 runs" in notes and "code of activity" not in notes
 
 
 def test_a_recorded_file_that_is_cut_short_is_named(recorded):
@@ -82,7 +82,11 @@ def test_the_first_releases_folder_draws_its_stored_runs(tmp_path):
     shutil.copytree(RECORDED / "runs/imagenette", project / "results/runs/imagenette")
     outcome = project.snakemake("table1", "fig05", "fig25", *LAPTOP, study=None)
     assert outcome.jobs == {"train": 9, "table": 1, "figure": 2}  # its `train` writes the receipts
-    assert_as_recorded(project / "results/laptop", "tables/table1", "figures/fig05", "figures/fig25")
+    names, stored = (
+        ("tables/table1", "figures/fig05", "figures/fig25"),
+        ROOT / "tests/reference/stored/version1/outputs",
+    )
+    assert_as_recorded(project / "results/laptop", *names, among=stored)
 
 
 def test_the_first_releases_folder_works_from_images_to_report(tmp_path):

@@ -57,7 +57,7 @@ rule fig01:
 
 use rule fig01 as effect with:
     input:
-        runs=study.runs("cifar100", all_but_lrn),
+        runs=study.runs("cifar100", all_but_lrn, control=True),
         check=study.check(),
     output:
         report(study.figure("effect"), CAPTION, category="Accuracy"),

@@ -2,4 +2,4 @@
 extends: long
 seeds: {cifar100: 3}
 only_models: [NoNorm, Divisive]
-stabilizer: {calibrate: true, clip_norm: 1}
+stabilizer: {calibrate: true, clip_norm: 1, without: []}

@@ -1,18 +1,22 @@
 """What a claim is made of, and what it may read of a run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from divnorm.claims.resampling import Bootstrap
+from divnorm.claims.sources import DIVISIVE, NONORM
 from divnorm.claims.verdict import Expected
 from divnorm.results.reader import Results
 from divnorm.results.record import Record
 from divnorm.results.request import RunRef
-from divnorm.spec.families import Norms
+from divnorm.spec.families import CONTROL, Norms
+
+Pair = tuple[Norms, Norms]
+Compare = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class NotTested(Exception):
@@ -65,6 +69,8 @@ class Statistic:
     combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
     compares_models: bool = True
     is_correlation: bool = False
+    pairs: tuple[Pair, ...] = ()  # if it compares its models two at a time
+    compare: Compare = np.subtract
 
 
 @dataclass(frozen=True)
@@ -88,14 +94,25 @@ def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -
     return differences(quantity, *((one, other) for one in first for other in second if one != other))
 
 
-def differences(quantity: Quantity, *pairs: tuple[Norms, Norms]) -> Statistic:
+def differences(quantity: Quantity, *pairs: Pair, compare: Compare = np.subtract) -> Statistic:
     models = tuple(dict.fromkeys(model for pair in pairs for model in pair))
 
     def of(values: Sequence[np.ndarray]) -> np.ndarray:
-        return np.column_stack([values[models.index(one)] - values[models.index(other)] for one, other in pairs])
+        return np.column_stack([compare(*(values[models.index(model)] for model in pair)) for pair in pairs])
 
-    return Statistic(quantity, models, of)
+    return Statistic(quantity, models, of, pairs=pairs, compare=compare)
 
 
 def percent_more(quantity: Quantity, first: Norms, second: Norms) -> Statistic:
-    return Statistic(quantity, (first, second), lambda values: 100 * (values[0] / values[1] - 1))
+    return differences(quantity, (first, second), compare=lambda one, other: 100 * (one / other - 1))
+
+
+def with_control(claim: Claim) -> Claim | None:
+    """The claim with the control in NoNorm's place wherever that is set against Divisive. None if it is nowhere."""
+    statistic = claim.statistic
+    swaps = {(DIVISIVE, NONORM): (DIVISIVE, CONTROL), (NONORM, DIVISIVE): (CONTROL, DIVISIVE)}
+    if swaps.keys().isdisjoint(statistic.pairs):
+        return None
+    pairs = [swaps.get(pair, pair) for pair in statistic.pairs]
+    swapped = differences(statistic.quantity, *pairs, compare=statistic.compare)
+    return replace(claim, statistic=replace(swapped, combine=statistic.combine))

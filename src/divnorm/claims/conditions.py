@@ -1,24 +1,25 @@
 """What a row needs to earn a verdict: it must have been able to come out otherwise, for the right reason."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
-from divnorm.claims.claim import Claim
+from divnorm.claims.claim import Claim, Statistic, with_control
 from divnorm.claims.evaluate import Finding
 from divnorm.claims.sources import SOURCES
 from divnorm.results.plan import Plan
 from divnorm.results.reader import Results
 from divnorm.spec.datasets import DATASETS
+from divnorm.spec.families import CONTROL, Norms
 from divnorm.spec.recipe import Recipe
 
 ENOUGH_SEEDS = 3
-ABOUT_FILTERS = ("spectra", "correlation")  # sources
 # What a model is, as against how it was trained.
 _OF_THE_MODEL = {"norms", "divisive", "groups", "channels_per_group", "lrn_beta", "lrn_blocks"}
 
 
 def unmet_conditions(claim: Claim, results: Results, finding: Finding) -> Iterator[str]:
-    """Each as a sentence."""
+    """Each as a sentence. For a row that has a control, pass the claim and the finding with the control."""
     request, statistic = results.request, claim.statistic
     if request.generated:
         yield "Generated data gives no verdict."
@@ -30,34 +31,34 @@ def unmet_conditions(claim: Claim, results: Results, finding: Finding) -> Iterat
         yield f"No verdict: these images are not the standard {papers.title}."
     if finding.seeds < ENOUGH_SEEDS:
         yield f"No verdict: it rests on fewer than {ENOUGH_SEEDS} trainings of a model."
-    if statistic.compares_models and (unlike := _unlike_settings(claim, results)):
+    recipes = {run.norms: results.records[run.id].settings for run in reversed(request.runs)}
+    if unlike := _unlike_settings(statistic, recipes):
         yield f"No verdict: the models that it compares were trained differently ({', '.join(unlike)})."
-    if statistic.quantity.source in ABOUT_FILTERS:
+    if results.is_of_filters:
         yield from results.barely_trained(statistic.models)
 
 
 def can_decide(claim: Claim, plan: Plan) -> bool:
     """As far as the settings tell. Runs may yet fail, and filters stay untrained."""
-    source, statistic = SOURCES[claim.statistic.quantity.source], claim.statistic
-    runs = [[run for run in plan.select(source) if run.recipe.network.norms == norms] for norms in statistic.models]
+    source = SOURCES[claim.statistic.quantity.source]
+    runs = plan.select(source)
+    recipes = {run.norms: run.recipe for run in reversed(runs)}
+    statistic = ((with_control(claim) if CONTROL in recipes else None) or claim).statistic
+    seeds = [{run.seed for run in runs if run.norms == model} for model in statistic.models]
     return (
         plan.study.dataset_in(source.part) == source.part
-        and all(len({run.seed for run in own}) >= ENOUGH_SEEDS for own in runs)
-        and not (statistic.compares_models and _differences([own[0].recipe for own in runs]))
+        and min(map(len, seeds)) >= ENOUGH_SEEDS
+        and not _unlike_settings(statistic, recipes)
     )
 
 
-def _unlike_settings(claim: Claim, results: Results) -> list[str]:
-    names = {norms: name for name, norms in reversed(results.norms.items()) if norms in claim.statistic.models}
-    recipes = {
-        run.model: results.records[run.id].settings for run in results.request.runs if run.model in names.values()
-    }
-    return _differences(recipes.values())
-
-
-def _differences(recipes: Iterable[Recipe]) -> list[str]:
-    first, *others = map(_training_of, recipes)
-    return [name for name in first if any(other[name] != first[name] for other in others)]
+def _unlike_settings(statistic: Statistic, recipes: Mapping[Norms, Recipe]) -> list[str]:
+    if not statistic.compares_models:
+        return []
+    training = {model: _training_of(recipes[model]) for model in statistic.models}
+    pairs = statistic.pairs or tuple(pairwise(statistic.models))
+    names = training[statistic.models[0]]
+    return [name for name in names if any(training[one][name] != training[other][name] for one, other in pairs)]
 
 
 def _training_of(recipe: Recipe) -> dict[str, Any]:

@@ -64,9 +64,8 @@ def _fill(estimates: Estimates, where: np.ndarray, found: Estimates) -> None:
 
 
 def _usable(results: Results, model: Norms, sweep: bool) -> BySeed:
-    """If a study has a model under two names, the first counts. In the sweep, failed runs are evidence too."""
-    name = next((name for name, norms in results.norms.items() if norms == model), None)
-    if name is None:
+    """In the sweep, failed runs are evidence too."""
+    if (name := results.name_of(model)) is None:
         if results.request.planned_runs:
             raise NotTested(f"No run of {name_of(model)} is ready.")
         raise NotTested(f"The {'sweep' if sweep else 'study'} has no {name_of(model)}.")

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from divnorm.claims.claim import Claim, NotTested
+from divnorm.claims.claim import Claim, NotTested, with_control
 from divnorm.claims.conditions import unmet_conditions
 from divnorm.claims.evaluate import Finding, evaluate
 from divnorm.claims.manifolds import manifold_caveats
@@ -27,13 +29,14 @@ from divnorm.claims.verdict import (
 from divnorm.files import write_text
 from divnorm.results.reader import Results, counted
 from divnorm.results.request import Request
+from divnorm.spec.families import CONTROL
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
 COLUMNS += ["direction", "primary", "holds_papers_number"]
 
 
 def write(stem: Path, *, requests: Mapping[str, Any]) -> None:
-    """`requests` has each source whose data set is in the study."""
+    """`requests` has each source that is in the study."""
     sources = {name: Results(Request(**request)) for name, request in requests.items()}
     rows = [judge(claim, sources.get(claim.statistic.quantity.source)) for claim in CLAIMS]
     correct_for_their_number([row for row in rows if row["primary"]])
@@ -45,7 +48,7 @@ def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
     """By Holm's method. A row without a verdict counts too, so that a smaller study gets none more easily."""
     decided = [row["verdict"] in (REPRODUCED, CONTRADICTED) for row in rows]
     p_values = [
-        p_value(Interval(*(row[name] for name in Interval._fields))) if is_decided else 1.0
+        max(map(p_value, row["intervals"])) if is_decided else 1.0  # a row with a control needs both
         for row, is_decided in zip(rows, decided, strict=True)
     ]
     for row, is_decided, p, survives in zip(rows, decided, p_values, survives_holm(p_values), strict=True):
@@ -60,31 +63,56 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
     notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}. {claim.aside}".strip()]
     try:
         if results is None:
-            raise NotTested(f"The study leaves out datasets.{source.part}.")
-        row["scale"] = scale_of(results, source.sweep)
+            left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if source.repeat else f"datasets.{source.part}"
+            raise NotTested(f"The study leaves out {left_out}.")
+        row["scale"] = scale_of(results, source)
         if source.sweep and results.request.planned_runs not in (None, len(results.records)):
             raise NotTested("The sweep is not finished.")
         finding = evaluate(claim, results, sweep=source.sweep)
     except NotTested as reason:
         return row | {"verdict": NOT_TESTED, "note": " ".join([*notes, str(reason)])}
 
-    outcome = verdict(finding.interval, claim.expected)
-    failures = list(results.failures(claim.statistic.models))
+    outcome, control = _outcome(claim, finding), _against_control(claim, results)
+    failures = list(results.failures({*claim.statistic.models, *(control[0].statistic.models if control else ())}))
     notes += failures
-    if unproven := failures and claim.statistic.quantity.needs_every_run:
+    if failures and claim.statistic.quantity.needs_every_run:
         notes.append("With runs left out, it cannot be reproduced.")
-    if (finding.lacking or unproven) and outcome == REPRODUCED:
-        outcome = INCONCLUSIVE
-    numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
-    unmet = list(unmet_conditions(claim, results, finding))
+        outcome = INCONCLUSIVE if outcome == REPRODUCED else outcome
+    if control:
+        notes.append(_about_control(control[1].interval))
+        if _outcome(*control) != outcome != INCONCLUSIVE:
+            notes.append("The control does not bear the result out, so it may be the stabilizer's doing.")
+            outcome = INCONCLUSIVE
+        finding = replace(finding, seeds=min(finding.seeds, control[1].seeds))
+    unmet = list(unmet_conditions(control[0] if control else claim, results, finding))
     notes += [*unmet, *_caveats(finding, results), *_help(claim, results)]
     notes += [*manifold_caveats(results), *results.older_code()]
+    numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
     if not results.request.generated:
         row["direction"] = "agrees" if claim.expected.holds(finding.interval.estimate) else "disagrees"
         if claim.paper is not None and {"low", "high"} <= numbers.keys():
             row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
     row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome}
+    row["intervals"] = [finding.interval, *([control[1].interval] if control else [])]
     return row | numbers | {"interval_over": finding.over, "note": " ".join(notes)}
+
+
+def _outcome(claim: Claim, finding: Finding) -> str:
+    outcome = verdict(finding.interval, claim.expected)
+    return INCONCLUSIVE if finding.lacking and outcome == REPRODUCED else outcome
+
+
+def _against_control(claim: Claim, results: Results) -> tuple[Claim, Finding] | None:
+    """None if the claim needs no control, or the study has none that learned."""
+    if results.name_of(CONTROL) and (controlled := with_control(claim)):
+        with suppress(NotTested):
+            return controlled, evaluate(controlled, results, sweep=False)
+    return None
+
+
+def _about_control(found: Interval) -> str:
+    ends = f" ({found.low:.3g} to {found.high:.3g})" if math.isfinite(found.low + found.high) else ""
+    return f"Control: with Divisive set against NoNorm with the stabilizer, it is {found.estimate:.3g}{ends}."
 
 
 def _caveats(finding: Finding, results: Results) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from divnorm.results.reader import Results
+from divnorm.spec.families import Selection
 from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
@@ -12,7 +13,7 @@ FULL, REDUCED, GENERATED = "at the paper's scale", "at reduced scale", "SYNTHETI
 SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probes", "trials")
 
 
-def scale_of(results: Results, sweep: bool) -> str:
+def scale_of(results: Results, source: Selection) -> str:
     """Reduced if the data, the network, the schedule, the runs or an analysis are smaller than the paper's."""
     request, paper = results.request, Study()
     if request.generated:
@@ -21,7 +22,7 @@ def scale_of(results: Results, sweep: bool) -> str:
         return REDUCED
     record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", request.part)
     data, cells = record.data, len(paper.sweep.lam) * len(paper.sweep.k)
-    runs = cells if sweep else getattr(paper.seeds, request.part)
+    runs = cells if source.sweep else paper.repeat_on_cifar if source.repeat else paper.seeds[request.part]
     smaller = [
         (len(data.classes), data.training_images, data.validation_images) != request.full_size,
         record.settings.network.width < wanted.network.width,

@@ -35,6 +35,7 @@ from divnorm.claims.sources import (
     LAYER,
     LRN,
     NONORM,
+    ON_CIFAR,
 )
 from divnorm.claims.verdict import Expected
 
@@ -53,7 +54,7 @@ GINI, ACTIVE = "difference in Gini index", "probability of activation, %"
 ATTACKED = "difference in accuracy under attack, points"
 BIAS, SHARE = "difference in shape bias, points", "difference in the share of all decisions, points"
 HOLDS_UNTRAINED = "Untrained networks satisfy this too, so it says nothing about learning."
-HOLDS_SHUFFLED = "Each run resembles itself from epoch to epoch, so this can hold for models that do not differ."
+HOLDS_SHUFFLED = "This also holds when the models' names are shuffled, so it does not tell the models apart."
 
 
 def _within(margin: float, of: float = 0) -> Expected:
@@ -98,7 +99,7 @@ CLAIMS = [
     Claim("A6b", "On CIFAR-100, group norm helps Divisive", ACCURACY, differences(CIFAR, (D_GROUP, DIVISIVE)), MORE,
           2.64),
     Claim("A6c", "On CIFAR-100, DivisiveLayer ties with Divisive", ACCURACY, differences(CIFAR, (D_LAYER, DIVISIVE)),
-          _within(1), 0.07),
+          _within(1), 0.07, aside=HOLDS_SHUFFLED),
     Claim("A6d", "On ImageNet, batch norm helps Divisive", ACCURACY, differences(IMAGENET, (D_BATCH, DIVISIVE)), MORE,
           1.94),
     Claim("A6e", "On ImageNet, group norm helps Divisive", ACCURACY, differences(IMAGENET, (D_GROUP, DIVISIVE)), MORE,
@@ -110,7 +111,8 @@ CLAIMS = [
           Statistic(BY_EPOCH, EIGHT, order_kept, is_correlation=True), Expected(0.5), aside=HOLDS_SHUFFLED),
 
     Claim("S1", "Over the sweep, Divisive learns less often than the combined models",
-          "difference in the share of cells that learn, points", _mean(minus(LEARNED, [DIVISIVE], COMBINED)), LESS),
+          "difference in the share of cells that learn, points", _mean(minus(LEARNED, [DIVISIVE], COMBINED)), LESS,
+          aside="Outside the sweep, this project helps Divisive to learn with the stabilizer."),
     Claim("S2a", "A larger initial λ helps DivisiveGroup", ACCURACY, each(gain_from("lam"), D_GROUP), MORE),
     Claim("S2b", "A larger initial λ helps DivisiveLayer", ACCURACY, each(gain_from("lam"), D_LAYER), MORE),
     Claim("S2c", "The initial λ matters little to DivisiveBatch", ACCURACY, each(gain_from("lam"), D_BATCH),
@@ -142,9 +144,10 @@ CLAIMS = [
     Claim("F2b", "Divisive normalization lowers the circular variance of Group's filters", MEDIAN,
           differences(filters.MEDIAN_VARIANCE, (D_GROUP, GROUP)), LESS, -0.033, aside="The paper has KS p = 0.012."),
     Claim("F2c", "Divisive normalization leaves the circular variance of NoNorm's filters alone", MEDIAN,
-          differences(filters.MEDIAN_VARIANCE, (DIVISIVE, NONORM)), _within(0.03), aside="The paper has KS p = 0.151."),
+          differences(filters.MEDIAN_VARIANCE, (DIVISIVE, NONORM)), _within(0.03),
+          aside=f"The paper has KS p = 0.151. {HOLDS_SHUFFLED}"),
     Claim("F2d", "Divisive normalization leaves the circular variance of Layer's filters alone", MEDIAN,
-          differences(filters.MEDIAN_VARIANCE, (D_LAYER, LAYER)), _within(0.03)),
+          differences(filters.MEDIAN_VARIANCE, (D_LAYER, LAYER)), _within(0.03), aside=HOLDS_SHUFFLED),
     Claim("F2e", "Divisive normalization raises the skew of Batch's circular variances", SKEW,
           differences(filters.SKEW_OF_VARIANCE, (D_BATCH, BATCH)), MORE, 0.256),
     Claim("F2f", "Divisive normalization raises the skew of Group's circular variances", SKEW,
@@ -208,7 +211,8 @@ CLAIMS = [
     Claim("G2c", "In the last layer, Batch and Group are sparser than their combined models", GINI,
           differences(sparsity.LAST_GINI, (BATCH, D_BATCH), (GROUP, D_GROUP)), MORE),
     Claim("G2d", "In the last layer, DivisiveLayer is as sparse as Layer", GINI,
-          differences(sparsity.LAST_GINI, (D_LAYER, LAYER)), _within(0.02), aside=HOLDS_UNTRAINED),
+          differences(sparsity.LAST_GINI, (D_LAYER, LAYER)), _within(0.02),
+          aside=f"{HOLDS_UNTRAINED} {HOLDS_SHUFFLED}"),
     Claim("G2e", "About 30% of NoNorm's last layer is active", ACTIVE, each(sparsity.ACTIVE, NONORM), _within(5, of=30),
           30),
     Claim("G2f", "About 20% is active in Divisive, DivisiveBatch and DivisiveGroup", ACTIVE,
@@ -254,3 +258,12 @@ CLAIMS = [
           differences(robustness.FOR_SHAPE, (D_BATCH, BATCH)), Expected(high=1)),
 ]
 # fmt: on
+
+
+def _on_cifar(claim: Claim) -> Claim:
+    quantity = replace(claim.statistic.quantity, source=ON_CIFAR[claim.statistic.quantity.source])
+    statistic = replace(claim.statistic, quantity=quantity)
+    return replace(claim, id=f"{claim.id}-cifar", text=f"{claim.text} (on CIFAR-100)", statistic=statistic)
+
+
+CLAIMS += [_on_cifar(claim) for claim in CLAIMS if claim.statistic.quantity.source in ON_CIFAR]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.sheet import Sheet
+from divnorm.figures.style import REFERENCE
 from divnorm.results.reader import Results, counted
 
 TITLES = {
@@ -32,13 +33,7 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
         for model, curve in rows.groupby("model", sort=False):
             band(axes, curve.epsilon, curve, label=model, **sheet.styles[model])
         axes.set(xlabel=f"ε ({NORMS[norm]} norm, pixels in [0, 1])", ylabel="Top-1 accuracy (%)")
-        axes.axhline(
-            100 / len(next(iter(results.records.values())).data.classes),
-            color="0.5",
-            linewidth=0.6,
-            linestyle=":",
-            label="chance",
-        )
+        axes.axhline(100 / len(next(iter(results.records.values())).data.classes), label="chance", **REFERENCE)
         axes.label_outer()
         _epsilon_axis(axes, rows)
     panels[0].set_ylim(bottom=0)

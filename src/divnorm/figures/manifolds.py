@@ -9,6 +9,7 @@ from divnorm.figures.curves import band, summarise
 from divnorm.figures.manifold_notes import manifold_notes
 from divnorm.figures.operation_axis import OperationAxis
 from divnorm.figures.sheet import Sheet
+from divnorm.figures.style import REFERENCE
 from divnorm.results.reader import Results
 
 MEASURES = {
@@ -54,7 +55,7 @@ def by_operation(results: Results, stem: Path) -> None:
 def _mark_floor(axes: Axes, measure: str, table: pd.DataFrame) -> None:
     """Classes of M points without any structure have a capacity of 2/M."""
     if measure == "capacity":
-        axes.axhline(2 / table.images.max(), color="0.5", linewidth=0.6, linestyle=":", label="no structure, 2/M")
+        axes.axhline(2 / table.images.max(), label="no structure, 2/M", **REFERENCE)
 
 
 def _summary(results: Results, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

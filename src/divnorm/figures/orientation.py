@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
@@ -24,14 +24,28 @@ def violins(results: Results, stem: Path) -> None:
 
     sheet = Sheet(results, "Orientation selectivity of the first layer's filters", height=4.2)
     top, bottom = sheet.panels(2, 1, height_ratios=[2.6, 1])[:, 0]
-    for x, model in places:
-        _violin(top, x, samples[model], sheet.styles[model]["color"])
+    placed = pd.concat([pd.DataFrame({"x": x, "model": model, "value": samples[model]}) for x, model in places])
+    sns.violinplot(
+        placed.reset_index(drop=True),
+        x="x",
+        y="value",
+        hue="model",
+        palette={model: sheet.styles[model]["color"] for model in samples},
+        alpha=0.55,
+        cut=0,
+        linewidth=0.5,
+        native_scale=True,
+        legend=False,
+        inner_kws={"box_width": 3, "whis_width": 0, "color": "black"},
+        ax=top,
+    )
     top.set_xticks(*zip(*places, strict=True), rotation=25, ha="right", rotation_mode="anchor")
-    top.set(ylabel="Circular variance (0 is most selective)")
+    top.set(xlabel="", ylabel="Circular variance (0 is most selective)")
     _table(bottom, tests)
 
     notes = [
-        "One value for each filter and colour channel, pooled over seeds. Dots are medians; bars, quartiles.",
+        "One value for each filter and colour channel, pooled over seeds.",
+        "Bars span the quartiles; their white marks are medians.",
         "The tests are two-sided, and treat these values as independent.",
     ]
     if empty := table.empty_bins.max():
@@ -58,15 +72,6 @@ def _tests(results: Results, samples: dict[str, pd.Series]) -> pd.DataFrame:
         and tuple(norm for norm in results.norms[combined] if norm != "divisive") == results.norms[plain]
     ]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["model", "second_model"])
-
-
-def _violin(axes: Axes, x: float, values: pd.Series, colour: str) -> None:
-    if values.nunique() > 1:
-        for body in axes.violinplot(values, [x], widths=0.9, showextrema=False)["bodies"]:  # type: ignore[attr-defined]
-            body.set(facecolor=colour, alpha=0.55)
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    axes.vlines(x, low, high, color="black", linewidth=3)
-    axes.plot(x, median, "o", color="white", markeredgecolor="black", markersize=4)
 
 
 def _table(axes: Axes, tests: pd.DataFrame) -> None:

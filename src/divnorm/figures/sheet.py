@@ -17,7 +17,6 @@ from divnorm.results.reader import Results, title_of
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
 LEGEND_LINE_HEIGHT, MOST_INSIDE = 0.165, 8  # inches, entries
-OF_FILTERS = {"filters", "radial_power", "circular_variance", "correlation"}
 
 
 class Sheet:
@@ -64,7 +63,7 @@ class Sheet:
 
     def _write_notes(self, notes: list[str]) -> None:
         warnings = self.results.warnings()
-        if self.results.request.measurements.keys() & OF_FILTERS:
+        if self.results.is_of_filters:
             warnings += self.results.barely_trained()
         columns = int(NOTE_COLUMNS * self.figure.get_figwidth())
         warnings = [line for warning in warnings for line in textwrap.wrap(warning, columns)]

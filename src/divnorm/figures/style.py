@@ -23,6 +23,7 @@ RC = {
     "savefig.dpi": 200,
     "pdf.fonttype": 42,
 }
+REFERENCE: dict[str, Any] = {"color": "#c00020", "linewidth": 0.9, "linestyle": (0, (6, 2))}  # such as chance
 _COLOURS = {
     (): "black",
     ("lrn",): "#8c8c8c",

@@ -34,7 +34,7 @@ TOPICS = {
     "B": ("Shape bias", [27]),
 }
 FIRST_PICTURE = "effect"
-ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on")
+ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on", "Control:")
 
 
 def write(stem: Path, *, contents: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from divnorm.results.run import Run
 from divnorm.spec.families import Selection
 from divnorm.spec.fields import PARTS, PaperPart
 from divnorm.spec.recipe import Recipe
-from divnorm.spec.resolve import data_spec, recipe
+from divnorm.spec.resolve import control_recipe, data_spec, recipe
 from divnorm.spec.site import Download
 from divnorm.spec.study import Study
 
@@ -23,16 +23,21 @@ class Plan:
         parts = {name: part for part in PARTS if (name := study.dataset_in(part))}
         self.datasets = {name: data_spec(study, part) for name, part in parts.items()}
         self.main_runs = {name: self._main_runs(part) for name, part in parts.items()}
+        self.control_runs = {name: self._control_runs(part) for name, part in parts.items()}
         self.sweep_runs = self._sweep_runs() if study.dataset_in("cifar100") else []
         # By id, so a sweep cell that equals a main run is that run.
-        self.runs = {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
+        groups = *self.main_runs.values(), *self.control_runs.values(), self.sweep_runs
+        self.runs = {run.id: run for runs in groups for run in runs}
 
     def select(self, selection: Selection) -> list[Run]:
         """A model without divisive normalization has nothing to sweep, and joins the sweep with its main runs."""
-        runs = self.main_runs.get(self.study.dataset_in(selection.part) or "", [])
+        dataset = self.study.dataset_in(selection.part) or ""
+        runs = self.main_runs.get(dataset, [])
         if selection.sweep:
             runs = self.sweep_runs + [run for run in runs if not run.recipe.network.divisive]
-        return [run for run in runs if selection.models(run.recipe.network.norms)]
+        runs = [run for run in runs if selection.models(run.norms)]
+        runs += self.control_runs.get(dataset, []) if selection.control else []
+        return [run for run in runs if not selection.repeat or run.seed < self.study.repeat_on_cifar]
 
     def run_at(self, run_id: str) -> Run:
         """Also if another study has since begun the same run under another name."""
@@ -70,14 +75,21 @@ class Plan:
             for run in self._seeds(model, recipe(study, model, part), study.seeds[part])
         ]
 
+    def _control_runs(self, part: PaperPart) -> list[Run]:
+        settings, name = control_recipe(self.study, part), "NoNormControl"
+        while name in self.study.models:
+            name += "_"
+        runs = self._seeds(name, settings, self.study.seeds[part]) if settings else []
+        return [replace(run, is_control=True) for run in runs]
+
     def _sweep_runs(self) -> list[Run]:
         study, sweep = self.study, self.study.sweep
         models = [model for model in sweep.models if model in study.models_in("cifar100")]
-        return [
-            run
+        cells = [
+            (model, recipe(study, model, "cifar100", {"lam": lam, "k": k}, stabilizer=sweep.stabilizer))
             for model, lam, k in product(models, sorted(sweep.lam), sorted(sweep.k))
-            for run in self._seeds(model, recipe(study, model, "cifar100", {"lam": lam, "k": k}), sweep.seeds)
         ]
+        return [run for model, settings in cells for run in self._seeds(model, settings, sweep.seeds)]
 
     def _seeds(self, model: str, settings: Recipe, seeds: int) -> list[Run]:
         """A run is known by its recipe's key. If it is stored under another model's name, it is used from there."""

@@ -15,6 +15,7 @@ from divnorm.spec.recipe import Recipe
 
 SYNTHETIC = "SYNTHETIC DATA: a test of the workflow, which says nothing about the paper."
 UNTRAINED_ABOVE = 0.99
+OF_FILTERS = {"filters", "radial_power", "circular_variance", "correlation", "correlation_by_filter"}
 PAPERS_STEPS = {"cifar100": 90 * 391, "imagenet": 90 * 10_010}  # in batches of 128
 
 
@@ -35,6 +36,10 @@ class Results:
 
     def folder(self, run: RunRef) -> Path:
         return self._runs_dir / run.id
+
+    def name_of(self, norms: tuple[str, ...]) -> str | None:
+        """If a study has a model under two names, the first counts."""
+        return next((name for name, own in self.norms.items() if own == norms), None)
 
     def statuses(self, model: str) -> Counter[str]:
         return Counter(self.records[run.id].status for run in self.request.runs if run.model == model)
@@ -95,6 +100,10 @@ class Results:
                     "measured again without the weights."
                 )
 
+    @property
+    def is_of_filters(self) -> bool:
+        return not OF_FILTERS.isdisjoint(self.request.measurements)
+
     def barely_trained(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
         """A sentence if the first layer's filters, of all models or of these, may still be their initial noise."""
         records = [self.records[run.id] for run in self.learned if among is None or run.norms in among]
@@ -132,7 +141,7 @@ class Results:
     def helped(self) -> dict[str, Recipe]:
         """The models that had the stabilizer: a change to the paper's recipe, which no reader should miss."""
         recipes = {run.model: self.records[run.id].settings for run in self.request.runs}
-        return {model: recipe for model, recipe in recipes.items() if recipe.calibrate or recipe.clip_norm}
+        return {model: recipe for model, recipe in recipes.items() if recipe.is_stabilized}
 
     @staticmethod
     def about_help(helped: dict[str, Recipe]) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from divnorm.spec.families import CONTROL, Norms
 from divnorm.spec.recipe import Recipe
 
 
@@ -14,6 +15,12 @@ class Run:
     seed: int
     results_dir: Path
     stored_as: str | None = None  # the name that its folder starts with, if that is another model's
+    is_control: bool = False
+
+    @property
+    def norms(self) -> Norms:
+        """What figures and claims know its model by."""
+        return CONTROL if self.is_control else self.recipe.network.norms
 
     @property
     def dataset(self) -> str:

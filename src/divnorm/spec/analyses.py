@@ -23,6 +23,8 @@ class Sweep(Section):
     """Initial values of k."""
     seeds: Annotated[Count, Field(le=100)] = 1
     """Runs of each cell."""
+    stabilizer: bool = False
+    """Whether Divisive's cells get the stabilizer. Claim S1 is about how often they learn without it."""
 
 
 class Gini(Section):

@@ -49,6 +49,9 @@ def _respelled(study: Study) -> Study:
             "only_models": study.only_models and names(study.only_models, "only_models"),
             "imagenet_only": names(study.imagenet_only, "imagenet_only"),
             "exceptions": exceptions,
+            "stabilizer": study.stabilizer.model_copy(
+                update={"without": names(study.stabilizer.without, "stabilizer.without")}
+            ),
             "models": {model: study.models[model] for model in (*PAPER_MODELS, *sorted(study.models))},
             "sweep": study.sweep.model_copy(update={"models": names(study.sweep.models, "sweep.models")}),
         }

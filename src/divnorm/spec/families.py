@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from divnorm.spec.fields import PaperPart
+from divnorm.spec.study import Study
 
 Norms = tuple[str, ...]
 Choice = Callable[[Norms], bool]
 FAMILIES = ("batch", "group", "layer")
 BASELINES: tuple[Norms, ...] = ((), ("divisive",))
+# Stands for NoNorm with the stabilizer, so that it is never taken for NoNorm.
+CONTROL: Norms = ("control",)
 
 
 def everything(_norms: Norms) -> bool:
@@ -23,6 +26,11 @@ class Selection:
     models: Choice = everything
     measurements: tuple[str, ...] = ()
     sweep: bool = False
+    control: bool = False  # the control joins, if the study has one
+    repeat: bool = False  # only the seeds of `repeat_on_cifar`
+
+    def is_in(self, study: Study) -> bool:
+        return bool(study.dataset_in(self.part)) and (study.repeat_on_cifar > 0 or not self.repeat)
 
 
 def exactly(*wanted: Norms) -> Choice:

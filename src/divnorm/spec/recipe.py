@@ -55,6 +55,10 @@ class Recipe(Section):
     def key(self) -> str:
         return short_hash(self.model_dump(mode="json", exclude_defaults=True))
 
+    @property
+    def is_stabilized(self) -> bool:
+        return self.calibrate or self.clip_norm is not None
+
     def steps_per_epoch(self, images: int) -> int:
         return (math.floor if self.drop_last else math.ceil)(images / self.batch_size)
 

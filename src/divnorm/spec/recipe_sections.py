@@ -5,7 +5,19 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from divnorm.nn.architecture import LOWER_BOUNDS
-from divnorm.spec.fields import Augmentation, Count, Init, Number, PerPart, Positive, Precision, Section, both, per_part
+from divnorm.spec.fields import (
+    Augmentation,
+    Count,
+    Init,
+    Names,
+    Number,
+    PerPart,
+    Positive,
+    Precision,
+    Section,
+    both,
+    per_part,
+)
 
 Block = Annotated[Count, Field(le=5)]
 FilterSize = Annotated[Count, Field(le=11)]
@@ -74,6 +86,9 @@ class Stabilizer(Section):
     """Rescale the initial weights on one batch: outputs of spread 3 (convolutions), 1 (hidden), 0.1 (logits)."""
     clip_norm: PerPart[Positive | None] = both(1.0)
     """Limit the norm of the whole gradient to this. `null` does not."""
+    without: Names = Field(default=["NoNorm", "LRN"])
+    """Models that do not get it. If NoNorm is one, and Divisive gets it, NoNorm is also trained with it, as the
+    control `NoNormControl`."""
 
 
 class Training(Section):

@@ -51,11 +51,13 @@ def network_recipe(study: Study, model: str, part: PaperPart, initial: dict[str,
     )
 
 
-def recipe(study: Study, model: str, part: PaperPart, initial: dict[str, float] | None = None) -> Recipe:
+def recipe(
+    study: Study, model: str, part: PaperPart, initial: dict[str, float] | None = None, *, stabilizer: bool = True
+) -> Recipe:
     data, norms = data_spec(study, part), study.models[model]
     settings = study.training.model_dump()
-    if not _has_canonical_norm(norms):
-        settings |= study.stabilizer.model_dump()
+    if stabilizer and not _has_canonical_norm(norms) and model not in study.stabilizer.without:
+        settings |= study.stabilizer.model_dump(exclude={"without"})
     settings = {name: value[part] if isinstance(value, dict) else value for name, value in settings.items()}
     # What cannot change this run must not change its key.
     settings["drop_every"] = min(settings["drop_every"], settings["epochs"])
@@ -65,6 +67,17 @@ def recipe(study: Study, model: str, part: PaperPart, initial: dict[str, float] 
         del settings["validation_resize"]
     network = network_recipe(study, model, part, initial)
     return Recipe(version=RECIPE_VERSION, data=data, network=network, **settings)
+
+
+def control_recipe(study: Study, part: PaperPart) -> Recipe | None:
+    """NoNorm with the stabilizer, if the study would otherwise compare Divisive with it against NoNorm without."""
+    first = {tuple(study.models[model]): model for model in reversed(study.models_in(part))}
+    if () not in first or ("divisive",) not in first:
+        return None
+    plain, helped = recipe(study, first[()], part), recipe(study, first["divisive",], part)
+    if plain.is_stabilized or not helped.is_stabilized:
+        return None
+    return plain.model_copy(update={"calibrate": helped.calibrate, "clip_norm": helped.clip_norm})
 
 
 def _has_canonical_norm(norms: list[str]) -> bool:

@@ -73,7 +73,7 @@ class Study(Site):
     exceptions: dict[PaperPart, dict[Name, ModelException]] = Field(default={})
     """By data set and then by model: a `second_filter`, or `divisive` initial values, of its own."""
     stabilizer: Stabilizer = Stabilizer()
-    """Help for every model that has no canonical norm: Divisive, NoNorm and LRN."""
+    """Help for the models that have no canonical norm. Divisive does not learn without it."""
     training: Training = Training()
     packing: Packing = Packing()
     keep_epochs: Annotated[list[Annotated[int, Field(ge=0)]], Listed] = Field(default=[])
@@ -83,6 +83,9 @@ class Study(Site):
     so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
+    repeat_on_cifar: Annotated[int, Field(ge=0)] = 10
+    """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
+    which are measured for it. 0 leaves that out."""
     style: Style = Style()
     measurements: dict[MeasurementName, CustomMeasurement] = Field(default={})
     """Your own measurements, by name: a `function` (an import path), its `settings`, and the `datasets` it runs

@@ -45,7 +45,7 @@ def request(
         part=selection.part,
         generated=bool(name) and dataset.generated,
         full_size=dataset.full_size,
-        runs=[RunRef(id=run.id, model=run.model, norms=run.recipe.network.norms, seed=run.seed) for run in runs],
+        runs=[RunRef(id=run.id, model=run.model, norms=run.norms, seed=run.seed) for run in runs],
         style=study.style,
         matplotlibrc=checksum(MATPLOTLIBRC) if MATPLOTLIBRC.exists() else None,
         added_models=[model for model, norms in study.models.items() if PAPER_MODELS.get(model) != norms],

@@ -11,7 +11,7 @@ from divnorm.results.run import Run
 
 def write_run_list(plan: Plan) -> str:
     """Returns the number of runs in each state, as a sentence."""
-    main = {run.id for runs in plan.main_runs.values() for run in runs}
+    main = {run.id for runs in (*plan.main_runs.values(), *plan.control_runs.values()) for run in runs}
     rows: list[dict[str, Any]] = [_row(run) | {"sweep_only": run.id not in main} for run in plan.runs.values()]
     if rows:
         write_rows(plan.folder / "runs.csv", rows)

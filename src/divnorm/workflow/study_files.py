@@ -79,8 +79,8 @@ class StudyFiles(Session):
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
         return [self._receipts.packing(stimuli.NAME, "once", "downloaded")] if wanted else []
 
-    def runs(self, part: PaperPart, models: Choice = everything, *, sweep: bool = False) -> Runs:
-        return Runs(Selection(part, models, (), sweep), self._files)
+    def runs(self, part: PaperPart, models: Choice = everything, *, sweep: bool = False, control: bool = False) -> Runs:
+        return Runs(Selection(part, models, (), sweep, control), self._files)
 
     def measurements(self, names: str | list[str], part: PaperPart, models: Choice = everything) -> Runs:
         return Runs(Selection(part, models, (names,) if isinstance(names, str) else tuple(names)), self._files)
@@ -188,7 +188,8 @@ class StudyFiles(Session):
         own = self.settings.measurements.get(name)
         rules = exhibits(self._workflow.rules, self.plan.outputs).values()
         selections = [*SOURCES.values(), *(each for rule in rules for each in selections_of(rule).values())]
-        parts = own.datasets if own else {each.part for each in selections if name in each.measurements} or PARTS
+        usual = {each.part for each in selections if name in each.measurements and not each.repeat}
+        parts = own.datasets if own else usual or PARTS
         datasets = [self.settings.dataset_in(part) for part in PARTS if part in parts]
         return [self.path(f"measurements/{dataset}/{name}.csv") for dataset in datasets if dataset]
 
@@ -205,7 +206,7 @@ class StudyFiles(Session):
                 yield name, inputs, dict(rule.params.items())
 
     def _has(self, selection: Selection) -> bool:
-        return bool(self.settings.dataset_in(selection.part))
+        return selection.is_in(self.settings)
 
     def _shown(self) -> dict[str, Any]:
         rules = exhibits(self._workflow.rules, self.plan.outputs).items()

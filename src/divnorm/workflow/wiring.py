@@ -1,6 +1,6 @@
 """What the rules of the first release call. Folders that its `divnorm init` made still have those rules.
 
-Nothing else uses this module. The rules took the graph from the package, so the two tables stay as they were then.
+No other module uses this one. The rules took the graph from the package, so the two tables stay as they were then.
 """
 
 from collections.abc import Callable
@@ -199,7 +199,11 @@ class Wiring(Session):
         for name in self.kinds:
             selections = [*SOURCES.values(), *(drawing.selection for drawing in _DRAWING.values())]
             own = self.study.measurements.get(name)
-            usual = own.datasets if own else [each.part for each in selections if name in each.measurements]
+            usual = (
+                own.datasets
+                if own
+                else [each.part for each in selections if name in each.measurements and not each.repeat]
+            )
             drawing = _Drawing("report.gather:write", Selection("cifar100", everything, (name,)))
             files = {part: add(f"measure_{name}_{part}", f"measurements/{{}}/{name}", drawing, part) for part in PARTS}
             self.targets[f"measure_{name}"] = [file for part in PARTS if part in usual for file in files[part]]
@@ -223,7 +227,7 @@ class Wiring(Session):
 
     def _params(self, name: str) -> dict[str, Any]:
         if name == "claims":
-            present = {key: each for key, each in SOURCES.items() if self.study.dataset_in(each.part)}
+            present = {key: each for key, each in SOURCES.items() if each.is_in(self.study)}
             requests = {key: self._request(key, each) for key, each in present.items()}
             return {"code": str(Code("divnorm.claims.judge:write")), "requests": requests}
         if name == "report":
