@@ -6,15 +6,25 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-import scipy.io
 import torch
 from helpers import png
+from layouts import (
+    CLASS_FOLDERS,
+    CLASS_TARS,
+    IDS,
+    LAYOUTS,
+    SHARDS,
+    SPEC,
+    VALIDATION,
+    laid_out,
+    parquet_file,
+    photograph,
+    tar,
+    under,
+)
 from PIL import Image
 
 from divnorm.data import shards
@@ -22,105 +32,8 @@ from divnorm.data.batches import Batches
 from divnorm.data.node_copy import on_node
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
-from divnorm.data.sources import parquet
-from divnorm.data.sources.detect import open_source
+from divnorm.data.sources.detect import open_source, survey
 from divnorm.errors import UserError
-from divnorm.spec.datasets import DataSpec
-
-SPEC = DataSpec(name="imagenet", short_side=256, jpeg_quality=90)
-IDS = ["n01440764", "n01443537", "n01484850"]
-DEVKIT_ORDER = [IDS[2], IDS[0], IDS[1]]
-
-
-def photograph(label, number):
-    """Its brightness tells its class."""
-    stream = io.BytesIO()
-    pixels = 80 * label + np.random.default_rng([label, number]).integers(0, 40, (30 + number, 40, 3), dtype=np.uint8)
-    Image.fromarray(pixels).save(stream, "JPEG")
-    return stream.getvalue()
-
-
-TRAIN = {
-    name: {f"{name}_{number}.JPEG": photograph(label, number) for number in range(3)} for label, name in enumerate(IDS)
-}
-LABELS = [1, 2, 0, 0, 2, 1]
-VALIDATION = {
-    f"ILSVRC2012_val_{number:08d}.JPEG": photograph(label, 10 + number) for number, label in enumerate(LABELS, 1)
-}
-CLASS_OF = {name: IDS[label] for name, label in zip(VALIDATION, LABELS, strict=True)}
-
-
-def tar(files, mode="w"):
-    stream = io.BytesIO()
-    with tarfile.open(fileobj=stream, mode=mode) as archive:
-        for name, content in reversed(files.items()):
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return stream.getvalue()
-
-
-def under(folder, files):
-    return {f"{folder}/{name}": content for name, content in files.items()}
-
-
-def devkit():
-    fields = [("ILSVRC2012_ID", object), ("WNID", object), ("num_children", object)]
-    synsets = [(number, name, 0) for number, name in enumerate(DEVKIT_ORDER, 1)] + [(4, "n00001740", 3)]
-    meta = io.BytesIO()
-    scipy.io.savemat(meta, {"synsets": np.array(synsets, fields)[:, None]})
-    truth = "".join(f"{DEVKIT_ORDER.index(name) + 1}\n" for name in CLASS_OF.values())
-    return under(
-        "ILSVRC2012_devkit_t12/data",
-        {"meta.mat": meta.getvalue(), "ILSVRC2012_validation_ground_truth.txt": truth.encode()},
-    )
-
-
-def parquet_file(rows, names=IDS):
-    columns = {
-        "image": [{"bytes": content, "path": None} for content, _ in rows],
-        "label": [label for _, label in rows],
-    }
-    metadata = {"huggingface": json.dumps({"info": {"features": {"label": {"names": names}}}})}
-    stream = io.BytesIO()
-    pq.write_table(pa.table(columns).replace_schema_metadata(metadata), stream)
-    return stream.getvalue()
-
-
-CLASS_TARS = {f"{name}.tar": tar(files) for name, files in TRAIN.items()}
-CLASS_FOLDERS = {f"train/{name}/{file}": content for name, files in TRAIN.items() for file, content in files.items()}
-SOLUTION = "ImageId,PredictionString\n" + "".join(
-    f"{file[:-5]},{name} 1 2 3 4 \n" for file, name in sorted(CLASS_OF.items(), reverse=True)
-)
-LAYOUTS = {
-    "class folders": CLASS_FOLDERS | {f"val/{CLASS_OF[file]}/{file}": content for file, content in VALIDATION.items()},
-    "official tars": {
-        "ILSVRC2012_img_train.tar": tar(CLASS_TARS),
-        "ILSVRC2012_img_val.tar": tar(VALIDATION),
-        "ILSVRC2012_devkit_t12.tar.gz": tar(devkit(), "w:gz"),
-    },
-    "class tars": under("train", CLASS_TARS) | under("ILSVRC2012_img_val", VALIDATION) | devkit(),
-    "flat with a list": CLASS_FOLDERS
-    | under("val", VALIDATION)
-    | {"imagenet_2012_validation_synset_labels.txt": "\r\n".join(CLASS_OF.values()).encode("utf-8-sig")},
-    "kaggle": under("ILSVRC/Data/CLS-LOC", CLASS_FOLDERS | under("val", VALIDATION) | under("test", VALIDATION))
-    | {"LOC_val_solution.csv": SOLUTION.encode(), "ILSVRC/Annotations/x.xml": b""},
-    "parquet": {
-        "README.md": b"",
-        "data/train-00000-of-00001.parquet": parquet_file(
-            [(content, IDS.index(name)) for name in IDS for content in TRAIN[name].values()]
-        ),
-        "data/validation-00000-of-00001.parquet": parquet_file(list(zip(VALIDATION.values(), LABELS, strict=True))),
-        "data/test-00000-of-00001.parquet": parquet_file([(b"", -1)]),
-    },
-}
-
-
-def laid_out(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    return folder
 
 
 def contents(folder):
@@ -134,11 +47,26 @@ def expected(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("layout", "inside"), [*((name, "") for name in LAYOUTS), ("kaggle", "ILSVRC/Data/CLS-LOC"), ("kaggle", "ILSVRC")]
+    ("layout", "inside"),
+    [
+        *((name, "") for name in LAYOUTS),
+        *(("kaggle", inside) for inside in ("ILSVRC/Data/CLS-LOC", "ILSVRC")),
+        *(("official tars", f"ILSVRC2012_img_{split}.tar") for split in ("train", "val")),
+        ("tars moved into their folders", "train/ILSVRC2012_img_train.tar"),
+        ("class folders", "train"),
+        ("parquet", "data/train-00000-of-00001.parquet"),
+        ("saved to disk", "train/data-00000-of-00002.arrow"),
+        ("hugging face's tars", "data/train_images_0.tar.gz"),
+        ("webdataset", "imagenet1k-train-0000.tar"),
+    ],
 )
 def test_every_layout_gives_the_same_set(layout, inside, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SOURCE_BYTES_PER_SHARD", 1)
-    manifest = pack(SPEC, laid_out(tmp_path / "mes données", LAYOUTS[layout]) / inside, tmp_path / "packed", threads=2)
+    monkeypatch.delattr("divnorm.data.sources.detect.unpack")  # all are read in place
+    source = laid_out(tmp_path / "mes données", LAYOUTS[layout]) / inside
+    found = survey(source, SPEC)
+    assert (found.classes, found.training_images, found.validation_images) == (IDS, 9, 6)
+    manifest = pack(SPEC, source, tmp_path / "packed", threads=2)
     assert (manifest.fingerprint, manifest.classes, manifest.mean) == (expected.fingerprint, IDS, expected.mean)
     assert contents(tmp_path / "packed") == contents(tmp_path / "expected")
     assert all(np.frombuffer(pixels, np.uint8).mean() // 80 == label for label, pixels in contents(tmp_path / "packed"))
@@ -148,7 +76,8 @@ def test_every_layout_gives_the_same_set(layout, inside, expected, tmp_path, mon
 def test_hugging_faces_class_names_become_wordnet_ids(test_data, tmp_path):
     names = ["tench, Tinca tinca", *["crane"] * 998, "toilet tissue, toilet paper"]
     source = laid_out(tmp_path, {f"{split}.parquet": parquet_file([(b"", 0)], names) for split in ("train", "val")})
-    assert parquet.read(source).classes == (test_data / "reference/shape-bias/imagenet_wnids.txt").read_text().split()
+    ids = (test_data / "reference/shape-bias/imagenet_wnids.txt").read_text().split()
+    assert open_source(source, tmp_path).classes == ids
 
 
 def without(files, word):
@@ -166,6 +95,27 @@ def without(files, word):
         (CLASS_FOLDERS | under("val/images", VALIDATION), "labels cannot be known"),
         (LAYOUTS["class folders"] | under("val", VALIDATION), "6 images in no class folder"),
         (LAYOUTS["class tars"] | without(CLASS_FOLDERS, IDS[0]), "half unpacked"),
+        (without(LAYOUTS["webdataset"], "0001"), "lacks the train tars numbered 1"),
+        (
+            without(LAYOUTS["webdataset"], "0002")
+            | {"_info.json": json.dumps({"splits": {"train": {"filenames": [*SHARDS], "num_samples": 9}}}).encode()},
+            "lacks imagenet1k-train-0002.tar",
+        ),
+        (LAYOUTS["webdataset"] | {name: each[:1024] for name, each in SHARDS.items()}, "cut short"),
+        (LAYOUTS["webdataset"] | {name: each[:1024] + b"x" + each[1025:] for name, each in SHARDS.items()}, "damaged"),
+        (LAYOUTS["webdataset"] | {"imagenet1k-validation-00.tar": tar(VALIDATION)}, "has no label"),
+        (
+            LAYOUTS["webdataset"]
+            | {"imagenet1k-train-0003.tar": tar({f"{IDS[0]}_9.jpg": b"", f"{IDS[0]}_9.cls": b"1"})},
+            "stands for another class",
+        ),
+        (without(LAYOUTS["hugging face's tars"], "val_"), "ILSVRC2012_test_00000001.JPEG in .* has no label"),
+        (without(LAYOUTS["saved to disk"], "00001-of-00002"), "1 train files, whose names say 2"),
+        (
+            dict.fromkeys(LAYOUTS["parquet"], b"version https://git-lfs.github.com/spec/v1"),
+            "git lfs pull",
+        ),
+        (without(LAYOUTS["class folders"], f"val/{IDS[0]}"), f"first: {', '.join(IDS)}. In the second: {IDS[1]}, "),
         (LAYOUTS["flat with a list"] | {"val/other.jpg": b""}, "other.jpg has no label"),
         (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[:15_000]}, "img_train.tar as a tar"),
         (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[: 2 * (512 + 10_240)]}, "cut short"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 from helpers import CLASSES, as_archive, as_folders, as_parquet, as_pickles, pictures, png
 from PIL import Image
 
@@ -25,7 +26,38 @@ def as_zip(splits, folder):
     return Path(shutil.make_archive(folder, "zip", as_folders(splits, folder / "wrapped").parent))
 
 
-@pytest.mark.parametrize("layout", [as_archive, as_pickles, as_parquet, as_zip])
+def as_zipped_archive(splits, folder):
+    shutil.rmtree(as_archive(splits, folder).with_name("cifar-100-python"))
+    return Path(shutil.make_archive(folder, "zip", folder))
+
+
+def as_binary(splits, folder):
+    folder.mkdir()
+    (folder / "fine_label_names.txt").write_text("\n".join(CLASSES) + "\n\n")
+    for split, (images, labels) in splits.items():
+        records = np.column_stack([labels // 2, labels, images.transpose(0, 3, 1, 2).reshape(len(images), -1)])
+        records.astype(np.uint8).tofile(folder / f"{split}.bin")
+    return folder
+
+
+def as_matlab(splits, folder):
+    folder.mkdir()
+    scipy.io.savemat(folder / "meta.mat", {"fine_label_names": np.array(CLASSES, object)[:, None]})
+    for split, (images, labels) in splits.items():
+        rows = images.transpose(0, 3, 1, 2).reshape(len(images), -1)
+        scipy.io.savemat(folder / f"{split}.mat", {"data": rows, "fine_labels": labels.astype(np.uint8)[:, None]})
+    return folder
+
+
+def as_superclasses(splits, folder):
+    for path in list(as_folders(splits, folder).glob("*/*")):
+        shutil.move(path, path.parent / ("animals" if path.name in ("bear", "dolphin") else "things") / path.name)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "layout", [as_archive, as_pickles, as_parquet, as_zip, as_binary, as_matlab, as_superclasses, as_zipped_archive]
+)
 def test_every_layout_gives_the_same_packed_set(layout, tmp_path, monkeypatch):
     splits = pictures()
     expected = pack(CIFAR, as_folders(splits, tmp_path / "folders"), tmp_path / "expected")
@@ -142,10 +174,22 @@ class RunsCode:
             "9 x 8",
         ),
         (as_folders, lambda path: shutil.rmtree(path / "test/bear"), "'bear'"),
+        (as_binary, lambda path: (path / "test.bin").write_bytes(bytes(5000)), "Cannot read .*test.bin"),
+        (
+            as_superclasses,
+            lambda path: shutil.rmtree(path / "test/things/cloud"),
+            "'cloud'.*second: apple, bear, dolphin",
+        ),
+        (as_superclasses, lambda path: (path / "test/things/x.png").touch(), "no class folder.*: apple, cloud"),
+        (
+            as_superclasses,
+            lambda path: [shutil.move(each, each.parents[1]) for each in list(path.glob("*/things/apple"))],
+            "apple should then lie in exactly one.*animals/bear",
+        ),
         (
             as_folders,
             lambda path: [file.unlink() for file in path.glob("test/bear/*")],
-            "'bear' has no validation",
+            "test/bear holds no images.*: apple, bear, cloud, dolphin",
         ),
         (
             as_folders,

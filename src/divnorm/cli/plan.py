@@ -12,6 +12,7 @@ from rich.console import Console
 
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.table import CLAIMS
+from divnorm.cli.data_found import describe
 from divnorm.cli.hours import hours_left
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
@@ -54,6 +55,7 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
     section(
         "Claims", [f"At most {len(decided)} of the {len(CLAIMS)} rows can get a verdict, {primary} of them primary."]
     )
+    section("Data", [f"{name}: {describe(plan, name)}" for name in plan.datasets])
     lines, full = _disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)
     section("Training time left", hours_left(plan, unfinished, time_steps=time_steps))

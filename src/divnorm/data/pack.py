@@ -55,7 +55,7 @@ def _open(spec: DataSpec, source_path: Path | None, scratch: Path) -> Source:
         return generate(spec.dataset.side, spec.per_class)
     if source_path is None:
         raise UserError(f"Set sources.{spec.name} to the folder or archive that holds {spec.dataset.title}.")
-    return open_source(source_path, scratch)
+    return open_source(source_path, scratch, spec)
 
 
 def _write(

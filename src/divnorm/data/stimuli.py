@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from divnorm.data.sources.archives import unpack
+from divnorm.data.sources.listing import is_hidden, present
 from divnorm.errors import UserError
 from divnorm.files import short_hash
 
@@ -24,17 +25,21 @@ class StimulusFile(NamedTuple):
 
 def list_stimuli(folder: Path) -> list[StimulusFile]:
     # A clone of the authors' repository holds other sets too.
-    root = next(folder.rglob(PUBLISHED_FOLDER), folder)
+    root = next((path for path in folder.rglob(PUBLISHED_FOLDER) if _is_shown(path, folder)), folder)
     files = [
-        StimulusFile(path, match[1].lower(), match[2].lower())
+        StimulusFile(present(path), match[1].lower(), match[2].lower())
         for path in sorted(root.rglob("*"), key=lambda path: path.name.lower())
-        if (match := _NAME.fullmatch(path.name)) and not any(part[0] == "." for part in path.relative_to(root).parts)
+        if (match := _NAME.fullmatch(path.name)) and _is_shown(path, root)
     ]
     if not files:
         raise UserError(f"sources.cue_conflict: {folder} holds no file named like airplane1-bicycle2.png.")
     if len({file.path.name.lower() for file in files}) < len(files):
         raise UserError(f"sources.cue_conflict: {folder} holds several stimuli of the same name.")
     return files
+
+
+def _is_shown(path: Path, folder: Path) -> bool:
+    return not is_hidden(path.relative_to(folder).as_posix())
 
 
 def identity(source: Path) -> str:

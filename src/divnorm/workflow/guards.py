@@ -2,14 +2,20 @@
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from divnorm.data.sources.listing import present, some
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, read_start
 from divnorm.spec.fields import PARTS
+
+if TYPE_CHECKING:
+    from divnorm.data.sources.detect import Survey
 
 
 def check_fingerprints(plan: Plan, dataset: str) -> None:
@@ -36,6 +42,18 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
                 f"--config 'datasets={{{part}: null}}', or ask only for CIFAR-100 targets such as table2."
             )
         _check_readable(name, source)
+        if (lost := survey_of(plan, name).lost) and not plan.study.packing.skip_unreadable:
+            raise UserError(
+                f"sources.{name} has {len(lost):,} images that are links leading nowhere: {some(lost)}. Restore them, "
+                "or set packing.skip_unreadable to true."
+            )
+
+
+@cache
+def survey_of(plan: Plan, name: str) -> "Survey":
+    from divnorm.data.sources.detect import survey  # Arrow and SciPy, which most starts do not need
+
+    return survey(plan.source(name) or plan.archive(name), plan.datasets[name])
 
 
 def check_complete(plan: Plan, manifest: Manifest) -> None:
@@ -56,5 +74,7 @@ def check_stimuli(plan: Plan) -> None:
 
 
 def _check_readable(name: str, source: Path) -> None:
+    if source.is_symlink():
+        present(source)
     if not os.access(source, os.R_OK):
         raise UserError(f"sources.{name}: {source} {'cannot be read' if source.exists() else 'does not exist'}.")

@@ -1,1 +1,1 @@
-"""One reader for each layout that source images come in."""
+"""Source images: a reader for each layout, and `detect`, which finds the right one."""

@@ -1,16 +1,21 @@
-"""The official `cifar-100-python` folder: three Python 2 pickles."""
+"""CIFAR-100's three official versions: Python 2 pickles, binary records and MATLAB files."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from divnorm.data.pictures import Part, Picture, Source, part_of
+from divnorm.data.pictures import Picture, part_of
+from divnorm.data.sources.found import Count, Found, Offer, Reader
+from divnorm.data.sources.listing import present
 from divnorm.errors import UserError
 
+PIXEL_BYTES = 3 * 32 * 32
+Fields = dict[str, Any]  # under the pickles' names
 _ARRAY_PARTS = {
     ("numpy.core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
     ("numpy._core.multiarray", "_reconstruct"): np.empty(0).__reduce__()[0],
@@ -28,32 +33,73 @@ class _ArraysOnly(pickle.Unpickler):
         return _ARRAY_PARTS[module, name]
 
 
-def matches(folder: Path) -> bool:
-    return (folder / "train").is_file()
+def _pickled(path: Path) -> Fields:
+    with path.open("rb") as stream:
+        return dict(_ArraysOnly(stream, encoding="latin-1").load())
 
 
-def read(folder: Path) -> Source:
-    (classes,) = _fields(folder / "meta", "fine_label_names")
-    return Source(list(classes), {"train": _parts(folder / "train"), "validation": _parts(folder / "test")})
+def _binary(path: Path) -> Fields:
+    if path.suffix == ".txt":
+        return {"fine_label_names": path.read_text(encoding="utf-8-sig").split()}
+    records = np.fromfile(path, np.uint8).reshape(-1, 2 + PIXEL_BYTES)  # the superclass, the class, the pixels
+    return {"fine_labels": records[:, 1], "data": records[:, 2:]}
 
 
-def _parts(path: Path) -> list[Part]:
-    return [part_of([path], partial(_pictures, path))]
+def _matlab(path: Path) -> Fields:
+    return dict(scipy.io.loadmat(path, simplify_cells=True))
 
 
-def _fields(path: Path, *names: str) -> list[Any]:
+class Version(NamedTuple):
+    title: str
+    load: Callable[[Path], Fields]
+    train: str
+    validation: str
+    names: str
+
+
+VERSIONS = (
+    Version("Python", _pickled, "train", "test", "meta"),
+    Version("binary", _binary, "train.bin", "test.bin", "fine_label_names.txt"),
+    Version("MATLAB", _matlab, "train.mat", "test.mat", "meta.mat"),
+)
+
+
+def offers(folder: Path) -> Iterator[Offer]:
+    for version in VERSIONS:
+        # Other data sets have a `train.bin` too.
+        if (folder / version.train).is_file() and ((folder / version.names).exists() or "cifar" in folder.name):
+            yield Offer(folder, partial(_open, folder, version), dataset="cifar100")
+
+
+def _open(folder: Path, version: Version) -> Found:
+    (names,) = _fields(version, folder / version.names, "fine_label_names")
+    train, validation = (_reader(version, present(folder / name)) for name in (version.train, version.validation))
+    return Found(f"CIFAR-100's {version.title} version", lambda: [str(name) for name in names], train, validation)
+
+
+def _reader(version: Version, path: Path) -> Reader:
+    count = Count(len(_records(version, path)[1]))
+    return Reader(lambda: count, lambda: [part_of([path], partial(_pictures, version, path))])
+
+
+def _fields(version: Version, path: Path, *names: str) -> list[Any]:
+    present(path)
     try:
-        with path.open("rb") as stream:
-            content = _ArraysOnly(stream, encoding="latin-1").load()
+        content = version.load(path)
         return [content[name] for name in names]
     except Exception as error:  # a damaged pickle can raise anything
         raise UserError(f"Cannot read {path} as a CIFAR-100 file: {error}. Get a fresh copy.") from error
 
 
-def _pictures(path: Path) -> Iterator[Picture]:
-    rows, labels = _fields(path, "data", "fine_labels")
-    if np.shape(rows) != (len(labels), 3 * 32 * 32) or np.asarray(rows).dtype != np.uint8:
+def _records(version: Version, path: Path) -> list[Any]:
+    rows, labels = _fields(version, path, "data", "fine_labels")
+    if np.shape(rows) != (np.size(labels), PIXEL_BYTES) or np.asarray(rows).dtype != np.uint8:
         raise UserError(f"{path} should hold one row of 3,072 bytes for each label. Get a fresh copy.")
+    return [rows, labels]
+
+
+def _pictures(version: Version, path: Path) -> Iterator[Picture]:
+    rows, labels = _records(version, path)
     images = np.reshape(rows, (-1, 3, 32, 32)).transpose(0, 2, 3, 1)
     for row, (image, label) in enumerate(zip(images, labels, strict=True)):
         yield Picture(f"{path}, row {row}", int(label), image)

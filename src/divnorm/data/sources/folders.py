@@ -1,81 +1,141 @@
-"""Class folders: `train/<class>/*` and `val/<class>/*`."""
+"""A split as class folders, which may lie in superclass folders."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
-from divnorm.data.pictures import Part, Picture, Source, part_of
+from divnorm.data.pictures import Part, Picture, part_of
+from divnorm.data.sources.found import Count, Reader, from_file
+from divnorm.data.sources.listing import (
+    WORDNET_ID,
+    entries,
+    is_folder,
+    is_image,
+    leads_nowhere,
+    present,
+    some,
+    subfolders,
+)
 from divnorm.errors import UserError
 
-# In order of preference: where both exist, `test` is the one without labels.
-VALIDATION_NAMES = ("val", "validation", "valid", "test")
-EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".gif")
+Classes = dict[str, Path]  # sorted by name
+_WRAPPER = re.compile("(train(ing)?|val(id(ation)?)?|test(ing)?|images|data|ilsvrc.*)$")
 
 
-def is_hidden(name: str) -> bool:
-    """What operating systems and notebooks leave behind."""
-    return any(part.startswith((".", "__MACOSX")) and part != "." for part in name.split("/"))
+def unwrapped(split: Path) -> Path:
+    """Unpacking often gives `train/train/` or `val/images/`."""
+    while split.is_dir() and len(inner := subfolders(split)) == 1 and not _loose_images(split):
+        if not _WRAPPER.match(inner[0].name.lower()):
+            break
+        split = inner[0]
+    return split
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS) and not is_hidden(name)
+def classes_in(split: Path) -> Classes:
+    folders = subfolders(split)
+    _refuse_loose_images(split, folders)
+    return {folder.name: folder for folder in folders}
 
 
-def visible(folder: Path) -> list[Path]:
-    return [folder / name for name in sorted(path.name for path in folder.iterdir()) if not is_hidden(name)]
+def classes_of_both(train: Path, validation: Path, *, photos: bool) -> tuple[Classes, Classes]:
+    """The folders in a class's folder are only a way to store it, unless both splits have them, under unique names."""
+    tops = classes_in(train), classes_in(validation)
+    gone = [{entry.name for entry in entries(split) if leads_nowhere(entry)} for split in (train, validation)]
+    for split, names, other in ((train, gone[0], {*gone[1], *tops[1]}), (validation, gone[1], set(tops[0]))):
+        if lost := sorted(name for name in names & other if not Path(name).suffix):
+            raise UserError(f"{split} has class folders that are links leading nowhere: {some(lost)}.")
+    inner = _inner(tops[0], photos), _inner(tops[1], photos)
+    if tops[0].keys() == tops[1].keys() and inner[0].keys() & inner[1].keys() <= tops[0].keys():
+        return tops
+    for split, top, fine in zip((train, validation), tops, inner, strict=True):
+        _check_superclasses(split, top, fine)
+    return inner
 
 
-def named(folder: Path, *names: str) -> Path | None:
-    """The first of these entries that the folder has, in any letter case."""
-    entries = {path.name.lower(): path for path in visible(folder)}
-    return next((entries[name.lower()] for name in names if name.lower() in entries), None)
+def _inner(tops: Classes, photos: bool) -> Classes:
+    """The folders one level down if they can be classes, else `tops`. For photographs only WordNet ids can."""
+    found = []
+    for name, top in tops.items():
+        found += (inner := [] if WORDNET_ID.fullmatch(name) else subfolders(top)) or [top]
+        if photos and not (inner and all(WORDNET_ID.fullmatch(folder.name) for folder in inner)):
+            return tops
+    uses = Counter(folder.name for folder in found)
+    if sum(count == 1 for count in uses.values()) <= len(tops):
+        return tops
+    return dict(sorted((each.name if uses[each.name] == 1 else str(Path(*each.parts[-2:])), each) for each in found))
 
 
-def matches(folder: Path) -> bool:
-    return (train := named(folder, "train")) is not None and train.is_dir()
-
-
-def read(folder: Path) -> Source:
-    train, validation = named(folder, "train"), named(folder, *VALIDATION_NAMES)
-    if train is None or validation is None:
-        raise UserError(f"{folder} has a train folder but none named {' or '.join(VALIDATION_NAMES)}.")
-    classes = classes_in(train)
-    return Source(classes, {"train": class_parts(train, classes), "validation": class_parts(validation, classes)})
-
-
-def classes_in(split: Path) -> list[str]:
-    entries = visible(split)
-    classes = [path.name for path in entries if path.is_dir()]
-    if len(classes) < 2:
-        raise UserError(f"{split} needs one folder for each class; without them the labels cannot be known.")
-    if loose := [path for path in entries if is_image(path.name)]:
-        raise UserError(f"{split} has {len(loose)} images in no class folder, such as {loose[0].name}.")
-    return classes
-
-
-def class_parts(split: Path, classes: list[str]) -> list[Part]:
-    if unmatched := sorted(set(classes) ^ set(classes_in(split))):
+def _check_superclasses(split: Path, tops: Classes, fine: Classes) -> None:
+    if fine == tops:
+        return
+    if odd := [name for name, folder in fine.items() if folder.parent == split or name != folder.name]:
         raise UserError(
-            f"{split} and the training images differ in {len(unmatched)} classes, such as {unmatched[0]!r}. "
-            "Both need the same."
+            f"{split} seems to hold superclass folders, but {some(odd)} should then lie in exactly one of them. "
+            f"The folders taken for classes: {some(folder.relative_to(split) for folder in fine.values())}."
         )
+    for top in tops.values():
+        _refuse_loose_images(top, subfolders(top))
+        for entry in entries(top):
+            present(Path(entry))
+
+
+def _loose_images(folder: Path) -> list[str]:
+    return [entry.name for entry in entries(folder) if is_image(entry.name) and not is_folder(entry)]
+
+
+def _refuse_loose_images(folder: Path, classes: list[Path]) -> None:
+    if loose := _loose_images(folder):
+        raise UserError(
+            f"{folder} has {len(loose)} images in no class folder, such as {loose[0]}. "
+            f"The folders taken for classes: {some(each.name for each in classes)}."
+        )
+
+
+def check_same(train: Path, classes: Iterable[str], validation: Path, others: Iterable[str]) -> None:
+    if unmatched := sorted(set(classes) ^ set(others)):
+        raise UserError(
+            f"{train} and {validation} differ in {len(unmatched)} classes, such as {unmatched[0]!r}. Both need the "
+            f"same. Taken for classes in the first: {some(classes)}. In the second: {some(others)}."
+        )
+
+
+def reader(classes: Classes) -> Reader:
+    return Reader(partial(_count, classes), partial(_parts, classes))
+
+
+def _count(classes: Classes) -> Count:
+    images, lost = 0, []
+    for files in _files_by_class(classes):
+        images += len(files)
+        lost += [entry.path for entry in files if leads_nowhere(entry)]
+    return Count(images, tuple(lost))
+
+
+def _parts(classes: Classes) -> list[Part]:
     return [
-        part_of(_image_files(split / name), partial(_pictures, split / name, label), detail=label)
-        for label, name in enumerate(classes)
+        part_of(filterfalse(leads_nowhere, files), partial(_pictures, folder, label), detail=[label, len(files)])
+        for label, (folder, files) in enumerate(zip(classes.values(), _files_by_class(classes), strict=True))
     ]
 
 
+def _files_by_class(classes: Classes) -> Iterator[list[os.DirEntry[str]]]:
+    for folder in classes.values():
+        if not (files := list(_image_files(folder))):
+            raise UserError(f"{folder} holds no images. The folders taken for classes: {some(classes)}.")
+        yield files
+
+
 def _pictures(folder: Path, label: int) -> Iterator[Picture]:
-    for entry in _image_files(folder):
-        with open(entry, "rb") as file:  # noqa: PTH123
-            yield Picture(entry.path, label, file.read())
+    return (from_file(entry.path, label) for entry in _image_files(folder))
 
 
 def _image_files(folder: os.PathLike[str]) -> Iterator[os.DirEntry[str]]:
-    """Not as Paths, which intern every name and so take memory for each image."""
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_image(entry.name):
-            yield entry
-        elif entry.is_dir() and not is_hidden(entry.name):
+    for entry in entries(folder):
+        if is_folder(entry):
             yield from _image_files(entry)
+        elif is_image(entry.name):
+            yield entry

@@ -8,23 +8,23 @@ from pathlib import Path
 import scipy
 
 from divnorm.data.sources.archives import unpack
-from divnorm.data.sources.folders import named
+from divnorm.data.sources.listing import named
 from divnorm.errors import UserError
 
 DEVKIT, KAGGLE, SYNSETS = "ILSVRC2012_devkit_t12", "LOC_val_solution.csv", "imagenet_2012_validation_synset_labels.txt"
+LISTS = f"{DEVKIT}.tar.gz, {KAGGLE} or {SYNSETS}"
 
 
-def validation_labels(validation: Path) -> dict[str, str]:
-    """The WordNet id for each image's lower-case name, less its extension."""
-    beside = validation.absolute().parent
+def list_of_labels(folder: Path) -> Path | None:
+    folder = folder.absolute()
     # Kaggle keeps its file above ILSVRC/Data/CLS-LOC.
-    folders = [beside, *(beside.parents[2:3] if beside.name == "CLS-LOC" else [])]
-    path = next(filter(None, (named(folder, f"{DEVKIT}.tar.gz", DEVKIT, KAGGLE, SYNSETS) for folder in folders)), None)
-    if path is None:
-        raise UserError(
-            f"{validation} has no class folders, so its labels cannot be known. "
-            f"Put {DEVKIT}.tar.gz, {KAGGLE} or {SYNSETS} beside it."
-        )
+    folders = [folder, *(folder.parents[2:3] if folder.name == "CLS-LOC" else [])]
+    lists = [named(each, name) for each in folders for name in (f"{DEVKIT}.tar.gz", DEVKIT, KAGGLE, SYNSETS)]
+    return next((path for path in lists if path and path.exists()), None)
+
+
+def validation_labels(path: Path) -> dict[str, str]:
+    """The WordNet id for each image's lower-case name, less its extension."""
     try:
         return _read(path)
     except UserError:

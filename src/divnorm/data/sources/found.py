@@ -1,0 +1,76 @@
+"""What a layout's reader hands over. Looking is quick, so that it can be done before any job starts."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from divnorm.data.pictures import Part, Picture, Source
+from divnorm.errors import UserError
+from divnorm.results.manifest import SPLITS
+
+QUICK_BYTES = 250 * 10**6  # larger archives are not read just to look
+
+
+class Count(NamedTuple):
+    images: int | None  # None if it would take reading the whole split
+    lost: tuple[str, ...] = ()  # those among them that are links to nowhere
+
+
+class Reader(NamedTuple):
+    """Of one split."""
+
+    count: Callable[[], Count]
+    parts: Callable[[], list[Part]]
+
+
+@dataclass(frozen=True)
+class Found:
+    layout: str
+    classes: Callable[[], list[str]]
+    train: Reader
+    validation: Reader
+    classes_are_slow: bool = False
+
+    def source(self) -> Source:
+        return Source(self.classes(), dict(zip(SPLITS, (self.train.parts(), self.validation.parts()), strict=True)))
+
+
+class Offer(NamedTuple):
+    """Files whose names promise a data set. `open` raises a UserError if they do not keep the promise."""
+
+    place: Path
+    open: Callable[[], Found]
+    prefix: str = ""  # of the files, where a folder may hold several sets
+    dataset: str = ""  # if only one comes in this layout
+
+
+def is_quick(files: Iterable[Path]) -> bool:
+    return sum(path.stat().st_size for path in files) <= QUICK_BYTES
+
+
+def first_usable(attempts: Iterable[Callable[[], Found]]) -> Found:
+    """Or the error of the first."""
+    errors = []
+    for attempt in attempts:
+        try:
+            return attempt()
+        except UserError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def from_file(path: str, label: int) -> Picture:
+    """A file that is gone is an unreadable image like any other, which can be skipped."""
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            return Picture(path, label, file.read())
+    except OSError as error:
+        if Path(path).exists():  # the file system's trouble may pass, and must not cost an image
+            raise
+        return Picture(f"{path}, which leads nowhere ({error.strerror}),", label, b"")
+
+
+def wordnet_ids() -> list[str]:
+    """ImageNet's classes, sorted."""
+    return Path(__file__).with_name("imagenet_wnids.txt").read_text().split()
