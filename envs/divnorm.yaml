@@ -13,6 +13,7 @@ dependencies:
       - numpy>=2.0
       - pandas>=2.2
       - pillow>=10.3
+      - pooch>=1.8
       - pyarrow>=16
       - pydantic>=2.9
       - pyyaml>=6
@@ -20,8 +21,10 @@ dependencies:
       - safetensors>=0.4
       - scipy>=1.13,<2
       - seaborn>=0.13.2
+      - simplejpeg>=1.8
       - snakemake>=9.27
       - snakemake-executor-plugin-slurm>=2.8
       - torch>=2.11
       - torchvision>=0.26
+      - tqdm>=4.66
       - typer>=0.12
