@@ -13,6 +13,7 @@ import torch
 from helpers import as_folders, pictures
 from PIL import Image
 
+from divnorm.bench import loader
 from divnorm.data.augment import draw_crops, resample
 from divnorm.data.cuts import Cuts, on_canvas, one_by_one
 from divnorm.data.pack import pack
@@ -108,3 +109,19 @@ def test_only_the_boxes_are_sent_and_a_gpu_makes_the_same_of_them_as_of_a_black_
         sent += found.numel()
     assert len(joined) - sent <= 3 * 352
     assert torch.equal(resample(on_canvas(joined, boxes, lambda rows: rows), boxes, 224), resample(black, boxes, 224))
+
+
+def test_the_benchmark_compares_the_same_crops_and_counts_the_padding(tmp_path, monkeypatch):
+    monkeypatch.setattr(loader, "PHOTOGRAPHS", 4)
+    monkeypatch.setattr(loader, "STEPS", 1)
+    split = loader._photographs(tmp_path)
+    assert 25_000 < np.mean([len(split.content(index)) for index in range(4)]) < 45_000
+    (canvas, boxes), (joined, same) = (
+        kind(split, [(np.arange(4), np.random.default_rng(0))], "resized-crop", map)[0]
+        for kind in (loader.PaddedCuts, Cuts)
+    )
+    assert torch.equal(resample(canvas, boxes, 8), resample(on_canvas(joined, same, lambda rows: rows), same, 8))
+    (outcome,) = loader.outcomes(repeats=1, batch_size=4)
+    before, now, ratio, padded, ours = (each.value for each in outcome.ratios)
+    assert ratio == pytest.approx(now / before) and ours < 0.01
+    assert padded == pytest.approx(1 - len(joined) / canvas.numel(), abs=0.01)

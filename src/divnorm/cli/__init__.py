@@ -66,6 +66,7 @@ def explain(
 
 class Part(StrEnum):
     LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
+    LOADER = "loader"
 
 
 class Network(StrEnum):

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
-from divnorm.bench import manifolds
+from divnorm.bench import loader, manifolds
 from divnorm.bench.outcome import Outcome
 from divnorm.bench.tasks import Machine
 from divnorm.bench.timing import QUICK_TURNS
@@ -44,6 +44,8 @@ def show(
             bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths))
             for part, run in {"layer": bench.layer, "steps": bench.steps, "epoch": bench.epoch}.items():
                 yield from run() if part in parts else ()
+        if "loader" in parts:
+            yield from loader.outcomes(repeats, batch_size or 128)
         if "manifolds" in parts:
             yield from manifolds.outcomes(repeats, activations)
 

@@ -57,7 +57,7 @@ def _cut(file: bytes, corner: list[int], extent: list[int], slot: Pixels) -> Non
         slot[:] = piece
     else:  # the box is too long, or leaves the photograph
         padded = Image.fromarray(photo).crop((left, top, left + width, top + height))
-        slot[:] = padded.resize(slot.shape[1::-1], Image.Resampling.BILINEAR)
+        slot[:] = np.asarray(padded.resize(slot.shape[1::-1], Image.Resampling.BILINEAR))
 
 
 def one_by_one(joined: Tensor, boxes: Tensor) -> list[Tensor]:

@@ -17,7 +17,8 @@ class Count(NamedTuple):
     lost: tuple[str, ...] = ()  # those among them that are links to nowhere
 
 
-class Reader(NamedTuple):
+@dataclass(frozen=True)
+class Reader:
     """Of one split."""
 
     count: Callable[[], Count]
