@@ -16,8 +16,8 @@ dependencies:
       - pooch>=1.8
       - pyarrow>=16
       - pydantic>=2.9
-      - pyyaml>=6
       - rich>=13
+      - ruamel.yaml>=0.18
       - safetensors>=0.4
       - scipy>=1.13,<2
       - seaborn>=0.13.2

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, study
+from snakemake.profiles import ProfileConfigFileParser
 
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
@@ -72,7 +73,7 @@ CLEAN = "extends: laptop\nonly_models: [Batch]\ntraining:\n  weight_decay: 0.000
         CLEAN.replace("3", "'3'"),
         CLEAN.replace("3", "3.0"),
         CLEAN.replace("[Batch]", "batch"),
-        CLEAN + "network:\nseeds:\nmodels:\ndatasets:\n",
+        CLEAN + "network:\nseeds:\nmodels:\ndatasets:\nsweep:\nstabilizer:\n  # clip_norm: 2\n",
         CLEAN + "models: {BATCH: [Batch]}\n",
         "training: {epochs: 3, weight_decay: 0.0002}\nonly_models: [Batch]\nextends: laptop",
     ],
@@ -92,7 +93,21 @@ def test_a_home_folder_is_expanded(load):
         ("epochs: 3", "under 'training'"),
         ("seeds: {imagenette: 1}", "Did you mean 'imagenet'"),
         ("training: {epochs: 0}", "mine.yaml: training.epochs: 0 should be greater than or equal to 1"),
-        ("training: {epochs: yes}", "training.epochs: True should be a number"),
+        ("training: {epochs: yes}", "training.epochs: 'yes' should be a number"),
+        ("training: {epochs: 1:30}", "training.epochs: '1:30' should be a number"),
+        ("keep_epochs: yes", "keep_epochs: 'yes' should be a number"),
+        ("analyses: {mean_field: {rank: true}}", "rank: True should be a number"),
+        ("stabilizer: null", "could mean off.*calibrate: false"),
+        ("stabilizer: off", "calibrate: false"),
+        ("sweep: none", r"models: \[\]"),
+        ("extends: authors-code\nexceptions: {cifar100: {NoNorm: ~}}", "exceptions.cifar100.NoNorm: null could"),
+        ("results_dir:", "results_dir has no value"),
+        ("results_dir: out/{run}", "results_dir: .* braces"),
+        ("training.epochs: 3", "Write `training: {epochs: ...}`"),
+        ("seeds:3", "mine.yaml .* On line 1, write `seeds: 3`"),
+        ("seeds = 3\nthreads: 1", "On line 1, write `seeds: 3`"),
+        ("", "mine.yaml holds no settings"),
+        ("---\n# seeds: 3\n", "mine.yaml holds no settings"),
         ("training: {learning_rate: .nan}", "training.learning_rate: nan should be a finite"),
         ("training: {momentum: }", "training.momentum has no value"),
         ("training: {epochs: }", "training.epochs has no value"),
@@ -132,3 +147,96 @@ def test_the_site_file_cannot_change_a_run(load):
 def test_two_studies_at_once_are_refused(load):
     with pytest.raises(UserError, match="both demo and laptop"):
         load("extends: demo", study="laptop")
+
+
+@pytest.mark.parametrize(("typed", "epochs"), [("020", 20), ("09", 9), ("1e2", 100), ("1_000", 1000), ("0x10", 16)])
+def test_a_number_is_read_as_yaml_1_2_does(load, typed, epochs):
+    assert load(f"training: {{epochs: {typed}}}").training.epochs.cifar100 == epochs
+
+
+@pytest.mark.parametrize("typed", ["no", "On", "true", "007", "1.10", "1e3", "2024-01-05", "none"])
+def test_a_name_stays_as_it_was_typed(load, typed):
+    loaded = load(f"name: {typed}\nmodels: {{{typed}: [batch]}}\nonly_models: [{typed}]\nresults_dir: {typed}")
+    assert [loaded.name, *loaded.models_in("cifar100"), str(loaded.results_dir)] == [typed] * 3
+    assert study_from_arguments(f"name={typed}").name == typed
+
+
+def test_switches_nulls_and_anchors_keep_their_meaning(load):
+    loaded = load(
+        "stabilizer: {calibrate: no, clip_norm: None}\ntraining: {drop_last: On}\ndatasets: {imagenet: ~}\n"
+        "slurm: {account: 0123}\nstyle: null\ndivisive: {alone: &shared {lam: 3, k: 2}, combined: {<<: *shared, k: 4}}"
+    )
+    assert (loaded.stabilizer.calibrate.cifar100, loaded.stabilizer.clip_norm.cifar100) == (False, None)
+    assert (loaded.training.drop_last, loaded.datasets.imagenet, loaded.slurm.account) == (True, None, "0123")
+    assert (loaded.divisive.combined.lam, loaded.divisive.combined.k) == (3, 4)
+
+
+def study_from_arguments(*arguments):
+    return load_study(ROOT / "config", [], arguments, with_local=False)
+
+
+def test_a_users_settings_arrive_as_numbers_from_a_file_and_from_the_command_line(load):
+    typed = "{rows: {function: 'my:rows', settings: {eps: 1e-3, n: [010], id: '007', a: no, b: 'no', c: none, d: }}}"
+    expected = {"eps": 0.001, "n": [10], "id": "007", "a": False, "b": "no", "c": "none", "d": None}
+    for loaded in (load(f"measurements: {typed}"), study_from_arguments(f"measurements={typed}")):
+        assert repr(loaded.measurements["rows"].settings) == repr(expected)
+
+
+def test_a_users_settings_are_merged_by_their_exact_names(load, tmp_path):
+    (tmp_path / "base.yaml").write_text("measurements: {rows: {function: 'my:rows', settings: {k: 1, more: {a: 2}}}}")
+    loaded = load("extends: base\nmeasurements: {rows: {settings: {K: 5, more: null}}}")
+    assert loaded.measurements["rows"].settings == {"k": 1, "K": 5, "more": None}
+
+
+def test_the_command_line_is_read_as_it_was_typed():
+    loaded = study_from_arguments(
+        "training={epochs: 020}", "study=laptop", "training={momentum: .5}", "results_dir=run #2", "only_models=null"
+    )
+    assert (loaded.name, loaded.training.epochs.cifar100, loaded.training.momentum) == ("laptop", 20, 0.5)
+    assert (loaded.results_dir, loaded.only_models) == (Path("run #2"), None)
+
+
+def test_variables_in_paths(load, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SCRATCH", "/scratch/me")
+    loaded = load("results_dir: $SCRATCH/results\ndata_dir: ${SCRATCH}/data\nnode_dir: $SCRATCH")
+    assert [str(loaded.results_dir), str(loaded.data_dir)] == ["/scratch/me/results", "/scratch/me/data"]
+    assert loaded.node_dir == "$SCRATCH"  # each node has its own
+    monkeypatch.setenv("SCRATCH", "")
+    with pytest.raises(UserError, match=r"results_dir: .* the variable SCRATCH, which is not set"):
+        load("results_dir: $SCRATCH/results")
+
+
+def test_runs_in_a_folder_that_is_named_like_a_variable_are_not_lost(load, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SCRATCH", raising=False)
+    Path("$SCRATCH/results").mkdir(parents=True)
+    assert load("results_dir: $SCRATCH/results").results_dir == Path("$SCRATCH/results")
+    monkeypatch.setenv("SCRATCH", "/scratch/me")
+    with pytest.raises(UserError, match="also a folder of that very name"):
+        load("results_dir: $SCRATCH/results")
+
+
+@pytest.mark.parametrize(("stem", "name"), [("λ10", "λ10"), ("e\u0301té", "été"), ("my study (2)", "my-study-2")])
+def test_a_study_is_named_after_its_file_in_any_alphabet(stem, name, tmp_path):
+    (tmp_path / f"{stem}.yaml").write_text("seeds: 1")
+    assert load_study(ROOT / "config", [tmp_path / f"{stem}.yaml"], with_local=False).name == name
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--configfile", "typo.yaml"], "typo.yaml, line 3: .* On line 2, write `seeds: 3`"),
+        (["--configfile", "empty.yaml", "--cores", "1"], "empty.yaml holds no settings"),
+        (["--config", "training.epochs=4"], "write training.epochs=4 as 'training={epochs: 4}'"),
+        (["--config", "study=demo", "fig06"], "Targets go before"),
+        (["--config", "training={epochs: 4"], "cannot read"),
+    ],
+)
+def test_what_snakemake_cannot_read_is_named_first(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("typo.yaml").write_text("extends: demo\nseeds:3\nthreads: 1\n")
+    Path("empty.yaml").touch()
+    monkeypatch.setattr("sys.argv", ["snakemake", "table2", "-n", *arguments])
+    with (ROOT / "profiles/default/config.yaml").open() as profile, pytest.raises(SystemExit, match=message):
+        ProfileConfigFileParser().parse(profile)

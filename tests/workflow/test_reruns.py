@@ -149,10 +149,15 @@ def test_fewer_runs_redraw_a_figure_that_snakemake_does_not_remember(finished):
     assert finished.snakemake("fig01", "-n", "--config", "only_models=Batch").jobs == {"figure": 1}
 
 
-def test_a_study_without_a_data_set_leaves_what_was_drawn_of_it(finished):
-    table = (finished / "results/tiny/tables/table2.md").read_text()
-    assert finished.snakemake("table2", "--config", "datasets={cifar100: null, imagenet: imagenette}").jobs == {}
-    assert (finished / "results/tiny/tables/table2.md").read_text() == table
+def test_what_was_drawn_of_a_data_set_that_is_left_out_is_set_aside(finished):
+    outputs, runs = finished / "results/tiny", finished.run_files()
+    table = (outputs / "tables/table2.md").read_text()
+    outcome = finished.snakemake("table2", "--config", "datasets={cifar100: null, imagenet: imagenette}")
+    assert outcome.jobs == {"table": 1} and "are not current" in outcome.text
+    assert (outputs / "left-out/tables/table2.md").read_text() == table
+    assert "left out" in (outputs / "tables/table2.md").read_text()
+    assert not list(outputs.glob("figures/**/*.*")) and (outputs / "left-out/figures/cifar100/fig28.png").exists()
+    assert finished.run_files() == runs
 
 
 def test_forcing_a_mere_target_reaches_what_it_stands_for(finished):

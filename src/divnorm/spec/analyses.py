@@ -3,12 +3,24 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from divnorm.spec.fields import IMPORT_PATH, PARTS, Count, Distinct, Listed, Names, Number, PaperPart, Section
+from divnorm.spec.fields import (
+    IMPORT_PATH,
+    PARTS,
+    Count,
+    Distinct,
+    Listed,
+    Names,
+    Number,
+    OwnSettings,
+    PaperPart,
+    Section,
+    Whole,
+)
 from divnorm.spec.recipe_sections import K, Lam
 
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seed = Annotated[Whole, Field(lt=2**32)]
 Several = Annotated[Count, Field(ge=2)]
 
 
@@ -77,7 +89,7 @@ class MeanField(Section):
     """The margin."""
     probes: Several = 200
     """Gaussian probes of each manifold."""
-    rank: Annotated[int, Field(ge=0)] | None = None
+    rank: Whole | None = None
     """Rank of the shared part that is removed from the centres. `null` searches for it."""
 
 
@@ -129,5 +141,5 @@ MeasurementName = Annotated[str, BeforeValidator(_identifier)]
 
 class CustomMeasurement(Section):
     function: Annotated[str, AfterValidator(_import_path)]
-    settings: dict[str, JsonValue] = Field(default={})
+    settings: OwnSettings = Field(default={})
     datasets: Annotated[list[PaperPart], Listed, Distinct] = Field(default=list(PARTS))

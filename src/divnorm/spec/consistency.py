@@ -13,6 +13,9 @@ def checked(study: Study) -> Study:
     """The study, with each model's name spelled as under `models`, and added models in alphabetical order."""
     if study.name.lower() in RESERVED_NAMES:
         raise UserError(f"name: {study.name!r} is taken by a folder in results. Choose another.")
+    for setting in ("results_dir", "data_dir"):
+        if {"{", "}"} & set(folder := str(getattr(study, setting))):
+            raise UserError(f"{setting}: Snakemake takes the braces in {folder} for a wildcard. Name a link to it.")
     study = _respelled(study)
     parts = [part for part in PARTS if study.dataset_in(part)]
     if not parts:

@@ -1,9 +1,24 @@
 """The building blocks of the settings' types."""
 
+import os
+import re
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from types import NoneType
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from divnorm.spec.yaml_file import Unquoted, meaning
 
 # The part that a data set plays in the paper, named after the one that plays it there.
 PaperPart = Literal["cifar100", "imagenet"]
@@ -16,6 +31,15 @@ T = TypeVar("T")
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _null(cls, value: Any, info: ValidationInfo) -> Any:
+        """An empty value is null, and so is Python's `None` where a setting can be null."""
+        if not isinstance(value, str) or (word := value.strip().lower()) not in ("", "null", "none"):
+            return value
+        optional = NoneType in get_args(cls.model_fields[str(info.field_name)].annotation)
+        return None if optional or word == "null" or (not word and isinstance(value, Unquoted)) else value
 
 
 class PerPart(Section, Generic[T]):
@@ -43,26 +67,62 @@ def both(value: Any) -> Any:
     return per_part(value, value)
 
 
-def _refuse_boolean(value: Any) -> Any:
+def _number(value: Any) -> Any:
+    value = meaning(value) if isinstance(value, str) else value
     if isinstance(value, bool):
         raise ValueError("should be a number")
     return value
 
 
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+
+
 def _expand(path: Path) -> Path:
+    # Python would leave a variable that is not set as it is, and take an empty one for the root folder.
+    if unset := [bare or braced for bare, braced in _VARIABLE.findall(str(path)) if not os.environ.get(bare or braced)]:
+        if path.exists():
+            return path
+        raise ValueError(f"names the variable {unset[0]}, which is not set")
     try:
-        return path.expanduser()
+        expanded = Path(os.path.expandvars(path)).expanduser()
     except RuntimeError as error:
         raise ValueError("names a home folder that does not exist") from error
+    if _VARIABLE.search(str(path)) and path.exists():  # as the first release made them, perhaps with runs inside
+        raise ValueError(f"means {expanded}, but there is also a folder of that very name. Move what it holds there")
+    return expanded
 
 
-Count = Annotated[int, BeforeValidator(_refuse_boolean), Field(ge=1)]
-Number = Annotated[float, BeforeValidator(_refuse_boolean), Field(ge=0)]
+def _untyped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"null" if key is None else str(key): _untyped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_untyped(item) for item in value]
+    if not isinstance(value, Unquoted):
+        return value
+    # To YAML 1.2 these are text, and a function would take the text "no" for true.
+    return {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), meaning(value))
+
+
+Whole = Annotated[int, BeforeValidator(_number), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_number), Field(ge=1)]
+Number = Annotated[float, BeforeValidator(_number), Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 UserPath = Annotated[Path, AfterValidator(_expand)]
 # Names become folders and Snakemake wildcards.
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$"
+NAME_RULE = "should be up to 64 letters, digits and _ . + -, starting with a letter or digit"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, coerce_numbers_to_str=True)]
+# For a user's own function, whose types we do not know.
+OwnSettings = Annotated[dict[str, JsonValue], BeforeValidator(_untyped)]
+
+
+def _study_name(name: str) -> str:
+    if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", name):
+        raise ValueError(NAME_RULE)
+    return name
+
+
+StudyName = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_study_name)]  # in any alphabet
 
 
 def _distinct(values: list[Any]) -> list[Any]:

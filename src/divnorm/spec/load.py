@@ -4,6 +4,7 @@ Later wins: the built-in studies that it extends, config/local.yaml, the user's 
 """
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from divnorm.spec.consistency import checked
 from divnorm.spec.merge import overlay
 from divnorm.spec.site import Site
 from divnorm.spec.study import Study
-from divnorm.spec.yaml_file import read_yaml
+from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
 BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
 # The first release's paper.yaml, of which its folders have a copy, lacks these. Today's sets them all.
@@ -29,14 +30,16 @@ class Layer(NamedTuple):
 def load_study(
     config_dir: Path,
     files: Sequence[Path] = (),
-    overrides: Mapping[str, Any] | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
     *,
     default: str = "demo",
     with_local: bool = True,
 ) -> Study:
-    """`files` are those of --configfile, and `overrides` those of --config."""
-    command_line = dict(overrides or {})
-    chosen = command_line.pop("study", None)
+    """`files` are those of --configfile, and `overrides` those of --config: as settings, or as they were typed."""
+    command_line = [dict(overrides)] if isinstance(overrides, Mapping) else read_arguments(overrides or ())
+    chosen = None
+    for settings in command_line:
+        chosen = settings.pop("study", chosen)
     local, local_choice = _local(config_dir / "local.yaml", with_local)
     first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
     layers = _with_ancestors(first, config_dir, chosen if files else None, ())
@@ -44,7 +47,7 @@ def load_study(
     layers.insert(sum(layer.built_in for layer in layers), local)
 
     study = overlay(Study(), _AS_IN_THE_FIRST_RELEASE, "defaults")
-    for layer in [*layers, Layer("--config", command_line)]:
+    for layer in [*layers, *(Layer("--config", settings) for settings in command_line)]:
         study = overlay(study, layer.settings, layer.origin)
     return checked(study)
 
@@ -71,15 +74,19 @@ def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[P
     if path.resolve() in children:
         loop = " -> ".join(child.name for child in (*children, path))
         raise UserError(f"{path}: extends goes round in a loop: {loop}.")
-    settings = read_yaml(path)
+    settings = read_study_file(path)
     parents = {str(name) for name in (settings.pop("extends", None), settings.pop("study", None), chosen) if name}
     if len(parents) > 1:
         raise UserError(f"{path}: asked to extend both {' and '.join(sorted(parents))}. Name one study.")
     # Without a name of its own, a study would overwrite the outputs of the one it extends.
-    settings["name"] = settings.get("name") or re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).strip("_.+-")
+    settings["name"] = settings.get("name") or _named_after(path)
     built_in = path.stem in BUILT_IN and path.resolve() == (config_dir / path.name).resolve()
     layer = Layer(str(path), settings, built_in)
     if built_in and path.stem == "paper":
         return [layer]
     parent = _locate(parents.pop() if parents else "paper", config_dir, path.parent, f"{path}: extends")
     return [*_with_ancestors(parent, config_dir, None, (*children, path.resolve())), layer]
+
+
+def _named_after(path: Path) -> str:
+    return re.sub(r"[^\w.+-]+", "-", unicodedata.normalize("NFC", path.stem)).strip("_.+-")

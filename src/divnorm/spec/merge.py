@@ -6,14 +6,23 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from divnorm.errors import UserError, suggestion
-from divnorm.spec.fields import NAME_PATTERN, PARTS, PerPart
+from divnorm.spec.fields import NAME_PATTERN, NAME_RULE, PARTS, PerPart
 from divnorm.spec.study import Study
+from divnorm.spec.yaml_file import Unquoted, meaning, nested
+
+_NOTHING = ("", None, "null", "none", "None")
+_TURNING_OFF = {
+    "stabilizer": "To turn it off, write `stabilizer: {calibrate: false, clip_norm: null}`.",
+    "sweep": "To leave it out, write `sweep: {models: []}`.",
+    "exceptions": "To be rid of an exception, set its `second_filter` and `divisive` to null.",
+    "measurements": "To leave one out, give it `datasets: []`.",
+}
 
 
 def overlay(study: Study, settings: dict[str, Any], origin: str) -> Study:
     """Mappings merge key by key; anything else replaces. An error names `origin` and the setting."""
     try:
-        merged = _merge(study, _with_nulls(settings), ())
+        merged = _merge(study, settings, ())
         return Study.model_validate(merged)
     except ValidationError as error:
         # A list given where a number or a list will do fails twice; the list's complaint is the apt one.
@@ -24,35 +33,38 @@ def overlay(study: Study, settings: dict[str, Any], origin: str) -> Study:
         raise UserError(f"{origin}: {error}") from error
 
 
-def _with_nulls(value: Any) -> Any:
-    """Snakemake hands over the `null` of a command line as text."""
-    if isinstance(value, dict):
-        # A user's own settings are theirs to interpret.
-        return {str(key): item if key == "settings" else _with_nulls(item) for key, item in value.items()}
-    return None if isinstance(value, str) and value.strip().lower() in ("", "null", "none") else value
-
-
 def _merge(old: Any, new: Any, where: tuple[str, ...]) -> Any:
-    if not isinstance(old, BaseModel | dict):
-        return new
+    own = where[:1] == ("measurements",) and len(where) > 2  # a user's own settings are theirs to interpret
+    if not isinstance(old, BaseModel | dict) or (own and len(where) > 3 and not isinstance(new, dict)):
+        return None if isinstance(new, Unquoted) and not new and not own else new
     merged = old.model_dump() if isinstance(old, BaseModel) else dict(old)
-    if isinstance(old, PerPart) and not isinstance(new, dict) and (new is not None or len(where) > 1):
+    if isinstance(old, PerPart) and not isinstance(new, dict) and (new not in _NOTHING or len(where) > 1):
         new = dict.fromkeys(PARTS, new)
-    if new is None:  # an empty section
-        return merged
     if not isinstance(new, dict):
-        raise UserError(f"{'.'.join(where)} should hold `key: value` settings, not {new!r}.")
+        _check_is_empty(new, bool(merged), where)
+        return merged
     current = dict(old)
-    for key, value in new.items():
-        if isinstance(old, dict):
-            key = next((known for known in current if known.lower() == key.lower()), key)
-        elif key not in current:
+    for key, value in ((str(key), value) for key, value in new.items()):
+        if isinstance(old, BaseModel) and key not in current:
             raise UserError(f"unknown setting {'.'.join((*where, key))}. {_nearest(key, old)}")
+        if not own:
+            key = next((known for known in current if known.lower() == key.lower()), key)
         merged[key] = _merge(current.get(key), value, (*where, key))
     return merged
 
 
+def _check_is_empty(new: Any, has_settings: bool, where: tuple[str, ...]) -> None:
+    """A heading with nothing under it changes nothing. So would `null`, which some mean as "off"."""
+    setting, advice = ".".join(where), _TURNING_OFF.get(where[0], "")
+    if new not in _NOTHING:
+        raise UserError(f"{setting} should hold `key: value` settings, not {new!r}. {advice}".strip())
+    if new != "" and has_settings and advice:
+        raise UserError(f"{setting}: null could mean off, or unchanged. {advice} To keep it, remove the line.")
+
+
 def _nearest(key: str, section: BaseModel) -> str:
+    if "." in key and key.partition(".")[0] in type(section).model_fields:
+        return f"Write `{nested(key, '...')}`."
     for name, inner in section:
         if isinstance(inner, BaseModel) and key in type(inner).model_fields and key not in PARTS:
             return f"Did you mean '{key}' under '{name}'?"
@@ -72,9 +84,12 @@ def _describe(error: ErrorDetails, settings: Any) -> str:
         return f"unknown setting {setting}."
     if error["type"] == "missing":
         return f"{setting} needs a `{error['loc'][-1]}`."
-    if error["input"] is None:
+    given = meaning(error["input"]) if isinstance(error["input"], Unquoted) else error["input"]
+    if given is None:
         return f"{setting} has no value{'; write [] for an empty list' if error['type'] == 'list_type' else ''}."
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+    if error["type"] in ("int_parsing", "float_parsing"):
+        problem = "should be a number"
     if error.get("ctx", {}).get("pattern") == NAME_PATTERN:
-        problem = "should be up to 64 letters, digits and _ . + -, starting with a letter or digit"
-    return f"{setting}: {error['input']!r} {problem[0].lower()}{problem[1:]}{'' if problem[-1] in '.?' else '.'}"
+        problem = NAME_RULE
+    return f"{setting}: {given!r} {problem[0].lower()}{problem[1:]}{'' if problem[-1] in '.?' else '.'}"

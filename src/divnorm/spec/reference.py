@@ -1,12 +1,13 @@
 """The schema and the reference page, generated from the settings' types: `make reference`."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
+from ruamel.yaml import YAML
 
 from divnorm.files import write_text
 from divnorm.spec.fields import PerPart
@@ -19,6 +20,8 @@ INTRODUCTION = """\
 Generated from the types in `src/divnorm/spec/` by `make reference`. The defaults are the `paper` study.
 A setting marked † takes one value, or one for each data set, as in `{cifar100: 30, imagenet: 1}`.
 """
+# Pydantic leaves its own names on bounds that follow a validator, and editors would ignore them.
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
 def generated_files() -> dict[str, str]:
@@ -40,7 +43,8 @@ def _schema() -> dict[str, Any]:
             return [inline(item) for item in node]
         if not isinstance(node, dict):
             return node
-        own = {key: inline(value) for key, value in node.items() if key not in ("$ref", "title", "default", "required")}
+        kept = (key for key in node if key not in ("$ref", "title", "default", "required"))
+        own = {_BOUNDS.get(key, key): inline(node[key]) for key in kept}
         if "$ref" not in node:
             return own
         name = node["$ref"].rpartition("/")[2]
@@ -68,7 +72,11 @@ def _rows(section: BaseModel, prefix: str, names: list[str]) -> Iterator[str]:
 
 
 def _as_yaml(value: Any) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6).strip()[1:-1]
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style, writer.width = True, 10**6
+    writer.representer.sort_base_mapping_type_on_output = False
+    writer.dump([value], text)
+    return text.getvalue().strip()[1:-1]
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from divnorm.spec.fields import (
     PaperPart,
     PerPart,
     Section,
+    StudyName,
+    Whole,
     per_part,
 )
 from divnorm.spec.recipe_sections import Divisive, ModelException, Network, Packing, Stabilizer, Training
@@ -56,7 +58,7 @@ class Datasets(Section):
 
 
 class Study(Site):
-    name: Name = "paper"
+    name: StudyName = "paper"
     """Outputs go to `<results_dir>/<name>/`. A study file that sets none is named after the file."""
     datasets: Datasets = Datasets()
     seeds: PerPart[Annotated[Count, Field(le=1000)]] = per_part(30, 1)
@@ -76,14 +78,14 @@ class Study(Site):
     """Help for the models that have no canonical norm. Divisive does not learn without it."""
     training: Training = Training()
     packing: Packing = Packing()
-    keep_epochs: Annotated[list[Annotated[int, Field(ge=0)]], Listed] = Field(default=[])
+    keep_epochs: Annotated[list[Whole], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
     partial: bool = False
     """Make tables and figures from the runs finished so far, in `<name>/partial/`. Nothing is trained or measured,
     so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
-    repeat_on_cifar: Annotated[int, Field(ge=0)] = 10
+    repeat_on_cifar: Whole = 10
     """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
     which are measured for it. 0 leaves that out."""
     style: Style = Style()

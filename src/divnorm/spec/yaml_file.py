@@ -1,35 +1,113 @@
-"""Reading one settings file."""
+"""Reading settings as YAML 1.2. A value stays the text that was typed, until the setting's type reads it.
 
+So `020` is 20 epochs but the account 020, and `no` is false for a switch but a fine name for a model.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 from divnorm.errors import UserError
 
 
-class _UniqueKeys(yaml.SafeLoader):
-    """PyYAML would keep the last of two equal keys without a word."""
+class Unquoted(str):
+    """Text that may stand for a number, a boolean or null."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+    __slots__ = ()
+
+
+class _AsTyped(SafeConstructor):
+    def as_typed(self, node: ScalarNode) -> str | None:
+        if node.style:
+            return str(node.value)
+        return None if node.value and str(node.tag).endswith(":null") else Unquoted(node.value)
+
+    def check_mapping_key(self, node: MappingNode, key_node: ScalarNode, mapping: Any, key: Any, value: Any) -> bool:
+        if key in mapping:
+            raise MarkedYAMLError(problem=f"{key!r} is set twice", problem_mark=key_node.start_mark)
+        return True
+
+
+for _kind in ("null", "bool", "int", "float", "timestamp", "value", "str"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_kind}", _AsTyped.as_typed)
+
+
+@cache
+def meaning(text: str) -> Any:
+    """The number, boolean or null that YAML 1.2 takes unquoted text for, or else the text.
+
+    >>> [meaning(text) for text in ("020", "1e-3", "true", "", "no", "1:30", "2024-01-05")]
+    [20, 0.001, True, None, 'no', '1:30', '2024-01-05']
+    """
+    parser = YAML(typ="safe", pure=True)
+    kind = str(parser.resolver.resolve(ScalarNode, text, (True, False))).rpartition(":")[2]
+    return parser.load(text) if kind in ("null", "bool", "int", "float") else str(text)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), _UniqueKeys)
+        source = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line}: {error.problem}.") from error
-    except (yaml.YAMLError, ValueError) as error:
+    try:
+        content = _parse(source)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        problem = f"line {mark.line + 1}: {error.problem}" if mark else error.problem
+        raise UserError(f"{path}, {problem}.{_mistyped(source)}") from error
+    except (YAMLError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from error
-    if not isinstance(content, dict | None):
-        raise UserError(f"{path} should hold settings as `key: value` lines.")
+    if content and not isinstance(content, dict):
+        raise UserError(f"{path} should hold settings as `key: value` lines.{_mistyped(source)}")
     return content or {}
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    if not (settings := read_yaml(path)):
+        raise UserError(f"{path} holds no settings. For the paper's study as it is, write `extends: paper`.")
+    return settings
+
+
+def read_arguments(entries: Iterable[str]) -> list[dict[str, Any]]:
+    """Each `key=value` of --config, in order. Only a list, a mapping or quoted text is YAML: a path may hold a #."""
+    found = []
+    for entry in entries:
+        key, equals, text = entry.partition("=")
+        if not equals:
+            raise UserError(f"--config: {entry!r} is not KEY=VALUE. Targets go before --config.")
+        if "." in key:
+            raise UserError(f"--config: write {entry} as '{nested(key, text).replace(': ', '=', 1)}'.")
+        try:
+            found.append({key: _parse(text) if re.match(r"""[\[{"']|\w+: """, text) else Unquoted(text)})
+        except MarkedYAMLError as error:
+            raise UserError(f"--config: cannot read {entry!r}: {error.problem}.") from error
+    return found
+
+
+def nested(dotted: str, value: str) -> str:
+    """
+    >>> nested("training.epochs.imagenet", "4")
+    'training: {epochs: {imagenet: 4}}'
+    """
+    return f"{dotted.replace('.', ': {')}: {value}{'}' * dotted.count('.')}"
+
+
+def _parse(source: bytes | str) -> Any:
+    parser = YAML(typ="safe", pure=True)
+    parser.Constructor = _AsTyped
+    return parser.load(source)
+
+
+def _mistyped(source: bytes) -> str:
+    """The parser takes `seeds:3` for the start of a longer text, and so complains of another line, if of any."""
+    for number, line in enumerate(source.decode("utf-8-sig", "replace").splitlines(), 1):
+        if found := re.match(r"\s*(\w+)(?::|\s*=\s*)(\S.*)", line):
+            return f" On line {number}, write `{found[1]}: {found[2]}`."
+    return ""

@@ -40,10 +40,12 @@ def is_forced(measurement: str) -> bool:
     return measurement in os.environ.get(_FORCED, "").split()
 
 
-def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any]) -> str:
+def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any] | Sequence[str]) -> str:
     """What a shell must give Snakemake to get this study again, whichever profile made it the default."""
-    settings = ({"study": study.name} if study.name in BUILT_IN and not files else {}) | dict(overrides)
-    pairs = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
+    if isinstance(overrides, Mapping):
+        overrides = [f"{key}={each if isinstance(each, str) else json.dumps(each)}" for key, each in overrides.items()]
+    named = files or study.name not in BUILT_IN or any(pair.startswith("study=") for pair in overrides)
+    pairs = [*([] if named else [f"study={study.name}"]), *overrides]
     paths = [str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file) for file in files]
     return shlex.join([*(["--configfile", *paths] if paths else []), *(["--config", *pairs] if pairs else [])])
 

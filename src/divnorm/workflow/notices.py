@@ -10,6 +10,7 @@ from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished, read_record, read_start, weights_name
 from divnorm.results.run import Run
 from divnorm.spec.fields import PARTS
+from divnorm.workflow import left_out
 from divnorm.workflow.code_hash import own_code_hash
 
 
@@ -19,6 +20,11 @@ def notices(plan: Plan) -> Iterator[str]:
     for part in PARTS:
         if not plan.study.dataset_in(part):
             yield f"datasets.{part} is left out, and so are the tables and figures of it."
+    if old := left_out.outputs(plan):
+        yield (
+            f"{len(old)} files, such as {old[0]}, are from before their data set was left out, and are not current. "
+            f"They are moved to {plan.outputs / left_out.FOLDER}/ when a job starts."
+        )
     yield from _other_sources(plan)
     yield from _unusual_data(plan)
     yield from _edited_norms(plan)

@@ -22,7 +22,7 @@ from divnorm.results.record import FINISHED, weights_name
 from divnorm.results.run import Run
 from divnorm.spec.families import Selection
 from divnorm.spec.load import load_study
-from divnorm.workflow import guards, labels, stimuli
+from divnorm.workflow import guards, labels, left_out, stimuli
 from divnorm.workflow.checks import Checks
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.frozen import as_arguments, freeze, frozen_study, package_alone
@@ -51,7 +51,7 @@ class Session(ABC):
 
     def _start(self, config: Mapping[str, Any]) -> Plan:
         workflow = self._workflow
-        files, overrides = workflow.config_settings.configfiles, workflow.config_settings.config
+        files, overrides = workflow.config_settings.configfiles, workflow.config_settings.config_args
         if config != workflow.config_settings.overwrite_config:  # a module that was given settings of its own
             files, overrides = (), {"study" if key == "extends" else key: value for key, value in config.items()}
         config_dir = Path(workflow.current_basedir.get_path_or_uri(secret_free=True), "config")
@@ -91,6 +91,7 @@ class Session(ABC):
                 if {"run", "key"} <= set(job.wildcards.keys()):
                     self._check_weights(self.plan.run_at(job.wildcards.run), Path(job.output[0]))
             write_run_list(self.plan)
+            left_out.set_aside(self.plan)
         # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead.
         for path in {str(path) for job in jobs for path in job.input}:
             with suppress(OSError):

@@ -250,9 +250,6 @@ class StudyFiles(Session):
 
     def _check_output(self, rule: Any, check: Callable[..., Any]) -> list[str]:
         outputs, nothing, selections = list(map(Path, rule.output)), Wildcards(), selections_of(rule).values()
-        if selections and not any(map(self._has, selections)):  # what it drew while it had its data set stays
-            self._settle(*rule.output)
-            return [self._signal(None)]
         newest = max(filter(Path.exists, outputs), key=lambda path: path.stat().st_mtime, default=None)
         if newest and str(outputs[0]) not in self._forced_through_targets:
             sources = sources_of(inputs_of(rule, nothing, but=check))
