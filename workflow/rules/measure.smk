@@ -88,7 +88,7 @@ use rule filters as correlation_by_filter with:
         settings=study.analysis("correlation_by_filter"),
 
 
-# Of the network's response to images.
+# Of the network's response to images. Those with `warning` save their steps, and go on after the time limit.
 rule gini:
     input:
         run=study.trained,
@@ -135,7 +135,7 @@ use rule gini as attacks with:
     log:
         study.log("attacks-{key}/{run}"),
     resources:
-        **study.resources(costs.attacks, gpu=True),
+        **study.resources(costs.attacks, gpu=True, warning=True),
     params:
         code=code_of("divnorm.measure.attacks:measure", IMAGES),
         settings=study.analysis("attacks"),
@@ -165,7 +165,7 @@ use rule gini as manifolds_relu with:
     log:
         study.log("manifolds_relu-{key}/{run}"),
     resources:
-        **study.resources(costs.manifolds),
+        **study.resources(costs.manifolds, warning=True),
     params:
         code=code_of("divnorm.measure.mean_field:at_relus", IMAGES),
         settings=study.analysis("manifolds_relu"),
@@ -195,7 +195,7 @@ use rule gini as manifolds_simulated with:
     log:
         study.log("manifolds_simulated-{key}/{run}"),
     resources:
-        **study.resources(costs.simulation),
+        **study.resources(costs.simulation, warning=True),
     params:
         code=code_of("divnorm.measure.simulation:measure", IMAGES),
         settings=study.analysis("manifolds_simulated"),

@@ -20,6 +20,7 @@ def record_activations(
 
     An operation is one call of a module, named by its path. Later calls of the same module get `#2`, `#3` and so
     on. By default all modules without children are recorded, if they return a tensor. The model is left as it was.
+    A tensor in place of `batches` is one batch.
 
     >>> model = nn.Sequential(nn.Linear(2, 3), nn.ReLU(inplace=True))
     >>> list(next(record_activations(model, [torch.ones(4, 2)])))
@@ -28,7 +29,8 @@ def record_activations(
     modules = dict(model.named_modules())
     if operations is None:
         modules = {path: module for path, module in modules.items() if next(module.children(), None) is None}
-    for batch in batches:
+    operations = [operations] if isinstance(operations, str) else operations
+    for batch in [batches] if isinstance(batches, Tensor) else batches:
         yield _one_pass(model, batch, modules, operations)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from divnorm.analysis.arrays import Floats
+from divnorm.analysis.arrays import Floats, is_tensor, real
 
 
 class ActivityCount:
@@ -16,7 +16,7 @@ class ActivityCount:
         self.active: NDArray[np.int64] = np.zeros((), np.int64)
 
     def add(self, batch: ArrayLike) -> None:
-        values = np.asarray(batch)
+        values = real(batch, "each batch")
         if values.ndim < 2 or (self.images and values.shape[1:] != self.active.shape):
             raise ValueError(f"each batch must have the shape (images, the same units), not {values.shape}")
         if not np.isfinite(values).all():
@@ -31,6 +31,13 @@ def activation_probability(batches: Iterable[ArrayLike]) -> Floats:
     >>> activation_probability([[[1, 0], [2, -1]], [[3, 1], [1, 0]]])
     array([1.  , 0.25])
     """
+    if isinstance(batches, np.ndarray) or is_tensor(batches):
+        if len(shape := tuple(np.shape(batches))) > 2:  # type: ignore[arg-type]
+            raise ValueError(
+                f"an array of shape {shape} could be one batch or a stack of batches: "
+                "pass [array] for one batch, or list(array) for a stack"
+            )
+        batches = [batches]  # type: ignore[list-item]
     count = ActivityCount()
     for batch in batches:
         count.add(batch)

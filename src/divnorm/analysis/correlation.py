@@ -23,10 +23,11 @@ def filter_correlation(filters: ArrayLike, *, kind: Literal["pearson", "cosine"]
     >>> filter_correlation([[1, 0], [0, 1], [2, 0]]).mean.round(9)
     array([-1.,  1.])
     """
-    usable, matrix = correlation_matrix(filters, kind)
+    weights = finite(filters, "filters", axes=2)
+    usable, matrix = correlation_matrix(weights, kind)
     first, second = np.triu_indices(len(usable), 1)
     values, slot = matrix[first, second], usable[second] - usable[first] - 1
-    distances = len(np.asarray(filters)) - 1
+    distances = len(weights) - 1
     pairs = np.bincount(slot, minlength=distances)
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = np.bincount(slot, values, distances) / pairs

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from divnorm.analysis.arrays import finite
+from divnorm.analysis.arrays import finite, plain
 
 
 class ShapeBias(NamedTuple):
@@ -28,7 +28,8 @@ def shape_bias(response: Iterable[Hashable], shape: Iterable[Hashable], texture:
     >>> shape_bias(["cat", "dog", "car", "cat"], ["cat"] * 4, ["dog", "dog", "dog", "cat"])
     ShapeBias(shape=1, texture=1, other=1)
     """
-    columns = list(response), list(shape), list(texture)
+    given = {"response": response, "shape": shape, "texture": texture}
+    columns = [list(plain(column, name)) for name, column in given.items()]
     if len({len(column) for column in columns}) > 1:
         raise ValueError(f"response, shape and texture differ in length: {[len(column) for column in columns]}")
     conflicts = [row for row in zip(*columns, strict=True) if row[1] != row[2]]

@@ -21,9 +21,12 @@ class Comparison(NamedTuple):
 def compare_samples(first: ArrayLike, second: ArrayLike) -> Comparison:
     """Medians, skews (without bias correction), and two-sided Kolmogorov-Smirnov and Mann-Whitney p-values.
 
+    Masked entries are left out.
+
     >>> round(compare_samples([1, 2, 3], [4, 5, 6]).mann_whitney_p, 9)  # 2 of the 20 orders are this far apart
     0.1
     """
+    first, second = (each.compressed() if isinstance(each, np.ma.MaskedArray) else each for each in (first, second))
     a, b = finite(first, "first", axes=1).ravel(), finite(second, "second", axes=1).ravel()
     return Comparison(
         float(np.median(a)),

@@ -1,7 +1,10 @@
 """Accuracy against the size of the perturbation, for PGD, FGSM and Gaussian noise."""
 
+from functools import lru_cache, partial
+
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from divnorm.analysis.robustness import Outcome, attack
 from divnorm.measure.checkpoint import Checkpoint
@@ -25,14 +28,22 @@ def measure(
     table = _conditions(norms, size, points)
     counts = np.zeros((len(table), len(Outcome._fields)), np.int64)
     by_image = [""] * len(table)  # so that models can be compared image by image
-    for start in range(0, len(sample), BATCH_SIZE):
+
+    @lru_cache(maxsize=1)
+    def batch(start: int) -> tuple[Tensor, Tensor]:
         indices = sample[start : start + BATCH_SIZE]
-        pixels, labels = data.plain(indices).contiguous(), data.labels(indices)
+        return data.plain(indices).contiguous(), data.labels(indices)
+
+    def attacked(start: int, name: str, norm: str, epsilon: float) -> list[list[bool]]:
         batch_seed = int(np.random.SeedSequence([seed, start]).generate_state(1)[0])
-        for row, (name, norm, epsilon) in enumerate(table.itertuples(index=False)):
-            outcome = attack(model, pixels, labels, name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
-            counts[row] += [int(flags.sum()) for flags in outcome]
-            by_image[row] += "".join("ny"[flag] for flag in outcome.correct.tolist())
+        outcome = attack(model, *batch(start), name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
+        return [flags.tolist() for flags in outcome]
+
+    for start in range(0, len(sample), BATCH_SIZE):
+        for row, condition in enumerate(table.itertuples(index=False)):
+            correct, *faults = checkpoint.steps.once(f"{start}/{row}", partial(attacked, start, *condition))
+            counts[row] += [sum(flags) for flags in (correct, *faults)]
+            by_image[row] += "".join("ny"[flag] for flag in correct)
 
     table["sigma"] = (table.epsilon / np.sqrt(3 * size**2)).where(table.attack == "noise")
     table["images"] = len(sample)

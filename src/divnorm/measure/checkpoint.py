@@ -1,7 +1,7 @@
 """What a measurement is given. torch is imported only if it asks for the network or the images."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from divnorm.errors import UserError
+from divnorm.measure.steps import Steps
 from divnorm.nn.architecture import DivisivePath
 from divnorm.results.manifest import Split, read_manifest
 from divnorm.results.record import PREDICTIONS, Record, check_fingerprint, read_record, weights_name
@@ -34,6 +35,7 @@ class Checkpoint:
     wanted_device: str = "cpu"
     threads: int = 1
     divisive_path: DivisivePath = "auto"
+    steps: Steps = field(default_factory=Steps)
 
     @cached_property
     def record(self) -> Record:

@@ -7,25 +7,21 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import pandas as pd
-
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.returned import as_csv
 
 
 def measure(function: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> str:
     """The measurement as CSV text. It is empty for a run that did not learn."""
     if checkpoint.record.status != "learned":
         return ""
-    result = _load(function, checkpoint, settings)(checkpoint, **settings)
     try:
-        table = pd.DataFrame(result)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{function} must return a DataFrame, or a list of rows as dictionaries: {error}") from error
-    if result is None:
-        raise UserError(f"{function} returned nothing. It must return a DataFrame, or a list of rows.")
-    text: str = table.to_csv(index=any(table.index.names))
-    return text
+        result = _load(function, checkpoint, settings)(checkpoint, **settings)
+    except BaseException:
+        checkpoint.steps.save()
+        raise
+    return as_csv(result, function)
 
 
 def _load(function: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> Callable[..., Any]:

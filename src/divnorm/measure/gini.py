@@ -1,9 +1,11 @@
 """The Gini index over each operation's units, averaged over the validation images."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.sparsity import gini
@@ -14,11 +16,15 @@ from divnorm.measure.operations import operations_of
 def measure(checkpoint: Checkpoint, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
     table = pd.DataFrame(operations_of(checkpoint.model))
     names = table.operation.tolist()
-    batches = (batch for batch, _ in checkpoint.batches(images=images))
+
+    def moments(batch: Tensor) -> list[list[float]]:
+        (outputs,) = record_activations(checkpoint.model, [batch], operations=names)
+        values = np.array([gini(outputs.pop(name).flatten(1), signed=signed) for name in names])
+        return [(values**power).sum(axis=1).tolist() for power in range(3)]
+
     sums = np.zeros((3, len(names)))
-    for outputs in record_activations(checkpoint.model, batches, operations=names):
-        values = np.array([gini(outputs.pop(name).flatten(1).cpu().numpy(), signed=signed) for name in names])
-        sums += [(values**power).sum(axis=1) for power in range(3)]
+    for number, (batch, _) in enumerate(checkpoint.batches(images=images)):
+        sums += checkpoint.steps.once(str(number), partial(moments, batch))
     count, total, squares = sums
     with np.errstate(invalid="ignore", divide="ignore"):
         variance = np.maximum(squares - total**2 / count, 0) / (count - 1)

@@ -1,10 +1,12 @@
 """The manifolds of a network: samples of images from chosen classes, as each operation represents them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import torch
 
 from divnorm.analysis.activations import record_activations
@@ -17,6 +19,7 @@ from divnorm.measure.operations import Operation
 
 # Activations held at once before they are projected. Each further chunk draws the projection again.
 CHUNK_BYTES = 2 * 10**9
+Row = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -33,26 +36,32 @@ class Sampling:
 class Ensemble:
     manifolds: np.ndarray  # (classes, images, features)
     seed: int
-    description: dict[str, object]  # the columns that every manifold measurement starts with
+    description: Row  # the columns that every manifold measurement starts with
 
 
-def ensembles(checkpoint: Checkpoint, operations: Sequence[Operation], sampling: Sampling) -> Iterator[Ensemble]:
-    """One for each sample and operation. Only one operation's activations are in memory at a time."""
+def measure_ensembles(
+    checkpoint: Checkpoint, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
+) -> pd.DataFrame:
+    """A row for each sample and operation, each a step of its own. One operation's activations are in memory."""
     data = checkpoint.data("train")
-    classes = choose_classes(data, sampling)
-    for sample in range(sampling.samples):
-        indices = _sample(data, classes, sampling, sample)
-        pixels = _decoded(data, indices.ravel())
-        for step in operations:
-            seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
-            features, units = _features(checkpoint.model, data, pixels, step.operation, sampling.dimensions, seed)
-            description = step._asdict() | {
-                "sample": sample,
-                "classes": len(classes),
-                "images": sampling.images,
-            }
-            description |= {"units": units, "features": features.shape[1]}
-            yield Ensemble(features.reshape(*indices.shape, -1), seed + 1, description)
+    classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(data, sampling).tolist()))
+
+    @lru_cache(maxsize=1)
+    def pixels(sample: int) -> list[torch.Tensor]:
+        return _decoded(data, _sample(data, classes, sampling, sample).ravel())
+
+    def row(sample: int, step: Operation) -> Row:
+        seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
+        features, units = _features(checkpoint.model, data, pixels(sample), step.operation, sampling.dimensions, seed)
+        description = step._asdict() | {"sample": sample, "classes": len(classes), "images": sampling.images}
+        description |= {"units": units, "features": features.shape[1]}
+        return row_of(Ensemble(features.reshape(len(classes), sampling.images, -1), seed + 1, description))
+
+    return pd.DataFrame(
+        checkpoint.steps.once(f"{sample}/{step.operation}", partial(row, sample, step))
+        for sample in range(sampling.samples)
+        for step in operations
+    )
 
 
 def choose_classes(data: Images, sampling: Sampling) -> np.ndarray:

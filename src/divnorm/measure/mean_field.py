@@ -4,11 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from divnorm.analysis.manifolds.capacity import manifold_capacity
+from divnorm.analysis.manifolds.capacity import measure_manifolds
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
+from divnorm.analysis.manifolds.inputs import as_manifolds
+from divnorm.analysis.manifolds.solver import solve_batch
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.manifold_samples import Sampling, ensembles
+from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
 from divnorm.measure.operations import operations_of
 
 RESULTS = (
@@ -36,16 +38,18 @@ def _measure(
 ) -> pd.DataFrame:
     operations = operations_of(checkpoint.model)
     chosen = [step for step in operations if (step.kind == "relu") == relus]
-    rows = []
-    for ensemble in ensembles(checkpoint, chosen, Sampling(**sampling)):
+
+    def row_of(ensemble: Ensemble) -> Row:
         position = [step.operation for step in operations].index(str(ensemble.description["operation"]))
         row = {"position": position, **ensemble.description, **dict.fromkeys(RESULTS), "problem": None}
         try:
-            result = manifold_capacity(ensemble.manifolds, kappa=kappa, n_probes=probes, rank=rank, seed=ensemble.seed)
+            clouds = as_manifolds(ensemble.manifolds)
+            result = measure_manifolds(clouds, solve_batch, kappa=kappa, n_probes=probes, rank=rank, seed=ensemble.seed)
             row |= {name: getattr(result, name) for name in RESULTS}
         except (NotMeasurableError, SolverError) as error:
             row["problem"] = str(error)
         except ValueError as error:
             raise UserError(f"Cannot measure {row['operation']} of {checkpoint.folder}: {error}") from error
-        rows.append(row)
-    return pd.DataFrame(rows)
+        return row
+
+    return measure_ensembles(checkpoint, chosen, Sampling(**sampling), row_of)

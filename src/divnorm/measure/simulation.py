@@ -1,13 +1,15 @@
 """Capacity by simulation at each ReLU, on the same manifolds as the mean-field measurement."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
-from divnorm.analysis.manifolds.simulation import simulated_capacity
+from divnorm.analysis.manifolds.inputs import as_manifolds
+from divnorm.analysis.manifolds.simulation import simulate
 from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.manifold_samples import Sampling, ensembles
+from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
 from divnorm.measure.operations import operations_of
 
 RESULTS = ("capacity", "upper_bound", "critical_features")
@@ -15,13 +17,17 @@ RESULTS = ("capacity", "upper_bound", "critical_features")
 
 def measure(checkpoint: Checkpoint, *, trials: int, **sampling: Any) -> pd.DataFrame:
     relus = [step for step in operations_of(checkpoint.model) if step.kind == "relu"]
-    rows = []
-    for ensemble in ensembles(checkpoint, relus, Sampling(**sampling)):
+
+    def row_of(ensemble: Ensemble) -> Row:
+        def once(trial: str, compute: Callable[[], Any]) -> Any:  # at the paper's size, one row can take hours
+            return checkpoint.steps.once("{sample}/{operation}/".format(**ensemble.description) + trial, compute)
+
         row = {**ensemble.description, **dict.fromkeys(RESULTS), "problem": None}
         try:
-            result = simulated_capacity(ensemble.manifolds, trials=trials, seed=ensemble.seed)
+            result = simulate(as_manifolds(ensemble.manifolds), trials, ensemble.seed, once)
             row |= {name: getattr(result, name) for name in RESULTS}
         except (NotMeasurableError, SolverError) as error:
             row["problem"] = str(error)
-        rows.append(row)
-    return pd.DataFrame(rows)
+        return row
+
+    return measure_ensembles(checkpoint, relus, Sampling(**sampling), row_of)

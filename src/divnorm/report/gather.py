@@ -9,7 +9,5 @@ from divnorm.results.reader import Results
 
 
 def write(results: Results, stem: Path) -> None:
-    write_text(
-        stem.with_suffix(".csv"),
-        results.labelled(results.measured(stem.name) if results.learned else pd.DataFrame()).to_csv(index=False),
-    )
+    rows = results.measured(stem.name, as_text=True) if results.learned else pd.DataFrame()
+    write_text(stem.with_suffix(".csv"), results.labelled(rows).to_csv(index=False))

@@ -12,6 +12,7 @@ from divnorm.results.record import MEASUREMENTS, Record, weights_name
 from divnorm.results.version import made_by
 
 FORMAT_VERSION = 1
+_ADDED_COLUMNS = ("model", "seed", "run", "study", "dataset", "synthetic", "partial")
 # The first release hashed code in another way. These are its hashes, and what the same code hashes to now.
 _FIRST_HASHES = {
     "9399c80cf683632e": "680ed941305894ad",  # filters
@@ -42,6 +43,15 @@ class Origin(BaseModel):
 
 def file_name(measurement: str, key: str) -> str:
     return f"{MEASUREMENTS}/{measurement}-{key}.csv"
+
+
+def check_columns(columns: list[str], maker: object) -> None:
+    """Gathering the runs would overwrite a column that has the name of one of ours."""
+    for name in columns:
+        if name in _ADDED_COLUMNS:
+            raise UserError(f"{maker} has a column {name!r}. Rename it: we add {', '.join(_ADDED_COLUMNS)}.")
+        if columns.count(name) > 1:
+            raise UserError(f"{maker} has two columns named {name!r}.")
 
 
 def write_measurement(file: Path, text: str, record: Record, function: str, code: str, settings: Any) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from divnorm.results.measurement import read_origin
+from divnorm.results.measurement import check_columns, read_origin
 from divnorm.results.record import HISTORY, MEASUREMENTS, check_file, check_fingerprint, read_record
 from divnorm.results.request import Request, RunRef
 from divnorm.spec.recipe import Recipe
@@ -25,7 +25,7 @@ class Results:
     def __init__(self, request: Request) -> None:
         self.request = request
         self._runs_dir = Path(request.results_dir, "runs")
-        self._read: dict[Path, pd.DataFrame] = {}
+        self._read: dict[tuple[Path, bool], pd.DataFrame] = {}
         self.records = {run.id: read_record(self.folder(run)) for run in request.runs}
         self.norms = {run.model: run.norms for run in request.runs}
         self.seeds = len({run.seed for run in request.runs})
@@ -48,25 +48,27 @@ class Results:
         """history.csv of each run that learned, with its model and seed."""
         return self._gathered(HISTORY)
 
-    def measured(self, name: str) -> pd.DataFrame:
-        """A measurement of each run that learned, with its model and seed."""
-        return self._gathered(self.request.measurements[name].file)
+    def measured(self, name: str, *, as_text: bool = False) -> pd.DataFrame:
+        """A measurement of each run that learned, with its model and seed. `as_text` keeps an id of 007 as it is."""
+        return self._gathered(self.request.measurements[name].file, as_text)
 
-    def read(self, run: RunRef, file: str) -> pd.DataFrame:
+    def read(self, run: RunRef, file: str, as_text: bool = False) -> pd.DataFrame:
         """One of a run's CSV files. It is read once, so leave it unchanged."""
-        if (path := self.folder(run) / file) not in self._read:
+        if (path := self.folder(run) / file, as_text) not in self._read:
             if file.startswith(MEASUREMENTS):
                 read_origin(path, self.records[run.id])
             else:
                 check_file(self.folder(run), self.records[run.id], file)
-            self._read[path] = pd.read_csv(path, keep_default_na=False, na_values=[""])
-        return self._read[path]
+            table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=str if as_text else None)
+            check_columns(list(table.columns), path)
+            self._read[path, as_text] = table
+        return self._read[path, as_text]
 
-    def _gathered(self, file: str) -> pd.DataFrame:
+    def _gathered(self, file: str, as_text: bool = False) -> pd.DataFrame:
         tables = []
         for run in self.learned:
             with suppress(pd.errors.EmptyDataError):
-                tables.append(self.read(run, file).assign(model=run.model, seed=run.seed, run=run.id))
+                tables.append(self.read(run, file, as_text).assign(model=run.model, seed=run.seed, run=run.id))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:

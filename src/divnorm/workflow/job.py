@@ -2,6 +2,9 @@
 
 import ast
 import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +16,7 @@ from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import check_measurable, state_of, write_measurement
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished, read_record, weights_name
+from divnorm.train.stopping import Interrupted
 from divnorm.workflow import guards, labels, stimuli
 from divnorm.workflow.code_hash import Code, own_code_hash
 from divnorm.workflow.frozen import frozen_study, is_forced
@@ -107,11 +111,36 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
 
     from divnorm.measure.checkpoint import Checkpoint
     from divnorm.measure.execute import measure
+    from divnorm.measure.steps import Steps
 
     device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
     checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
-    text = measure(function, checkpoint, wanted.settings)
+    origin = [function, code_hash, wanted.settings, record.model_dump(mode="json")]
+    checkpoint.steps = Steps(output.with_name(f".{output.stem}.steps.json"), origin, study.save_every_seconds)
+    if len(checkpoint.steps):
+        log.info("continuing after %d steps", len(checkpoint.steps))
+    with _interruptible():
+        text = measure(function, checkpoint, wanted.settings)
     write_measurement(output, text, record, function, code_hash, wanted.settings)
+    checkpoint.steps.discard()
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A step can outlast the time limit's warning, so the signal ends it at once."""
+    job = os.getpid()
+
+    def stop(*_: object) -> None:
+        if os.getpid() != job:  # a worker of a user's pool, which the pool ends in this way
+            os._exit(1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it can come twice, and must not cut the saving short
+        raise Interrupted("the measurement was stopped. Starting it again continues from any steps that it saved.")
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @app.command()

@@ -5,6 +5,7 @@ from scipy.optimize import approx_fprime
 from divnorm.analysis.manifolds import low_rank
 from divnorm.analysis.manifolds.errors import NotMeasurableError
 from divnorm.analysis.manifolds.low_rank import mean_absolute_cosine, objective, shared_subspace, without
+from divnorm.analysis.manifolds.rank_search import lowest_rank
 
 
 def centres_of(data):
@@ -48,7 +49,7 @@ def test_a_very_strong_shared_part_is_not_mistaken_for_a_collapse(rng):
 
 def test_a_centre_that_is_swallowed_is_rejected(clouds, monkeypatch):
     # An optimiser that always ends a hair away from the first centre, and is content there.
-    monkeypatch.setattr(low_rank, "_improve", lambda z, start: np.linalg.qr(z[:1].T + 0.01 * z[1:2].T).Q)
+    monkeypatch.setattr(low_rank, "_improve", lambda z, *_: np.linalg.qr(z[:1].T + 0.01 * z[1:2].T).Q)
     monkeypatch.setattr(low_rank, "objective", lambda _, directions: (1.0, np.zeros_like(directions)))
     searched = shared_subspace(centres_of(clouds), rank=None, seed=0)
     assert (searched.basis.shape[1], searched.stability, searched.search_cut_short) == (0, 1, True)
@@ -61,3 +62,29 @@ def test_a_search_that_has_not_converged_is_rejected(clouds, monkeypatch):
     monkeypatch.setattr(low_rank, "ITERATIONS_PER_ROUND", 1)
     with pytest.raises(NotMeasurableError, match="failed to converge"):
         shared_subspace(centres_of(clouds), rank=2, seed=0)
+
+
+def test_many_centres_get_their_planted_rank_from_few_descents(rng, capsys):
+    planted = np.linalg.qr(rng.standard_normal((2000, 5))).Q
+    centres = rng.standard_normal((110, 2000)) + 100 * rng.standard_normal((110, 5)) @ planted.T
+    shared = shared_subspace(centres - centres.mean(axis=0), rank=None, seed=0)
+    progress = capsys.readouterr().err
+    assert (shared.basis.shape[1], shared.search_cut_short) == (5, False)
+    assert np.linalg.norm(without(planted.T, shared.basis), axis=1).max() < 0.1
+    assert progress.count("fitting") == 1 and 5 < progress.count("leaves a correlation") < 15
+
+
+def test_skipping_ranks_finds_as_low_a_correlation_as_trying_each(ensembles, monkeypatch):
+    centres = centres_of(ensembles["relu_data"])
+    each = shared_subspace(centres, rank=None, seed=0)
+    monkeypatch.setattr(low_rank, "EVERY_RANK_UP_TO", 0)
+    some = shared_subspace(centres, rank=None, seed=0)
+    assert some.residual_correlation == pytest.approx(each.residual_correlation, rel=0.02)
+    np.testing.assert_array_equal(shared_subspace(centres, rank=some.basis.shape[1], seed=0).basis, some.basis)
+
+
+@pytest.mark.parametrize("lowest", [1, 2, 7, 100, 333, 999, 1000])
+def test_the_number_of_ranks_tried_is_logarithmic(lowest):
+    tried = []
+    found = lowest_rank(lambda rank: tried.append(rank) or abs(rank - lowest), 1000)
+    assert found == pytest.approx(lowest, rel=0.05) and len(tried) == len(set(tried)) <= 22

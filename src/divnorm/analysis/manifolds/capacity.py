@@ -1,6 +1,6 @@
 """Mean-field capacity of a set of manifolds, such as the classes in one layer of a network."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,7 @@ from divnorm.analysis.manifolds.inputs import (
     check_count,
     check_margin,
     rounding_level,
+    warn_if_transposed,
 )
 from divnorm.analysis.manifolds.low_rank import mean_absolute_cosine, shared_subspace, without
 from divnorm.analysis.manifolds.solver import solve_batch
@@ -69,6 +70,7 @@ def manifold_capacity(
 
     Args:
         manifolds: P arrays (M, N) of points by features; M may vary. All N features are used.
+            The original program takes (N, M), so M > N gives a `TransposedWarning`.
         kappa: the margin κ ≥ 0, in lengths of each manifold's centre.
         n_probes: Gaussian probes per manifold.
         rank: how many shared directions to remove, possibly 0. None searches for the best number.
@@ -91,15 +93,16 @@ def manifold_capacity(
     check_count(seed, "seed", minimum=0)
     if rank is not None:
         check_count(rank, "rank", minimum=0)
-    return measure_manifolds(manifolds, solve_batch, kappa=kappa, n_probes=n_probes, rank=rank, seed=seed)
+    clouds = as_manifolds(manifolds)
+    warn_if_transposed(clouds)
+    return measure_manifolds(clouds, solve_batch, kappa=kappa, n_probes=n_probes, rank=rank, seed=seed)
 
 
 def measure_manifolds(
-    manifolds: Iterable[ArrayLike], solve: Solver, *, kappa: float, n_probes: int, rank: int | None, seed: int
+    clouds: Sequence[np.ndarray], solve: Solver, *, kappa: float, n_probes: int, rank: int | None, seed: int
 ) -> ManifoldCapacity:
-    """Do the work of `manifold_capacity` with checked options and a choice of least-squares solver."""
-    clouds = as_manifolds(manifolds)
-    means, centres = _centres(clouds)
+    """Do the work of `manifold_capacity` with checked input and a choice of least-squares solver."""
+    means, centres = _centres(list(clouds))
     shared = shared_subspace(centres, rank=rank, seed=seed)
     lengths = np.linalg.norm(without(centres, shared.basis), axis=1)
     rng = np.random.default_rng(seed)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from divnorm.analysis.arrays import plain
 from divnorm.analysis.manifolds.errors import NotMeasurableError
 from divnorm.analysis.manifolds.inputs import as_matrix, check_count, rounding_level
 
@@ -78,7 +79,7 @@ def sample_images(labels: ArrayLike, classes: ArrayLike, *, per_class: int, samp
     check_count(per_class, "per_class")
     check_count(sample, "sample", minimum=0)
     check_count(seed, "seed", minimum=0)
-    labels, classes = np.asarray(labels), np.asarray(classes)
+    labels, classes = np.asarray(plain(labels, "labels")), np.asarray(plain(classes, "classes"))
     if labels.ndim != 1 or classes.ndim != 1:
         raise ValueError(f"labels and classes must be 1-D, but have shapes {labels.shape}, {classes.shape}")
     if not classes.size or np.unique(classes).size < classes.size:

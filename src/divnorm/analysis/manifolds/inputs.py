@@ -1,20 +1,22 @@
 """Checks on what callers pass in."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divnorm.analysis.manifolds.errors import NotMeasurableError
+from divnorm.analysis.arrays import real
+from divnorm.analysis.manifolds.errors import NotMeasurableError, TransposedWarning
+
+_TRANSPOSE = "If they are (features, points), as the original program takes them, transpose each"
 
 
 def as_matrix(values: ArrayLike, name: str) -> np.ndarray:
     """Return ``values`` as a real, finite, non-empty matrix, without copying an array."""
-    matrix = np.asarray(values)
+    matrix = real(values, name)
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(f"{name} must be a non-empty 2-D array, but has shape {matrix.shape}")
-    if matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {matrix.dtype}")
     if not np.isfinite(matrix).all():
         raise ValueError(f"{name} must be finite, but NaN or infinity was found")
     return matrix
@@ -27,8 +29,17 @@ def as_manifolds(manifolds: Iterable[ArrayLike]) -> list[np.ndarray]:
         raise ValueError(f"at least 2 manifolds are needed, but got {len(matrices)}")
     widths = sorted({points.shape[1] for points in matrices})
     if len(widths) > 1:
-        raise ValueError(f"manifolds must be (points, features) with equally many features, but got {widths}")
+        raise ValueError(
+            f"manifolds must be (points, features) with equally many features, but got {widths}. {_TRANSPOSE}"
+        )
     return matrices
+
+
+def warn_if_transposed(matrices: list[np.ndarray]) -> None:
+    """Either way round there is a result, and only the shape hints at which was meant."""
+    if len({points.shape for points in matrices}) == 1 and (shape := matrices[0].shape)[0] > shape[1]:
+        message = f"the manifolds are taken as {shape[0]} points in only {shape[1]} features. {_TRANSPOSE}"
+        warnings.warn(message, TransposedWarning, stacklevel=3)
 
 
 def check_count(value: int, name: str, *, minimum: int = 1) -> None:

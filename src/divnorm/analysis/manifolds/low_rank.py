@@ -11,18 +11,23 @@ other residuals. The first alone is no fault: where the shared part is strong, a
 long centre rightly loses most of its length.
 """
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from divnorm.analysis.manifolds.errors import NotMeasurableError
+from divnorm.analysis.manifolds.rank_search import lowest_rank
 
 MIN_SHARE_OF_OWN_LENGTH = 0.1
 MIN_SHARE_OF_TYPICAL_LENGTH = 0.25
 ATTEMPTS = 11
 ROUNDS = 50
 ITERATIONS_PER_ROUND = 40
+# Centres that span more dimensions than this get a search that skips ranks, and judges each after a short descent.
+EVERY_RANK_UP_TO = 100
+ITERATIONS_PER_ESTIMATE = 20
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,8 @@ def shared_subspace(centres: np.ndarray, *, rank: int | None, seed: int) -> Shar
     """
     span = _Span(centres)
     if rank is None:
-        directions, cut_short = _search_ranks(span, seed)
+        search = _search_ranks if len(span.variances) <= EVERY_RANK_UP_TO else _search_some_ranks
+        directions, cut_short = search(span, seed)
     else:
         directions, cut_short = _fixed_rank(span, rank, seed), False
     return SharedSubspace(
@@ -102,6 +108,8 @@ class _Span:
         self.no_directions = np.zeros((len(kept), 0))
         # With one direction left every cosine is ±1, so J could not tell one subspace from another.
         self.max_rank = max(len(kept) - 2, 0)
+        leading = int(np.sum(np.cumsum(self.variances) < 0.95 * self.variances.sum()))
+        self.max_searched = min(max(leading, 1) + 10, self.max_rank)
 
     def random_directions(self, rank: int, rng: np.random.Generator) -> np.ndarray:
         # Drawn per centre, so that the start does not depend on the signs of the eigenvectors.
@@ -127,10 +135,9 @@ class _Span:
 
 def _search_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
     """Return the best directions, and whether the search ended for want of a stable solution."""
-    leading = int(np.sum(np.cumsum(span.variances) < 0.95 * span.variances.sum()))
     best, cut_short = span.no_directions, False
     curve: list[float] = []
-    for rank in range(1, min(max(leading, 1) + 10, span.max_rank) + 1):
+    for rank in range(1, span.max_searched + 1):
         directions = _stable_minimum(span, rank, seed)
         if directions is None:
             cut_short = True
@@ -141,6 +148,28 @@ def _search_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
         if rank >= 5 and np.all(np.diff(curve[-4:]) > 0):
             break
     return best, cut_short
+
+
+def _search_some_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
+    """The same for many centres: one descent to a minimum, where `_search_ranks` would make a hundred."""
+
+    def estimate(rank: int) -> float:
+        principal = np.eye(len(span.variances), rank)
+        directions = _improve(span.centres, _preconditioned(span.centres, principal), ITERATIONS_PER_ESTIMATE)
+        _report(f"rank {rank} leaves a correlation of about {(correlation := span.correlation(directions)):.4f}")
+        return correlation
+
+    rank = best = lowest_rank(estimate, span.max_searched)
+    while rank:
+        _report(f"fitting rank {rank}")
+        if (directions := _stable_minimum(span, rank, seed)) is not None:
+            return directions, rank < best
+        rank = rank * 3 // 4
+    return span.no_directions, True
+
+
+def _report(progress: str) -> None:
+    print(f"Searching for the centres' shared directions: {progress}", file=sys.stderr, flush=True)
 
 
 def _fixed_rank(span: _Span, rank: int, seed: int) -> np.ndarray:
@@ -172,7 +201,7 @@ def _stable_minimum(span: _Span, rank: int, seed: int) -> np.ndarray | None:
 def _descend(span: _Span, directions: np.ndarray) -> np.ndarray | None:
     """Follow J down to a minimum; return None if that collapses a centre or is not reached."""
     for _ in range(ROUNDS):
-        directions = _improve(span.centres, _preconditioned(span.centres, directions))
+        directions = _improve(span.centres, _preconditioned(span.centres, directions), ITERATIONS_PER_ROUND)
         value, gradient = objective(span.centres, directions)
         slope, clearance = np.linalg.norm(gradient) / value, span.clearance(directions)
         # A lost cause would take the longest to converge: leave once it has settled or a centre is gone.
@@ -190,11 +219,11 @@ def _preconditioned(centres: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return directions @ axes.T * strengths
 
 
-def _improve(centres: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _improve(centres: np.ndarray, start: np.ndarray, iterations: int) -> np.ndarray:
     def flat_objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(centres, flat.reshape(start.shape))
         return value, gradient.ravel()
 
-    options = {"maxiter": ITERATIONS_PER_ROUND, "ftol": 1e-14, "gtol": 0.0}
+    options = {"maxiter": iterations, "ftol": 1e-14, "gtol": 0.0}
     fit = scipy.optimize.minimize(flat_objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return np.linalg.qr(fit.x.reshape(start.shape)).Q

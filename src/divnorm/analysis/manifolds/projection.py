@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from divnorm.analysis.arrays import real
 from divnorm.analysis.manifolds.inputs import as_matrix, check_count
 
 BLOCK = 2048
@@ -33,7 +34,7 @@ def random_projection(features: ArrayLike, *, dimensions: int = 5000, seed: int 
     check_count(dimensions, "dimensions")
     if seed is None:
         raise ValueError("seed must be given, or every call would use different directions")
-    features = np.asarray(features)
+    features = real(features, "features")
     if features.ndim < 2 or features.size == 0:
         raise ValueError(f"features must be non-empty and (images, ...), but have shape {features.shape}")
     features = features.reshape(len(features), -1)

@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from divnorm.analysis.manifolds.inputs import as_manifolds, check_alive, check_count, rounding_level
+from divnorm.analysis.manifolds.inputs import as_manifolds, check_alive, check_count, rounding_level, warn_if_transposed
 from divnorm.analysis.manifolds.separability import is_separable
 
 # Bisection ends when the bracket is one feature wide, or this share of its upper end.
 RESOLUTION = 0.02
 # A width whose first trials all agree is far from the crossing, and gets no more of them.
 UNANIMOUS_TRIALS = 10
+# Takes a step's name and its computation, and gives the result, perhaps from an earlier process.
+Once = Callable[[str, Callable[[], Any]], Any]
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def simulated_capacity(manifolds: Iterable[ArrayLike], *, trials: int = 50, seed
     interpolation find the n_c ≥ 1 at which half of the trials succeed, and α = P / n_c.
 
     Args:
-        manifolds: P arrays (M, N) of points by features; M may vary.
+        manifolds: P arrays (M, N) of points by features; M may vary. M > N gives a `TransposedWarning`.
         trials: the number of trials at each n near the crossing.
         seed: fixes the projections and the labels.
 
@@ -54,19 +58,33 @@ def simulated_capacity(manifolds: Iterable[ArrayLike], *, trials: int = 50, seed
     >>> rng = np.random.default_rng(0)
     >>> round(simulated_capacity(rng.standard_normal((40, 1, 60))).capacity)
     2
-    >>> simulated_capacity(rng.standard_normal((4, 50, 8)))
-    SimulatedCapacity(capacity=None, upper_bound=0.5, critical_features=None)
+    >>> simulated_capacity(rng.standard_normal((16, 8, 8)))
+    SimulatedCapacity(capacity=None, upper_bound=2.0, critical_features=None)
     """
     check_count(trials, "trials")
     check_count(seed, "seed", minimum=0)
     clouds = as_manifolds(manifolds)
+    warn_if_transposed(clouds)
+    return simulate(clouds, trials, seed, lambda _name, compute: compute())
+
+
+def simulate(clouds: list[np.ndarray], trials: int, seed: int, once: Once) -> SimulatedCapacity:
+    """Do the work of `simulated_capacity` on checked input. Each trial goes through ``once``."""
     check_alive(clouds, rounding_level(clouds))
     sizes = [len(points) for points in clouds]
     points = np.concatenate(clouds, dtype=np.float64)
     points -= points.mean(axis=0)
     rng = np.random.default_rng(seed)
+
+    def trial(width: int, number: int) -> bool:
+        # A trial that is skipped must leave the generator where it would have.
+        outcome, rng.bit_generator.state = once(
+            f"{width}/{number}", lambda: (_trial(points, sizes, width, rng), rng.bit_generator.state)
+        )
+        return bool(outcome)
+
     # As many random features as there are points keep every linear relation, so more cannot help.
-    shares = _bisect(lambda width: _separable_share(points, sizes, width, trials, rng), min(points.shape))
+    shares = _bisect(lambda width: _separable_share(partial(trial, width), trials), min(points.shape))
     critical = _crossing(shares)
     if critical is None:
         return SimulatedCapacity(None, len(clouds) / points.shape[1], None, shares)
@@ -97,10 +115,10 @@ def _crossing(shares: dict[int, float]) -> float | None:
     return float(np.interp(0.5, [shares[low], shares[high]], [low, high]))
 
 
-def _separable_share(points: np.ndarray, sizes: list[int], width: int, trials: int, rng: np.random.Generator) -> float:
+def _separable_share(trial: Callable[[int], bool], trials: int) -> float:
     outcomes: list[bool] = []
-    for _ in range(trials):
-        outcomes.append(_trial(points, sizes, width, rng))
+    for number in range(trials):
+        outcomes.append(trial(number))
         if len(outcomes) == UNANIMOUS_TRIALS and len(set(outcomes)) == 1:
             break
     return sum(outcomes) / len(outcomes)

@@ -1,0 +1,106 @@
+"""The measuring job on a small trained run, in this process."""
+
+import signal
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+from helpers import as_pickles, pictures, study
+
+from divnorm.data.pack import pack
+from divnorm.measure.steps import Steps
+from divnorm.report import gather
+from divnorm.results.plan import Plan
+from divnorm.results.reader import Results
+from divnorm.results.request import Request
+from divnorm.spec.families import Selection
+from divnorm.train.execute import train
+from divnorm.train.stopping import Interrupted
+from divnorm.workflow import job, labels
+from divnorm.workflow.code_hash import Code
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("measuring")
+    settings = study(
+        datasets={"cifar100": "cifar100", "imagenet": None},
+        only_models="Batch",
+        results_dir=folder / "results",
+        data_dir=folder / "data",
+        device="cpu",
+        network={"width": 0.05},
+        training={"batch_size": 8, "precision": "float32", "augmentation": "flip"},
+        analyses={"manifolds": {"samples": 2}, "gini": {"images": None}, "attacks": {"points": 2}},
+    )
+    plan = Plan(settings)
+    pack(plan.datasets["cifar100"], as_pickles(pictures(per_class=18), folder / "source"), plan.packed("cifar100"))
+    train(plan.main_runs["cifar100"][0], plan.packed("cifar100"), device="cpu", threads=1)
+    return plan
+
+
+@pytest.fixture
+def measuring(plan, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(job, "frozen_study", lambda: plan.study)
+    run = plan.main_runs["cifar100"][0]
+
+    def prepare(name, function):
+        wanted = labels.measurement(plan, name, Code(function), plan.study.analyses.of(name))
+        arguments = run.id, run.folder / wanted.file, str(wanted.code), repr(wanted.settings)
+        return SimpleNamespace(run=run, wanted=wanted, file=arguments[1], start=lambda: job.measure(*arguments))
+
+    return prepare
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "module", "step"),
+    [
+        ("manifolds_simulated", "simulation:measure", "analysis.manifolds.simulation", "_trial"),
+        ("manifolds_relu", "mean_field:at_relus", "measure.mean_field", "measure_manifolds"),
+        ("attacks", "attacks:measure", "measure.attacks", "attack"),
+        ("gini", "gini:measure", "measure.gini", "record_activations"),
+    ],
+)
+def test_a_stopped_measurement_goes_on_to_the_same_numbers(name, function, module, step, measuring, monkeypatch):
+    measurement, module = measuring(name, f"divnorm.measure.{function}"), import_module(f"divnorm.{module}")
+    real, calls, stop_at = getattr(module, step), [], None
+
+    def counted(*arguments, **options):
+        calls.append(step)
+        if len(calls) == stop_at:
+            signal.raise_signal(signal.SIGTERM)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(module, step, counted)
+    measurement.start()
+    whole, steps = measurement.file.read_text(), len(calls)
+    measurement.file.unlink()
+    stop_at = steps + steps // 2 + 1
+    with pytest.raises(Interrupted):
+        measurement.start()
+    assert not measurement.file.exists()
+    measurement.start()
+    assert measurement.file.read_text() == whole
+    assert len(calls) == 2 * steps + 1  # only the step that was cut off is repeated
+    assert not list(measurement.file.parent.glob(".*"))
+
+
+def test_steps_outlive_a_kill_unless_they_are_damaged_or_of_something_else(tmp_path):
+    file = tmp_path / "steps.json"
+    Steps(file, "weights", save_every_seconds=0).once("a", lambda: 0.1)
+    assert Steps(file, "weights").once("a", lambda: 7) == 0.1
+    assert Steps(file, "other weights").once("a", lambda: 7) == 7
+    for damaged in (file.read_text().replace("0.1", "0.2"), file.read_text()[:-5], "[]"):
+        file.write_text(damaged)
+        assert Steps(file, "weights").once("a", lambda: 7) == 7
+
+
+def test_gathering_keeps_a_users_text(plan, measuring, tmp_path):
+    (tmp_path / "my_ids.py").write_text('def rows(checkpoint):\n    return [{"id": "007", "block": "1.10"}]\n')
+    measurement = measuring("ids", "my_ids:rows")
+    measurement.start()
+    request = labels.request(plan, "ids", Selection("cifar100"), [measurement.run], {"ids": measurement.wanted})
+    gather.write(Results(Request(**request)), tmp_path / "ids")
+    assert (tmp_path / "ids.csv").read_text().splitlines()[1].startswith("007,1.10,Batch,0,")
