@@ -8,6 +8,8 @@ import pytest
 from helpers import as_pickles, pictures, study
 
 from divnorm.data.pack import pack
+from divnorm.measure import gini
+from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.steps import Steps
 from divnorm.report import gather
 from divnorm.results.plan import Plan
@@ -104,3 +106,9 @@ def test_gathering_keeps_a_users_text(plan, measuring, tmp_path):
     request = labels.request(plan, "ids", Selection("cifar100"), [measurement.run], {"ids": measurement.wanted})
     gather.write(Results(Request(**request)), tmp_path / "ids")
     assert (tmp_path / "ids.csv").read_text().splitlines()[1].startswith("007,1.10,Batch,0,")
+
+
+def test_a_checkpoint_without_a_file_of_steps_can_serve_several_measurements(plan):
+    checkpoint = Checkpoint(plan.main_runs["cifar100"][0].folder, plan.packed("cifar100"))
+    counts = [gini.measure(checkpoint, signed="abs", images=images).images[0] for images in (2, 3)]
+    assert counts == [2, 3]

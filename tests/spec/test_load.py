@@ -105,6 +105,7 @@ def test_a_home_folder_is_expanded(load):
         ("results_dir: out/{run}", "results_dir: .* braces"),
         ("training.epochs: 3", "Write `training: {epochs: ...}`"),
         ("seeds:3", "mine.yaml .* On line 1, write `seeds: 3`"),
+        ("threads:\u00a01\nseeds: 3", "On line 1, write `threads: 1`, with a plain space"),
         ("seeds = 3\nthreads: 1", "On line 1, write `seeds: 3`"),
         ("", "mine.yaml holds no settings"),
         ("---\n# seeds: 3\n", "mine.yaml holds no settings"),

@@ -27,6 +27,8 @@ class Steps:
 
     def once(self, name: str, compute: Callable[[], Any]) -> Any:
         """What `compute` returns, or returned in an earlier job. It always passes through JSON, so both are alike."""
+        if not self._file:  # nothing says which measurement asks, and another may use the same names
+            return json.loads(json.dumps(compute()))
         if name not in self._done:
             self._done[name] = json.dumps(compute())
             if time.monotonic() - self._saved_at >= self._interval:

@@ -108,6 +108,6 @@ def _parse(source: bytes | str) -> Any:
 def _mistyped(source: bytes) -> str:
     """The parser takes `seeds:3` for the start of a longer text, and so complains of another line, if of any."""
     for number, line in enumerate(source.decode("utf-8-sig", "replace").splitlines(), 1):
-        if found := re.match(r"\s*(\w+)(?::|\s*=\s*)(\S.*)", line):
-            return f" On line {number}, write `{found[1]}: {found[2]}`."
+        if found := re.match(r"\s*(\w+)(?::[^\S \t]*|\s*=\s*)(\S.*)", line):
+            return f" On line {number}, write `{found[1]}: {found[2]}`, with a plain space after the colon."
     return ""
