@@ -4,9 +4,13 @@ import pytest
 import torch
 from helpers import study
 from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from divnorm import build_model
 from divnorm.networks.build import build_network
+from divnorm.nn.alexnet import streamline
 from divnorm.nn.architecture import BUILT_IN_NORMS
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.resolve import network_recipe
@@ -129,3 +133,42 @@ def test_layer_norm_is_torchs_in_any_layout(layout):
     maps = torch.randn(3, 20, 7, 7).contiguous(memory_format=layout)
     assert ours(maps).is_contiguous(memory_format=layout)
     torch.testing.assert_close(ours(maps), theirs(maps))
+
+
+@pytest.mark.parametrize(("dataset", "size"), [("cifar100", 32), ("imagenet", 224)])
+@pytest.mark.parametrize("name", ["Batch", "DivisiveBatch"])
+def test_a_streamlined_network_computes_the_same(name, dataset, size):
+    results = []
+    for change in (streamline, id):
+        torch.manual_seed(0)
+        change(model := build_model(name, dataset, width=0.05).to(memory_format=torch.channels_last))
+        logits = model(torch.randn(4, 3, size, size).contiguous(memory_format=torch.channels_last))
+        results.append([logits, model.state_dict(), torch.autograd.grad(logits[:, 0].sum(), model.block1.conv.weight)])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="this torch has no autocast for CUDA")
+@pytest.mark.parametrize("name", ["Group", "Layer"])
+def test_on_a_gpu_a_norm_makes_no_float32_copy_and_keeps_the_layout(name):
+    """Fake tensors have no values, and go through CUDA's own rules of autocast."""
+    norm, copies = build_model(name, "cifar100", width=0.05).block3[2], []
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            results = func(*args, **(kwargs or {}))
+            copies.extend(
+                each.dtype for each in tree_leaves(results) if getattr(each, "shape", ()) and each.numel() == 2940
+            )
+            return results
+
+    with FakeTensorMode(), torch.no_grad():
+        weights = {key: torch.empty(value.shape, device="cuda") for key, value in norm.named_parameters()}
+        maps = torch.empty(3, 20, 7, 7, device="cuda", dtype=torch.bfloat16, memory_format=torch.channels_last)
+        torch.set_autocast_enabled("cuda", True)
+        try:
+            assert nn.functional.group_norm(maps, 4).dtype == torch.float32
+            with Watching():
+                result = torch.func.functional_call(norm, weights, maps)
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+    assert set(copies) == {torch.bfloat16} and result.stride() == maps.stride()

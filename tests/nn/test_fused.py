@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import warnings
-from types import SimpleNamespace
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,9 +14,10 @@ from torch.utils.checkpoint import checkpoint
 
 from divnorm import DivisiveNorm
 from divnorm.nn.banded import divisive_banded
+from divnorm.nn.bounds import bounded
 from divnorm.nn.divisive import WORTH_FUSING, absorb_relus
 from divnorm.nn.fused import choice, cpu
-from divnorm.nn.fused.function import divisive_fused
+from divnorm.nn.fused.function import divisive_fused, load
 from divnorm.nn.plain import divisive_plain
 
 pytestmark = pytest.mark.xdist_group("fused")
@@ -30,7 +31,7 @@ def run(name, a, values, upstream, relu=False):
     if name == "plain":
         path, a, values = divisive_plain, a.double(), values.double()
     elif name == "banded":
-        path = lambda a, *values: divisive_banded(a.float(), *values).to(a.dtype)  # noqa: E731
+        path = lambda a, *values: divisive_banded(a.float(), **bounded(*values)).to(a.dtype)  # noqa: E731
     else:
         kernels = cpu if name == "cpu" else cuda_kernels()
         path = lambda a, *values: divisive_fused(a, torch.stack(values), kernels=kernels, relu=relu)  # noqa: E731
@@ -43,7 +44,7 @@ def run(name, a, values, upstream, relu=False):
 
 def cuda_kernels():
     pytest.importorskip("triton")
-    return choice._load("cuda")
+    return load("cuda")
 
 
 def laid_out(a, layout):
@@ -94,7 +95,7 @@ def test_a_large_activation_leaves_tiny_ones_exact(name, large, lam):
 
 
 @pytest.mark.filterwarnings("ignore:.*encountered in")
-@pytest.mark.parametrize("name", PATHS)
+@pytest.mark.parametrize("name", [*PATHS, "plain"])
 @pytest.mark.parametrize("where", ["nan input", "inf input", 0, 1, 2, 3])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_divergence_is_never_hidden(name, where, dtype):
@@ -105,6 +106,17 @@ def test_divergence_is_never_hidden(name, where, dtype):
         values[where] = torch.nan
     b, d_a, _ = run(name, a, values, torch.ones_like(a), relu=True)
     assert b[0, 3].isnan().all() and d_a[0, 3].isnan().all()
+
+
+@pytest.mark.filterwarnings("ignore:.*encountered in")
+@pytest.mark.parametrize("name", [*PATHS, "plain"])
+@pytest.mark.parametrize("which", range(4))
+@pytest.mark.parametrize("others", [(1.0, 0.0, 1.0, 1.0), (0.05, 1.0, 0.0, 1.0)], ids=["divisor 1", "exponent 0"])
+def test_a_nan_parameter_makes_every_output_nan(name, which, others):
+    a, values = torch.arange(6.0).view(1, 6, 1), torch.tensor(others)
+    values[which] = torch.nan
+    b, d_a, _ = run(name, a, values, torch.ones_like(a))
+    assert b.isnan().all() and d_a.isnan().all()
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels last"])
@@ -129,20 +141,12 @@ assert all(map(torch.equal, *results))
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_cuda_kernels_compile_for_an_h100(tmp_path):
+def test_the_cuda_kernels_compile_for_an_h100_without_spills(tmp_path):
     pytest.importorskip("triton")
-    code = """
-import triton
-from triton.backends.compiler import GPUTarget
-from divnorm.nn.fused import cuda_kernels as kernels
-kinds = dict.fromkeys(["a", "b", "d_a", "d_b"], "*bf16") | dict.fromkeys(["positions", "channels", "inner"], "i32")
-for kernel in (kernels.forward, kernels.backward_local, kernels.backward_pooled):
-    signature = {name: kinds.get(name, "*fp32") for name in kernel.arg_names} | {"RELU": "constexpr"}
-    source = triton.compiler.ASTSource(kernel, signature, {"RELU": True})
-    assert "mma" in triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
-"""
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", code], check=True, env=environment)
+    table = subprocess.check_output([sys.executable, Path(__file__).with_name("h100.py")], env=environment, text=True)
+    rows = [line.split()[-2:] for line in table.splitlines()[1:]]
+    assert len(rows) == 8 and all(int(registers) < 200 and spilled == "0" for registers, spilled in rows), table
 
 
 def second_derivative(layer, a):
@@ -222,20 +226,19 @@ def test_a_layer_that_absorbed_its_relu_computes_the_same(path, use):
     torch.testing.assert_close(use(joined, a), use(apart, a))
 
 
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize("name", ["lam", "alpha", "beta", "k"])
-def test_values_below_their_bounds_act_as_on_the_banded_path(name, sign):
-    a, results = torch.rand(2, 6, 3, generator=torch.Generator().manual_seed(0)), []
-    for path in ("fused", "banded"):
-        layer = DivisiveNorm(1.0, 0.5, 1.0, 1.0, path=path)
-        getattr(layer, name).data.fill_(-1)
-        results.append([b := layer(a), *torch.autograd.grad(sign * b.sum(), list(layer.parameters()))])
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+@pytest.mark.parametrize("which", range(4))
+def test_values_below_their_bounds_act_as_on_the_banded_path(name, sign, which):
+    a, values = torch.rand(2, 6, 3, generator=torch.Generator().manual_seed(0)), torch.tensor([1.0, 0.5, 1.0, 1.0])
+    values[which] = -1
+    fused, banded = (run(path, a, values, torch.full_like(a, sign)) for path in (name, "banded"))
+    torch.testing.assert_close(fused, banded, rtol=1e-4, atol=1e-5)
 
 
-def wrong_sums(*arguments):
-    d_a, sums = cpu.backward(*arguments)
-    return d_a, sums * torch.tensor([1, 1, 1, 1.01])
+def wrong_gradient(*arguments, right=cpu.backward):
+    d_a, d_values = right(*arguments)
+    return d_a, d_values * torch.tensor([1.01, 1, 1, 1])
 
 
 def missing(_device_type):
@@ -243,15 +246,15 @@ def missing(_device_type):
 
 
 @pytest.mark.parametrize(
-    ("load", "reason"),
+    ("owner", "name", "fault", "reason"),
     [
-        (missing, "No module named 'numba'"),
-        (lambda _: SimpleNamespace(forward=cpu.forward, backward=wrong_sums), "differ from the plain"),
-        (lambda _: SimpleNamespace(forward=lambda a, *_: a * torch.nan, backward=cpu.backward), "by nan"),
+        (choice, "load", missing, "No module named 'numba'"),
+        (cpu, "backward", wrong_gradient, "differ from the plain"),
+        (cpu, "forward", lambda a, *_: a * torch.nan, "by nan"),
     ],
 )
-def test_kernels_that_are_missing_or_wrong_are_not_used(load, reason, first_use, monkeypatch):
-    monkeypatch.setattr(choice, "_load", load)
+def test_kernels_that_are_missing_or_wrong_are_not_used(owner, name, fault, reason, first_use, monkeypatch):
+    monkeypatch.setattr(owner, name, fault)
     a = torch.rand(WORTH_FUSING // 8, 8)
     with warnings.catch_warnings(record=True, action="always") as said:
         results = [DivisiveNorm()(a) for _ in range(2)]

@@ -5,7 +5,11 @@ from collections import OrderedDict
 from torch import Tensor, nn
 
 from divnorm.nn.architecture import BLOCKS, HIDDEN_UNITS, POOLED_BLOCKS, Layout, convolutions, scaled
+from divnorm.nn.divisive import absorb_relus
 from divnorm.nn.norms import Norms
+from divnorm.nn.readout import MatrixReadout
+
+READOUT_SIDE = 6
 
 
 class AlexNet(nn.Module):
@@ -31,8 +35,8 @@ class AlexNet(nn.Module):
             self.add_module(f"block{block}", nn.Sequential(layers))
 
         hidden = scaled(HIDDEN_UNITS, width)
-        self.readout = nn.Sequential(nn.AdaptiveAvgPool2d(6), nn.Flatten())
-        self.hidden1 = _hidden(blocks[-1].channels * 6 * 6, hidden)
+        self.readout: nn.Module = nn.Sequential(nn.AdaptiveAvgPool2d(READOUT_SIDE), nn.Flatten())
+        self.hidden1 = _hidden(blocks[-1].channels * READOUT_SIDE**2, hidden)
         self.hidden2 = _hidden(hidden, hidden)
         self.logits = nn.Linear(hidden, num_classes)
 
@@ -40,6 +44,13 @@ class AlexNet(nn.Module):
         for stage in self.children():
             images = stage(images)
         return images
+
+
+def streamline(model: AlexNet) -> None:
+    """The same function and `state_dict` in fewer passes. For training only: the analyses look at each operation."""
+    for block in model.children():
+        absorb_relus(block)
+    model.readout = MatrixReadout(READOUT_SIDE)
 
 
 def _hidden(inputs: int, units: int) -> nn.Sequential:

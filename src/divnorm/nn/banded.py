@@ -23,7 +23,8 @@ def _band(channels: int, lam: Tensor) -> Tensor:
 def _mix_channels(values: Tensor, symmetric: Tensor) -> Tensor:
     """Multiply along the channels, keeping the memory layout of `values`."""
     channels_last = values.movedim(1, -1)
-    if channels_last.is_contiguous():
+    # A compiler chooses layouts itself, and asking would tie its program to the example's sizes.
+    if torch.compiler.is_compiling() or channels_last.is_contiguous():
         return (channels_last @ symmetric).movedim(-1, 1)
     flat = values.flatten(2) if values.dim() > 2 else values.unsqueeze(2)
-    return torch.bmm(symmetric.expand(len(flat), -1, -1), flat).view(values.shape)
+    return torch.bmm(symmetric.expand(flat.shape[0], -1, -1), flat).view(values.shape)

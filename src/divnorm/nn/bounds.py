@@ -1,30 +1,52 @@
-"""A lower bound that a parameter can come back from."""
+"""Lower bounds that a parameter can come back from."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from divnorm.nn.architecture import LOWER_BOUNDS
+
+
+def bounded(*values: Tensor) -> dict[str, Tensor]:
+    """λ, α, β and k, each at least its bound. Below it, the gradient passes only if descending it raises the value."""
+    return {name: _at_least(value, bound) for (name, bound), value in zip(LOWER_BOUNDS.items(), values, strict=True)}
+
+
+def _at_least(value: Tensor, bound: float) -> Tensor:
+    function = _LowerBound if torch.compiler.is_compiling() else _LowerBoundWithTangent  # compilers refuse a `jvp`
+    try:
+        result: Tensor = function.apply(value, bound)
+    except RuntimeError:  # torch.func.functionalize refuses every Function
+        return _LowerBound.forward(value, bound)
+    return result
+
 
 class _LowerBound(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(value: Tensor, bound: float | Tensor) -> Tensor:
-        return value.clamp(min=bound)
+    def forward(value: Tensor, bound: float) -> Tensor:
+        return value.masked_fill(value < bound, bound)  # not clamp: ONNX does not say what its Clip makes of NaN
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, float | Tensor], output: Tensor) -> None:
+    def setup_context(ctx: Any, inputs: tuple[Tensor, float], output: Tensor) -> None:
         value, ctx.bound = inputs
         ctx.save_for_backward(value)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (value,) = ctx.saved_tensors
-        return gradient * ((value >= ctx.bound) | (gradient < 0)), None
+        return gradient.masked_fill((value < ctx.bound) & (gradient > 0), 0), None
 
 
-def lower_bound(value: Tensor, bound: float | Tensor) -> Tensor:
-    """max(value, bound). Below the bound, the gradient passes only if descending it raises the value."""
-    bounded: Tensor = _LowerBound.apply(value, bound)
-    return bounded
+class _LowerBoundWithTangent(_LowerBound):
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, float], output: Tensor) -> None:
+        _LowerBound.setup_context(ctx, inputs, output)
+        ctx.save_for_forward(inputs[0])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        (value,) = ctx.saved_tensors
+        return tangents[0].masked_fill(value < ctx.bound, 0)

@@ -1,7 +1,7 @@
 """The divisive normalization layer."""
 
 import math
-from functools import cache
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import get_args
 
@@ -10,10 +10,12 @@ from torch import Tensor, nn
 
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.banded import divisive_banded
-from divnorm.nn.bounds import lower_bound
+from divnorm.nn.bounds import bounded
 from divnorm.nn.fused.choice import kernels_for
-from divnorm.nn.fused.function import DTYPES, Kernels, divisive_fused, is_ordinary
+from divnorm.nn.fused.function import DTYPES, Kernels, divisive_fused
+from divnorm.nn.fused.ordinary import are_ordinary
 from divnorm.nn.plain import divisive_plain
+from divnorm.nn.precision import at_least_float32, without_autocast
 
 # Activations. Fewer take a millisecond on any path, and the kernels take seconds to compile or load.
 WORTH_FUSING = 2**16
@@ -42,49 +44,68 @@ class DivisiveNorm(nn.Module):
     _relu = False  # see absorb_relus
 
     def __init__(
-        self, lam: float = 10.0, alpha: float = 0.1, beta: float = 1.0, k: float = 10.0, *, path: DivisivePath = "auto"
+        self,
+        lam: float = 10.0,
+        alpha: float = 0.1,
+        beta: float = 1.0,
+        k: float = 10.0,
+        *,
+        path: DivisivePath = "auto",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         if path not in get_args(DivisivePath):
             raise ValueError(f"path must be one of {', '.join(get_args(DivisivePath))}, not {path!r}")
         self.path = path
-        self.lam = _parameter("lam", lam)
-        self.alpha = _parameter("alpha", alpha)
-        self.beta = _parameter("beta", beta)
-        self.k = _parameter("k", k)
+        self._initial = {"lam": lam, "alpha": alpha, "beta": beta, "k": k}
+        for name, value in self._initial.items():
+            if not (math.isfinite(value) and value >= LOWER_BOUNDS[name]):
+                raise ValueError(f"{name} must be finite and at least {LOWER_BOUNDS[name]}, not {value}")
+            self._initial[name] = float(value)
+        self.lam, self.alpha, self.beta, self.k = (
+            nn.Parameter(torch.empty((), device=device, dtype=dtype)) for _ in self._initial
+        )
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Go back to the values that the layer was made with."""
+        for name, value in self._initial.items():
+            nn.init.constant_(getattr(self, name), value)
 
     def bounded(self) -> dict[str, Tensor]:
         """λ, α, β and k as the forward pass uses them."""
-        return {name: lower_bound(getattr(self, name), bound) for name, bound in LOWER_BOUNDS.items()}
+        return bounded(self.lam, self.alpha, self.beta, self.k)
 
     def forward(self, a: Tensor) -> Tensor:
-        if a.dim() < 2 or not a.is_floating_point():
-            raise ValueError(f"DivisiveNorm needs floats of shape (N, C, ...), not {a.dtype} {tuple(a.shape)}")
-        # Squares overflow float16, and bfloat16 cannot count channels past 256.
-        dtype = torch.promote_types(a.dtype, torch.float32)
-        if kernels := self._kernels(a):
-            values = torch.stack([self.lam, self.alpha, self.beta, self.k]).to(dtype)
-            values, stored = lower_bound(values, _bounds_on(values.device)), a if a.dtype in DTYPES else a.to(dtype)
-            return divisive_fused(stored, values, kernels=kernels, relu=self._relu).to(a.dtype)
-        parameters = {name: value.to(dtype) for name, value in self.bounded().items()}
-        a = a.relu() if self._relu else a
-        divisive = divisive_plain if self.path == "plain" else divisive_banded
-        if not torch.amp.is_autocast_available(a.device.type):
-            return divisive(a.to(dtype), **parameters).to(a.dtype)
-        with torch.autocast(a.device.type, enabled=False):
-            return divisive(a.to(dtype), **parameters).to(a.dtype)
-
-    def _kernels(self, a: Tensor) -> Kernels | None:
-        if self.path in ("banded", "plain") or a.dtype == torch.float64 or not is_ordinary(a):
-            return None
-        if a.numel() < (WORTH_FUSING if self.path == "auto" else 1):
-            return None
-        return kernels_for(a.device, a.dtype if a.dtype in DTYPES else torch.float32, required=self.path == "fused")
+        return divisive_norm(a, [self.lam, self.alpha, self.beta, self.k], self.path, self._relu)
 
     def extra_repr(self) -> str:
         if self.lam.is_meta:
             return ""
         return ", ".join(f"{name}={value.item():.4g}" for name, value in self.bounded().items())
+
+
+@torch.fx.wrap  # one node of a traced graph, as PyTorch's own layers are
+def divisive_norm(a: Tensor, values: Sequence[Tensor], path: DivisivePath, relu: bool) -> Tensor:
+    if a.dim() < 2 or not a.is_floating_point():
+        raise ValueError(f"DivisiveNorm needs floats of shape (N, C, ...), not {a.dtype} {tuple(a.shape)}")
+    with without_autocast(a):
+        if kernels := _kernels(a, values, path):
+            stored = a if a.dtype in DTYPES else a.float()
+            return divisive_fused(stored, torch.stack(list(values)).float(), kernels=kernels, relu=relu).to(a.dtype)
+        # Squares overflow float16, and bfloat16 cannot count channels past 256.
+        wide = at_least_float32(a.relu() if relu else a)
+        divisive = divisive_plain if path == "plain" else divisive_banded
+        return divisive(wide, **bounded(*(value.to(wide.dtype) for value in values))).to(a.dtype)
+
+
+def _kernels(a: Tensor, values: Sequence[Tensor], path: DivisivePath) -> Kernels | None:
+    if path in ("banded", "plain") or a.dtype == torch.float64 or not are_ordinary(a, *values):
+        return None
+    if a.numel() < (WORTH_FUSING if path == "auto" else 1):
+        return None
+    return kernels_for(a.device, a.dtype if a.dtype in DTYPES else torch.float32, required=path == "fused")
 
 
 def absorb_relus(block: nn.Module) -> None:
@@ -96,15 +117,3 @@ def absorb_relus(block: nn.Module) -> None:
         if type(layer) is nn.ReLU and type(following) is DivisiveNorm:
             setattr(block, name, nn.Identity())
             following._relu = True
-
-
-@cache
-def _bounds_on(device: torch.device) -> Tensor:
-    """So that all four are bounded at once: small operations are a good part of a step."""
-    return torch.tensor(list(LOWER_BOUNDS.values()), dtype=torch.float32, device=device)
-
-
-def _parameter(name: str, value: float) -> nn.Parameter:
-    if not (math.isfinite(value) and value >= LOWER_BOUNDS[name]):
-        raise ValueError(f"{name} must be finite and at least {LOWER_BOUNDS[name]}, not {value}")
-    return nn.Parameter(torch.tensor(float(value)))

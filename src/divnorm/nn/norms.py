@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from torch import nn
 
 from divnorm.nn.divisive import DivisiveNorm
-from divnorm.nn.layer_norm import MapLayerNorm
+from divnorm.nn.standard import ExactResponseNorm, MapGroupNorm, MapLayerNorm
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,16 @@ class Norms:
             case "batch":
                 return nn.BatchNorm2d(channels)
             case "group" if self.channels_per_group:
-                return nn.GroupNorm(channels // self.channels_per_group, channels)
+                return MapGroupNorm(channels // self.channels_per_group, channels)
             case "group" if self.groups:
-                return nn.GroupNorm(self.groups, channels)
+                return MapGroupNorm(self.groups, channels)
             case "layer":
                 return MapLayerNorm([channels, size, size], eps=1e-12)
             case "instance":
                 return nn.InstanceNorm2d(channels, affine=True)
             case "lrn" if self.lrn_beta:
                 # PyTorch divides alpha by the window's size, so this is the paper's 1e-4.
-                return nn.LocalResponseNorm(5, alpha=5e-4, beta=self.lrn_beta, k=2.0)
+                return ExactResponseNorm(5, alpha=5e-4, beta=self.lrn_beta, k=2.0)
         return _imported(name, channels)
 
 

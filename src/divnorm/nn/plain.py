@@ -12,7 +12,7 @@ def reach(lam: Tensor) -> Tensor:
 def divisive_plain(a: Tensor, lam: Tensor, alpha: Tensor, beta: Tensor, k: Tensor) -> Tensor:
     """b_c = a_c² / (k · (1 + (α/λ) · Σ_{|j| ≤ R} a_{c+j}² · exp(−|j|/λ)))^β, for `a` of shape (N, C, ...)."""
     channels = a.shape[1]
-    radius = min(int(reach(lam)), channels - 1)
+    radius = int(reach(lam).nan_to_num().clamp(max=channels - 1))
     zeros = a.new_zeros(a.shape[0], radius, *a.shape[2:])
     padded = torch.cat([zeros, a, zeros], dim=1)
 
@@ -20,4 +20,5 @@ def divisive_plain(a: Tensor, lam: Tensor, alpha: Tensor, beta: Tensor, k: Tenso
     for j in range(-radius, radius + 1):
         neighbour = padded[:, radius + j : radius + j + channels]
         pool = pool + neighbour**2 * torch.exp(-abs(j) / lam)
-    return a**2 / (k * (1 + alpha / lam * pool)) ** beta
+    # Not **, which would hide a diverged parameter: 1 ** NaN and NaN ** 0 are 1.
+    return a**2 / torch.exp(beta * torch.log(k * (1 + alpha / lam * pool)))

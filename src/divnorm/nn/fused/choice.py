@@ -8,7 +8,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from divnorm.nn.fused.function import Kernels, divisive_fused
+from divnorm.nn.fused.function import Kernels, divisive_fused, load
 from divnorm.nn.plain import divisive_plain
 
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 1e-2}
@@ -37,7 +37,7 @@ def _say_once(device: torch.device, reason: str) -> None:
 def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
     """The kernels, or why there are none."""
     try:
-        kernels = _load(device.type)
+        kernels = load(device.type)
         # In a thread, which is free of the caller's autocast, inference mode and checkpointing.
         with ThreadPoolExecutor(1) as thread:
             gap = thread.submit(difference, kernels, device, dtype).result()
@@ -46,18 +46,6 @@ def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
     except Exception as error:  # compilers fail in many ways
         return f"{type(error).__name__}: {error}"
     return kernels if gap <= TOLERANCE[dtype] else f"its results differ from the plain version's by {gap:.1e}"
-
-
-def _load(device_type: str) -> Kernels:
-    if device_type == "cpu":
-        from divnorm.nn.fused import cpu
-
-        return cpu
-    if device_type == "cuda":
-        from divnorm.nn.fused import cuda
-
-        return cuda
-    raise NotImplementedError("there are kernels only for cpu and cuda")
 
 
 def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> float:

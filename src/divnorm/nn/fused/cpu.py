@@ -9,32 +9,42 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from divnorm.nn.architecture import LOWER_BOUNDS
 from divnorm.nn.fused import cpu_kernels as kernels
 from divnorm.nn.fused.cpu_vectors import LANES
 from divnorm.nn.plain import reach
 
+NAME = "cpu"
+_BOUNDS = np.array(list(LOWER_BOUNDS.values()), np.float32)
 prange: Any = numba.prange
 _one_at_a_time = threading.Lock()  # not all of Numba's thread pools can be entered twice
 
 
 def forward(a: Tensor, inner: int, relu: bool, values: Tensor) -> Tensor:
-    b = torch.empty_like(a)
-    _launch(kernels.forward, _forward_in_parts, a, inner, relu, values, (_flat(a), _flat(b)))
+    b, bounded = torch.empty_like(a), np.maximum(values.detach().numpy(), _BOUNDS)
+    _launch(kernels.forward, _forward_in_parts, a, inner, relu, bounded, (_flat(a), _flat(b)))
     return b
 
 
 def backward(a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]:
-    d_a, sums = torch.empty_like(a), np.empty((_tiles(a), 4))
-    _launch(kernels.backward, _backward_in_parts, a, inner, relu, values, (_flat(a), _flat(d_b), _flat(d_a), sums))
-    return d_a, torch.from_numpy(sums.sum(axis=0))  # by tile, so the number of threads does not show in them
+    d_a, sums, unbounded = torch.empty_like(a), np.empty((_tiles(a), 4)), values.detach().numpy()
+    lam, alpha, beta, k = bounded = np.maximum(unbounded, _BOUNDS)
+    _launch(kernels.backward, _backward_in_parts, a, inner, relu, bounded, (_flat(a), _flat(d_b), _flat(d_a), sums))
+    with np.errstate(all="ignore"):  # a diverged run is reported by its loss
+        gb, gb_log, v_pool, v_moment = sums.sum(axis=0)  # by tile, so the number of threads does not show in them
+        d_lam = alpha / lam**2 * (v_moment / lam - v_pool)
+        d_values = np.array([d_lam, v_pool / lam, -gb_log, -beta / k * gb], np.float32)
+    return d_a, torch.from_numpy(np.where((unbounded < _BOUNDS) & (d_values > 0), 0, d_values))
 
 
 def _launch(
-    kernel: Any, in_parts: Any, a: Tensor, inner: int, relu: bool, values: Tensor, arrays: tuple[Any, ...]
+    kernel: Any, in_parts: Any, a: Tensor, inner: int, relu: bool, scalars: np.ndarray, arrays: tuple[Any, ...]
 ) -> None:
-    scalars, channels, threads = values.detach().numpy(), a.shape[1], torch.get_num_threads()
-    radius = int(np.fmin(reach(values[0]).item(), channels - 1))  # fmin, since λ is NaN in a diverged run
-    decay = np.exp(np.outer([-1, 1], np.arange(radius + 1)) / scalars[0]).astype(np.float32)
+    channels, threads = a.shape[1], torch.get_num_threads()
+    radius = int(np.fmin(reach(torch.from_numpy(scalars)[0]).item(), channels - 1))  # fmin, since λ may be NaN
+    distance = np.arange(radius + 1)
+    falling = np.exp(-distance / scalars[0])
+    decay = np.array([falling, 1 / falling, distance * falling], np.float32)
     if threads == 1:  # and no thread pool is started, so this is safe after a fork
         kernel(0, _tiles(a), (channels, inner, relu), scalars, decay, *arrays)
         return

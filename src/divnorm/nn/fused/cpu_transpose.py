@@ -4,7 +4,6 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from divnorm.nn.fused.cpu_vectors import LANES
@@ -19,17 +18,15 @@ def transpose_square(_typing: Any, tile: Any, at: Any, flat: Any, start: Any, ch
     stored = FLOATS if flat.dtype == numba.float32 else HALVES
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def rows(array: int, stride: Any, kind: Any, skip: int = 0) -> list[Any]:
+        def rows(array: int, stride: Any, kind: Any) -> list[Any]:
             data, corner = (
                 context.make_array(signature.args[array])(context, builder, arguments[array]).data,
                 arguments[array + 1],
             )
-            offsets = [builder.add(corner, builder.mul(stride, stride.type(skip + row))) for row in range(SIDE)]
+            offsets = [builder.add(corner, builder.mul(stride, stride.type(row))) for row in range(SIDE)]
             return [builder.bitcast(builder.gep(data, [offset]), kind.as_pointer()) for offset in offsets]
 
         in_tile, in_flat = rows(0, arguments[4].type(LANES), FLOATS), rows(2, arguments[4], stored)
-        for address in rows(2, arguments[4], ir.IntType(8), skip=LANES):
-            _prefetch(builder, address)  # the next tile arrives from memory while this one is worked on
         with builder.if_else(arguments[5]) as (loading, storing):
             with loading:
                 values = [_widened(builder, builder.load(address, align=1)) for address in in_flat]
@@ -61,12 +58,3 @@ def _narrowed(builder: Any, row: Any) -> Any:
     half = builder.add(WORDS(0x7FFF), builder.and_(builder.lshr(bits, WORDS(16)), WORDS(1)))
     rounded = builder.lshr(builder.add(bits, half), WORDS(16))
     return builder.trunc(builder.select(builder.fcmp_ordered("==", row, row), rounded, WORDS(0x7FC0)), HALVES)
-
-
-def _prefetch(builder: Any, address: Any) -> None:
-    """Harmless past the end of an array."""
-    word = ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-    builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(word, (0, 2, 1))]
-    )

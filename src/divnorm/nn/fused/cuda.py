@@ -7,21 +7,33 @@ from torch import Tensor
 
 from divnorm.nn.fused import cuda_kernels as kernels
 
+NAME = "cuda"
+
 
 def forward(a: Tensor, inner: int, relu: bool, values: Tensor) -> Tensor:
     b = torch.empty_like(a)
     with torch.cuda.device_of(a):
-        kernels.forward[_grid(a)](a, b, values, *_sizes(a), inner, relu)
+        kernels.forward[_grid(a)](a, b, _band(a, values), values, *_sizes(a), inner, relu, **kernels.OPTIONS)
     return b
 
 
 def backward(a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> tuple[Tensor, Tensor]:
     d_a, direct, v = (torch.empty_like(a, dtype=dtype) for dtype in (a.dtype, torch.float32, torch.float32))
-    sums = values.new_empty(math.prod(_grid(a)), 4)  # a row for each program: atomic sums would not be repeatable
+    grid, d_values = _grid(a), torch.empty_like(values)
+    sums = values.new_empty(math.prod(grid), 4)  # a row for each program: atomic sums would not be repeatable
     with torch.cuda.device_of(a):
-        kernels.backward_local[_grid(a)](a, d_b, direct, v, sums, values, *_sizes(a), inner, relu)
-        kernels.backward_pooled[_grid(a)](a, direct, v, d_a, values, *_sizes(a), inner, relu)
-    return d_a, sums.sum(dim=0)
+        shared = (direct, v, sums, _band(a, values), values, *_sizes(a), inner, relu)
+        kernels.backward_local[grid](a, d_b, *shared, **kernels.OPTIONS)
+        kernels.backward_pooled[grid](a, d_a, *shared, **kernels.OPTIONS)
+        kernels.backward_values[(1,)](sums, len(sums), values, d_values)
+    return d_a, d_values
+
+
+def _band(a: Tensor, values: Tensor) -> Tensor:
+    pieces = 2 * _grid(a)[1] - 1
+    band = values.new_empty(pieces, 2, kernels.COLUMNS.value, kernels.COLUMNS.value)
+    kernels.fill_band[(pieces,)](band, values, a.shape[1])
+    return band
 
 
 def _sizes(a: Tensor) -> tuple[int, int]:

@@ -1,8 +1,9 @@
 """The fused layer's kernels for a GPU, in Triton.
 
 A program takes ROWS positions by COLUMNS channels of an (outer, channels, inner) array. Its pool is a sum of products
-with the pieces of the banded matrix that are within reach, which it makes on the spot from λ. The products run on
-tensor cores, in three TensorFloat-32 parts that together have the precision of float32.
+with the square pieces of the banded matrix that are within reach. The pieces along a diagonal are all alike, so
+`fill_band` makes one for each diagonal. The products run on tensor cores, in three TensorFloat-32 parts that together
+have the precision of float32.
 """
 
 # Triton compiles annotations too, and has none for a tensor.
@@ -12,81 +13,147 @@ tensor cores, in three TensorFloat-32 parts that together have the precision of 
 import triton
 import triton.language as tl
 
+from divnorm.nn.architecture import LOWER_BOUNDS
+
 ROWS, COLUMNS = tl.constexpr(64), tl.constexpr(32)
+OPTIONS = {"num_warps": 8}  # with 4, other layouts than channels-last take nearly all of the 255 registers
+_LAM, _ALPHA, _BETA, _K = map(tl.constexpr, LOWER_BOUNDS.values())
+_SUMMED_AT_ONCE = tl.constexpr(1024)
 
 
 @triton.jit
-def _place(first_channel, positions, channels, inner):
-    """The offsets of this program's positions at COLUMNS channels, and which of them exist."""
-    position = (tl.program_id(0) * ROWS + tl.arange(0, ROWS)).to(tl.int64)[:, None]
-    channel = (first_channel + tl.arange(0, COLUMNS))[None, :]
-    offsets = (position // inner * channels + channel) * inner + position % inner
-    return offsets, (position < positions) & (channel < channels)
+def _at_least(x, bound):
+    return tl.where(x < bound, bound, x)  # NaN stays NaN
+
+
+@triton.jit
+def _bounded(values):
+    lam, alpha = _at_least(tl.load(values), _LAM), _at_least(tl.load(values + 1), _ALPHA)
+    return lam, alpha, _at_least(tl.load(values + 2), _BETA), _at_least(tl.load(values + 3), _K)
+
+
+@triton.jit
+def _reach(lam, channels):
+    return tl.where(4 * lam < channels, tl.floor(tl.ceil(8 * lam) / 2), channels).to(tl.int32)
+
+
+@triton.jit
+def _piece(band, number):
+    """Its weights. The same times the distance come next."""
+    index = tl.arange(0, COLUMNS)
+    return band + number * (2 * COLUMNS * COLUMNS) + (index[:, None] + COLUMNS * index[None, :])
+
+
+@triton.jit
+def fill_band(band, values, channels):
+    lam, _, _, _ = _bounded(values)
+    shift, index = (tl.program_id(0) - tl.num_programs(0) // 2) * COLUMNS, tl.arange(0, COLUMNS)
+    distance = tl.abs(shift + index[:, None] - index[None, :])
+    weights = tl.where(distance <= _reach(lam, channels), tl.exp(-distance.to(tl.float32) / lam), 0.0)
+    tl.store(_piece(band, tl.program_id(0)), weights)
+    tl.store(_piece(band, tl.program_id(0)) + COLUMNS * COLUMNS, weights * distance.to(tl.float32))
+
+
+@triton.jit
+def _place(column, positions, channels, inner):
+    """The offsets of this program's positions at the `column`th COLUMNS channels, and which of them exist."""
+    position = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    channel = column * COLUMNS + tl.arange(0, COLUMNS)
+    starts = position // inner * channels * inner + position % inner
+    offsets = starts[:, None] + (channel.to(tl.int64) * inner)[None, :]
+    return offsets, (position < positions)[:, None] & (channel < channels)[None, :]
 
 
 @triton.jit
 def _read(pointers, exists, RELU: tl.constexpr):
     x = tl.load(pointers, exists, 0.0).to(tl.float32)
     if RELU:
-        x = tl.where(x < 0, 0.0, x)
+        x = _at_least(x, 0.0)
     return x
 
 
 @triton.jit
-def _pool(source, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr, MOMENT: tl.constexpr):
-    """Σ s_{c+j} · exp(−|j|/λ) over |j| ≤ R, and if asked for, the same weighted by |j|."""
-    own = tl.program_id(1) * COLUMNS
-    reach = tl.where(4 * lam < channels, tl.floor(tl.ceil(8 * lam) / 2), channels).to(tl.int32)
-    total, moment = tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS, COLUMNS), tl.float32)
-    first, stop = tl.maximum(own - reach, 0) // COLUMNS * COLUMNS, tl.minimum(own + COLUMNS + reach, channels)
-    while first < stop:
-        offsets, exists = _place(first, positions, channels, inner)
+def _pool(source, band, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr):
+    """Σ s_{c+j} · band_j over |j| ≤ R."""
+    own, columns, span = tl.program_id(1), tl.num_programs(1), tl.cdiv(_reach(lam, channels), COLUMNS)
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    column, stop = tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns)
+    while column < stop:
+        offsets, exists = _place(column, positions, channels, inner)
         s = _read(source + offsets, exists, RELU)
         if SQUARE:
             s = s * s
-        distance = tl.abs(first - own + tl.arange(0, COLUMNS)[:, None] - tl.arange(0, COLUMNS)[None, :])
-        band = tl.where(distance <= reach, tl.exp(-distance.to(tl.float32) / lam), 0.0)
-        total += tl.dot(s, band, input_precision="tf32x3")
-        if MOMENT:
-            moment += tl.dot(s, band * distance.to(tl.float32), input_precision="tf32x3")
-        first += COLUMNS
-    return total, moment
+        total = tl.dot(s, tl.load(_piece(band, column - own + columns - 1)), total, input_precision="tf32x3")
+        column += 1
+    return total
 
 
 @triton.jit
-def forward(a, b, values, positions, channels, inner, RELU: tl.constexpr):
-    lam, alpha, beta, k = tl.load(values), tl.load(values + 1), tl.load(values + 2), tl.load(values + 3)
-    total, _ = _pool(a, lam, positions, channels, inner, RELU, True, False)
-    offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
+def _own_sums(sums):
+    return sums + 4 * (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1))
+
+
+@triton.jit
+def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
+    lam, alpha, beta, k = _bounded(values)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     tl.store(b + offsets, x * x * tl.exp(-beta * tl.log(k * (1 + alpha / lam * total))), exists)
 
 
 @triton.jit
-def backward_local(a, d_b, direct, v, sums, values, positions, channels, inner, RELU: tl.constexpr):
-    """What each activation's gradient needs of itself, and this program's share of the sums in function.py."""
-    lam, alpha, beta, k = tl.load(values), tl.load(values + 1), tl.load(values + 2), tl.load(values + 3)
-    total, moment = _pool(a, lam, positions, channels, inner, RELU, True, True)
-    offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
+def backward_local(a, d_b, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
+    """What each activation's gradient needs of itself, and this program's share of three sums in function.py."""
+    lam, alpha, beta, k = _bounded(values)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     divisor = 1 + alpha / lam * total
     log = tl.log(k * divisor)
-    through_square = tl.load(d_b + offsets, exists, 0.0).to(tl.float32) * tl.exp(-beta * log)
+    through_square = _read(d_b + offsets, exists, False) * tl.exp(-beta * log)
     gb = through_square * x * x
     through_divisor = -beta * gb / divisor
     tl.store(direct + offsets, through_square, exists)
     tl.store(v + offsets, through_divisor, exists)
-    mine = sums + 4 * (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1))
-    tl.store(mine, tl.sum(gb))
-    tl.store(mine + 1, tl.sum(gb * log))
-    tl.store(mine + 2, tl.sum(through_divisor * total))
-    tl.store(mine + 3, tl.sum(through_divisor * moment))
+    tl.store(_own_sums(sums), tl.sum(gb))
+    tl.store(_own_sums(sums) + 1, tl.sum(gb * log))
+    tl.store(_own_sums(sums) + 2, tl.sum(through_divisor * total))
 
 
 @triton.jit
-def backward_pooled(a, direct, v, d_a, values, positions, channels, inner, RELU: tl.constexpr):
-    lam, alpha = tl.load(values), tl.load(values + 1)
-    total, _ = _pool(v, lam, positions, channels, inner, False, False, False)
-    offsets, exists = _place(tl.program_id(1) * COLUMNS, positions, channels, inner)
+def backward_pooled(a, d_a, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
+    """The gradient of `a`, and the fourth sum. The band is symmetric, so Σ v M is Σ s · (the weighted pool of v)."""
+    lam, alpha, _, _ = _bounded(values)
+    offsets, exists = _place(tl.program_id(1), positions, channels, inner)
+    total = _pool(v, band, lam, positions, channels, inner, False, False)
     x = _read(a + offsets, exists, RELU)
-    tl.store(d_a + offsets, 2 * x * (tl.load(direct + offsets, exists, 0.0) + alpha / lam * total), exists)
+    tl.store(d_a + offsets, 2 * x * (_read(direct + offsets, exists, False) + alpha / lam * total), exists)
+    moment = _pool(v, band + COLUMNS * COLUMNS, lam, positions, channels, inner, False, False)
+    tl.store(_own_sums(sums) + 3, tl.sum(x * x * moment))
+
+
+@triton.jit
+def _add_up(sums, programs):
+    total, first = tl.zeros((_SUMMED_AT_ONCE,), tl.float32), 0
+    while first < programs:
+        program = first + tl.arange(0, _SUMMED_AT_ONCE)
+        total += tl.load(sums + 4 * program, program < programs, 0.0)
+        first += _SUMMED_AT_ONCE
+    return tl.sum(total)
+
+
+@triton.jit
+def _store_gradient(d_value, value, bound, gradient):
+    tl.store(d_value, tl.where((tl.load(value) < bound) & (gradient > 0), 0.0, gradient))
+
+
+@triton.jit(do_not_specialize=["programs"])
+def backward_values(sums, programs, values, d_values):
+    lam, alpha, beta, k = _bounded(values)
+    gb, gb_log = _add_up(sums, programs), _add_up(sums + 1, programs)
+    v_pool, v_moment = _add_up(sums + 2, programs), _add_up(sums + 3, programs)
+    _store_gradient(d_values, values, _LAM, alpha / (lam * lam) * (v_moment / lam - v_pool))
+    _store_gradient(d_values + 1, values + 1, _ALPHA, v_pool / lam)
+    _store_gradient(d_values + 2, values + 2, _BETA, -gb_log)
+    _store_gradient(d_values + 3, values + 3, _K, -beta / k * gb)
