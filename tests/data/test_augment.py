@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.transforms import v2
 
-from divnorm.data.augment import draw_crops, resample, resample_each
+from divnorm.data.augment import SmallResampler, draw_crops, resample, resample_each
 from divnorm.data.batches import Batches
 from divnorm.data.pack import pack
 from divnorm.spec.datasets import DataSpec
@@ -39,6 +39,18 @@ def test_a_batch_is_cut_as_torchvision_cuts_each_image(height, width, kind, seed
         torch.testing.assert_close(
             resample_each(images, torch.from_numpy(crops.boxes()), 32), expected, atol=0.01, rtol=0
         )
+
+
+@pytest.mark.parametrize("kind", ["resized-crop", "pad-crop", "flip"])
+def test_small_images_are_cut_as_torchvision_cuts_them(kind):
+    rng, resampler = np.random.default_rng(0), SmallResampler(32, torch.device("cpu"))
+    images = torch.from_numpy(rng.integers(0, 256, (200, 32, 32, 3), dtype=np.uint8))
+    crops = draw_crops(kind, np.full((200, 2), 32), rng)
+    each = zip(images.permute(0, 3, 1, 2), crops.corner, crops.extent, crops.flip, strict=True)
+    expected = torch.stack([with_torchvision(*one, 32) for one in each])
+    torch.testing.assert_close(
+        resampler(images, torch.from_numpy(resampler.entries(crops))), expected, atol=0.01, rtol=0
+    )
 
 
 @pytest.mark.parametrize("size", [(32, 32), (256, 341), (40, 900)])

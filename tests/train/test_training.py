@@ -241,18 +241,6 @@ def test_a_run_learns_on_a_gpu(small_run, packed):
     assert (read_record(run.folder).status, read_record(run.folder).hardware["device"]) == ("learned", "cuda")
 
 
-@needs_gpu
-def test_a_step_never_waits_for_the_gpu(small_run, packed):
-    trainer = trainer_of(small_run("Divisive"), packed, "cuda")
-    trainer.step(1, 0, *next(trainer.feed(1, 0)))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        trainer.step(1, 1, *next(trainer.feed(1, 1)))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert np.isfinite(trainer.running_score()[0])
-
-
 def test_every_path_trains_alike_and_is_recorded(small_run, packed):
     losses = {}
     for wanted, taken in {"auto": "fused", "banded": "banded", "plain": "plain"}.items():

@@ -58,11 +58,32 @@ def resample(images: Tensor, boxes: Tensor, size: int) -> Tensor:
     top, left, height, width, flip = boxes.float().unbind(1)
     rows = _weights(top, height, images.shape[1], size)
     columns = _weights(left, width, images.shape[2], size)
-    columns = torch.where(flip[:, None, None] > 0, columns.flip(1), columns)
-    count, _, full_width, _ = images.shape
-    by_rows = torch.bmm(rows, images.flatten(2).float()).view(count, size, full_width, 3)
-    planes = by_rows.permute(0, 3, 1, 2).reshape(count, 3 * size, full_width)
-    return torch.bmm(planes, columns.mT).view(count, 3, size, size)
+    return _weighted(images, rows, torch.where(flip[:, None, None] > 0, columns.flip(1), columns))
+
+
+class SmallResampler:
+    """`resample` for small square images, in four operations: it looks its weights up in a table of all there are."""
+
+    def __init__(self, size: int, device: torch.device) -> None:
+        self._size, self._margin = size, size // 8  # a box may start this far outside
+        starts, lengths = torch.arange(-self._margin, size, device=device), torch.arange(1, size + 1, device=device)
+        weights = _weights(starts.repeat_interleave(size).float(), lengths.repeat(len(starts)).float(), size, size)
+        self._table = torch.stack([weights, weights.flip(1)], dim=1).flatten(0, 1)
+
+    def entries(self, crops: Crops) -> Integers:
+        """(2, N): where the table has the weights of each box's rows and of its columns."""
+        rows, columns = 2 * ((crops.corner + self._margin) * self._size + crops.extent - 1).T
+        return np.stack([rows, columns + crops.flip])
+
+    def __call__(self, images: Tensor, entries: Tensor) -> Tensor:
+        return _weighted(images, *self._table[entries])
+
+
+def _weighted(images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Each product moves the side that it resizes to the end, so nothing needs reordering between them."""
+    count, _, width, _ = images.shape
+    by_rows = torch.bmm(images.flatten(2).float().mT, rows.mT).view(count, width, -1)
+    return torch.bmm(by_rows.mT, columns.mT).view(count, 3, rows.shape[1], columns.shape[1])
 
 
 def resample_each(images: Tensor | list[Tensor], boxes: Tensor, size: int) -> Tensor:

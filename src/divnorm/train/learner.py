@@ -1,6 +1,7 @@
 """A model and its optimizer: one step of training, on whatever images it is given."""
 
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,9 +11,12 @@ from torch.optim.sgd import sgd
 
 from divnorm.networks.build import build_network
 from divnorm.networks.hardware import choose_divisive_path
-from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
-from divnorm.nn.divisive import DivisiveNorm, absorb_relus
+from divnorm.nn.alexnet import streamline
+from divnorm.nn.architecture import BUILT_IN_NORMS, LOWER_BOUNDS, DivisivePath
+from divnorm.nn.divisive import DivisiveNorm
 from divnorm.spec.recipe import Recipe
+from divnorm.train.graph import State, Step, checked_graph
+from divnorm.train.progress import log
 
 
 class Stream(IntEnum):
@@ -26,15 +30,22 @@ class Stream(IntEnum):
 
 class Learner:
     def __init__(
-        self, recipe: Recipe, seed: int, classes: int, device: torch.device, precision: str, path: DivisivePath = "auto"
+        self,
+        recipe: Recipe,
+        seed: int,
+        classes: int,
+        device: torch.device,
+        precision: str,
+        path: DivisivePath = "auto",
+        *,
+        cuda_graph: bool = True,
     ) -> None:
         self.recipe, self.seed, self.device, self.precision = recipe, seed, device, precision
         self._seed_torch(Stream.WEIGHTS)
-        self.model: nn.Module = build_network(recipe.network, classes)
+        self.model = build_network(recipe.network, classes)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
-        for block in self.model.children():
-            absorb_relus(block)
+        streamline(self.model)
         self.divisive = {
             name.partition(".")[0]: layer
             for name, layer in self.model.named_modules()
@@ -46,6 +57,8 @@ class Learner:
         # This epoch's sums stay on the device, so that no step waits for it.
         self._sums = torch.zeros(3, dtype=torch.float64, device=device)  # images, loss, correct
         self._steps_at_bound = torch.zeros_like(self._bounds, dtype=torch.int64)
+        self.cuda_graph = cuda_graph and device.type == "cuda"  # until one fails
+        self._graphs: dict[float, Step] = {}  # for the learning rate in use
 
     def state(self) -> dict[str, Tensor]:
         """Everything that training changes. Copy into these tensors to resume."""
@@ -57,13 +70,9 @@ class Learner:
         }
 
     def step(self, epoch: int, step: int, images: Tensor, labels: Tensor) -> None:
+        work = self._step_for(self.recipe.learning_rate_in(epoch), images, labels)
         self._seed_torch(Stream.DROPOUT, epoch, step)
-        logits = self.logits(images)
-        loss = cross_entropy(logits, labels)
-        loss.backward()
-        with torch.no_grad():
-            self._count(loss, logits.argmax(dim=1) == labels)
-            self._descend(self.recipe.learning_rate_in(epoch))
+        work(images, labels)
 
     def running_score(self) -> tuple[float, float]:
         """The mean loss and the accuracy of this epoch's steps so far. Waits for the device."""
@@ -75,14 +84,53 @@ class Learner:
         self._steps_at_bound.zero_()
 
     def logits(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
+        # A graph cannot use autocast's cache, and each weight is cast only once anyway.
+        with torch.autocast(images.device.type, torch.bfloat16, self.precision == "bfloat16", cache_enabled=False):
             logits: Tensor = self.model(images)
         return logits.float()
 
+    def _step_for(self, learning_rate: float, images: Tensor, labels: Tensor) -> Step:
+        eager = partial(self._eager_step, learning_rate)
+        if not self.cuda_graph or len(images) != self.recipe.batch_size:
+            return eager
+        if learning_rate not in self._graphs:
+            self._graphs.clear()
+            if own := [name for name in self.recipe.network.norms if name not in BUILT_IN_NORMS]:
+                self._give_up_graphs(f"a replay would skip the Python code of {own[0]}")
+                return eager
+            try:
+                self._graphs[learning_rate] = checked_graph(eager, self._changing, images, labels)
+            except RuntimeError as error:
+                self._give_up_graphs(str(error))
+                return eager
+        return self._graphs[learning_rate]
+
+    def _give_up_graphs(self, reason: str) -> None:
+        log.warning("Training goes on without a CUDA graph, which is slower: %s", reason)
+        self.cuda_graph = False
+        self.model.zero_grad()  # a failed step may have left some
+
+    def _changing(self) -> State:
+        return {
+            "weights": list(self._momentum),
+            "λ, α, β and k": self._scalars,
+            "momenta": list(self._momentum.values()),
+            "running statistics": list(self.model.buffers()),
+            "sums": [self._sums, self._steps_at_bound],
+        }
+
+    def _eager_step(self, learning_rate: float, images: Tensor, labels: Tensor) -> None:
+        logits = self.logits(images)
+        loss = cross_entropy(logits, labels)
+        loss.backward()
+        with torch.no_grad():
+            self._count(loss, logits.argmax(dim=1) == labels)
+            self._descend(learning_rate)
+
     def _count(self, loss: Tensor, correct: Tensor) -> None:
-        self._sums[0] += len(correct)
-        self._sums[1] += loss.double() * len(correct)
-        self._sums[2] += correct.sum()
+        self._sums[0].add_(len(correct))
+        self._sums[1].add_(loss, alpha=len(correct))
+        self._sums[2].add_(correct.sum())
         if self._scalars:
             self._steps_at_bound += torch.stack(self._scalars) < self._bounds
 

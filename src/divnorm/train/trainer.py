@@ -26,12 +26,21 @@ class Score:
 
 
 class Trainer(Learner):
-    def __init__(self, recipe: Recipe, seed: int, data: Batches, precision: str, path: DivisivePath = "auto") -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        seed: int,
+        data: Batches,
+        precision: str,
+        path: DivisivePath = "auto",
+        *,
+        cuda_graph: bool = True,
+    ) -> None:
         self.data = data
         self.steps_per_epoch = recipe.steps_per_epoch(len(data))
         if not self.steps_per_epoch:
             raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
-        super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path)
+        super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path, cuda_graph=cuda_graph)
         self._first_filters = self.model.get_parameter(FIRST_FILTERS).detach().flatten().cpu().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
