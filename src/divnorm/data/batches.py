@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from divnorm.data.augment import Integers, SmallResampler, draw_crops, resample, resample_each
