@@ -159,6 +159,12 @@ LAYOUTS = {
 LAYOUTS["unpacked twice over"] = {
     f"{name.partition('/')[0]}/{name}": each for name, each in LAYOUTS["class folders"].items()
 }
+LAYOUTS["both caches"] = (
+    LAYOUTS["arrow cache"]
+    | under("hub/datasets--ILSVRC--imagenet-1k/snapshots/4603", LAYOUTS["parquet"])
+    | under("datasets/downloads/extracted/5e1f/imagenet", LAYOUTS["class folders"])
+)
+LAYOUTS["a tar for each split"] = {"train.tar": tar(CLASS_FOLDERS), "val.tar": tar(labelled_by_name(VALIDATING))}
 LAYOUTS["leftover tars"] = LAYOUTS["class folders"] | {
     "train/ILSVRC2012_img_train.tar": tar(CLASS_TARS),
     "ILSVRC2012_img_train.tar": tar(CLASS_TARS)[:15_000],

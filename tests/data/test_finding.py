@@ -156,6 +156,11 @@ def test_the_training_tar_is_not_unpacked_under_any_name(tmp_path):
     assert not (tmp_path / "scratch").exists()
 
 
+def test_a_whole_set_may_be_named_for_a_split(tmp_path):
+    laid_out(tmp_path, {"train_and_val.tar": tar(LAYOUTS["class folders"])})
+    assert size(tmp_path / "train_and_val.tar", SPEC) == (IDS, 9, 6)
+
+
 def test_timms_thousand_numbers_are_the_sorted_wordnet_ids(test_data, tmp_path):
     ids = (test_data / "reference/shape-bias/imagenet_wnids.txt").read_text().split()
     shard = tar({f"{label}.{kind}": b"%d" % label for label in range(1000) for kind in ("cls", "jpg")})

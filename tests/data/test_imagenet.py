@@ -54,6 +54,7 @@ def expected(tmp_path):
         *(("official tars", f"ILSVRC2012_img_{split}.tar") for split in ("train", "val")),
         ("tars moved into their folders", "train/ILSVRC2012_img_train.tar"),
         ("class folders", "train"),
+        ("a tar for each split", "train.tar"),
         ("parquet", "data/train-00000-of-00001.parquet"),
         ("saved to disk", "train/data-00000-of-00002.arrow"),
         ("hugging face's tars", "data/train_images_0.tar.gz"),

@@ -44,4 +44,5 @@ class Outcome:
         for name, timing in self.timings.items():
             times = (f"{1000 * seconds:,.1f}" for seconds in (timing.median, timing.fastest, timing.slowest))
             table.add_row(name, *times, f"{timing.peak_bytes / 1e6:,.0f}")
-        console.print(f"\n{self.title}", table, *(f" {ratio}" for ratio in self.ratios), sep="\n")
+        tables = [table] if self.timings else []
+        console.print(f"\n{self.title}", *tables, *(f" {ratio}" for ratio in self.ratios), sep="\n")

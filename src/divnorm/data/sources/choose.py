@@ -107,6 +107,9 @@ def _only(root: Path, pool: list[Candidate], own_name: str, has_all_classes: Cal
     pool = [each for each in pool if each.is_whole] or archives or pool
     pool = list(filter(has_all_classes, pool)) or pool
     pool = [each for each in pool if each.is_named(own_name)] or pool
+    # Hugging Face's cache holds a data set twice: as it was downloaded, and as Arrow files.
+    downloaded = {name.replace("--", "___") for each in pool for name in re.findall("datasets--([^/]+)", each.name)}
+    pool = [each for each in pool if downloaded.isdisjoint(each.name.split("/"))]
     distinct = {(each.place.resolve(), each.offer and each.offer.prefix) for each in pool}
     official = all(re.match(r"cifar-100-(python|binary|matlab)(\.tar\.gz)?$", each.place.name) for each in pool)
     if len(distinct) == 1 or (official and len({each.place.parent for each in pool}) == 1):

@@ -2,11 +2,12 @@
 
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from divnorm.data.pictures import Source
-from divnorm.data.sources import splits
+from divnorm.data.sources import splits, tar_shards
 from divnorm.data.sources.archives import ARCHIVES, unpack
 from divnorm.data.sources.choose import choose
 from divnorm.data.sources.class_tars import holds_class_tars
@@ -81,14 +82,15 @@ def _set_of(file: Path, spec: DataSpec | None) -> Found | None:
     name = file.name.lower()
     if (is_training := holds_class_tars(file)) or name.startswith(("ilsvrc2012_img_", "ilsvrc2012_devkit")):
         return splits.offer_of(file, is_training=is_training).open()
-    # `train_and_test.tar` is no piece, although it is named for a split.
-    if not (re.search(r"(\d|_images)\.t(ar|gz)|\.(parquet|arrow|bin|mat)$", name) or name in ("train", "test", "meta")):
-        return None
-    prefix, folder = prefix_of(name), file.parent
-    if folder.name.lower() in TRAIN_NAMES + VALIDATION_NAMES:
+    prefix, folder, is_archive = prefix_of(name), file.parent, name.endswith(ARCHIVES)
+    is_shard = bool(re.search(r"(\d|_images)\.t(ar|gz)", name))
+    if folder.name.lower() in TRAIN_NAMES + VALIDATION_NAMES and (is_shard or not is_archive):
         prefix, folder = "", folder.parent
-    elif prefix is None and name.endswith(ARCHIVES):
+    if name.endswith(".zip") or (prefix is None and name not in ("train", "test", "meta")):
         return None
-    offers = offers_in(folder, photos=bool(spec and spec.dataset.photos))
+    offers = tar_shards.offers(folder) if is_archive else offers_in(folder, photos=bool(spec and spec.dataset.photos))
     attempts = [offer.open for offer in offers if offer.prefix == (prefix or "")]
-    return first_usable(attempts) if attempts else None
+    # `train_and_test.tar` is named for a split too, and is whole.
+    with suppress(*([UserError] if is_archive and not is_shard else [])):
+        return first_usable(attempts) if attempts else None
+    return None

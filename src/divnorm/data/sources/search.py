@@ -46,4 +46,5 @@ def _main_revision(folder: Path) -> list[Path]:
 
 
 def _is_searched(folder: Path) -> bool:
-    return folder.name.lower() not in _NOT_SEARCHED and folder.suffix != ".incomplete"
+    is_scratch = folder.suffix == ".incomplete" or folder.match("downloads/extracted")  # Hugging Face's
+    return folder.name.lower() not in _NOT_SEARCHED and not is_scratch
