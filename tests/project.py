@@ -103,7 +103,7 @@ class Project:
         return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, **options)
 
     def divnorm(self, *arguments, fails=False):
-        return self.snakemake(*arguments, study=None, module="divnorm.cli", fails=fails)
+        return self.snakemake(*arguments, study=None, module="divnorm", fails=fails)
 
     def snakemake(self, *arguments, fails=False, **options):
         process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)

@@ -39,10 +39,10 @@ def test_which_study_is_meant(load):
 
 
 def test_later_sources_win(load):
-    assert load(local="threads: 3").threads == 3
-    assert load("extends: demo").threads == 3
-    assert load("extends: demo\nthreads: 4").threads == 4
-    assert load("extends: demo\nthreads: 4", threads=5).threads == 5
+    assert load(local="threads: 3").threads.imagenet == 3
+    assert load("extends: demo").threads.cifar100 == 3
+    assert load("extends: demo\nthreads: 4").threads.cifar100 == 4
+    assert load("extends: demo\nthreads: 4", threads=5).threads.cifar100 == 5
 
 
 def test_a_value_for_one_data_set_leaves_the_other(load):

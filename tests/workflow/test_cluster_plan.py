@@ -1,7 +1,10 @@
 """What is asked of a cluster, and the commands that tell a user where things stand."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -12,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from divnorm.networks.build import build_network
 from divnorm.results.plan import Plan
-from divnorm.workflow.costs import Cost, network_size
+from divnorm.workflow.costs import Cost, network_size, training
 from divnorm.workflow.resources import limits
 
 
@@ -35,6 +38,34 @@ def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
     assert sum("slurm_partition=short" in request for _, request in requests) == len(requests) - on_gpus.total()
     assert len(requests) < 1000
     assert f"Slurm would get {len(requests)} of them" in empty.divnorm("plan", fails=True).text
+
+
+def test_imagenet_gets_more_threads_and_room_for_its_packed_images():
+    def asked(**settings):
+        plan = Plan(study("paper", seeds=1, **settings))
+        costs = [training(plan.study, plan.main_runs[name][0], True) for name in plan.datasets]
+        return [*map(plan.study.threads_for, plan.datasets)], [cost.gigabytes for cost in costs]
+
+    threads, (small, large) = asked()
+    assert threads == [8, 16] and small < 8 and large > 50  # 1.3 million photographs of 35 kB
+    assert asked(threads={"imagenet": 24}, memory_gb={"imagenet": 60}) == ([8, 24], [small, 60])
+
+
+def test_a_job_and_the_processes_that_it_starts_share_one_of_several_gpus(tmp_path):
+    """`plan --time-steps` sets up once for each model, and `bench` once more in each task's process."""
+    script = tmp_path / "job.py"
+    script.write_text(
+        """import subprocess, sys
+from divnorm.networks.gpu_locks import own_gpu
+print(*[own_gpu(["first", "second"]) for _ in range(3)], flush=True)
+if not sys.argv[1:]:
+    subprocess.run([sys.executable, __file__, "child"], timeout=30)
+    subprocess.run(["env", "-u", "DIVNORM_OWN_GPU", sys.executable, __file__, "another job"], timeout=30)
+"""
+    )
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, script], env=environment, text=True, timeout=60)
+    assert printed.splitlines() == ["0 0 0", "0 0 0", "1 1 1"]
 
 
 def test_a_failed_job_asks_for_more_up_to_the_limits():

@@ -23,7 +23,7 @@ rule pack:
         touch(study.packed),
     log:
         study.log("pack-{dataset}-{packing}"),
-    threads: study.settings.threads
+    threads: study.threads
     resources:
         **study.resources(costs.packing),
     params:

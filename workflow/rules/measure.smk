@@ -98,7 +98,7 @@ rule gini:
         update(study.measurement("gini")),
     log:
         study.log("gini-{key}/{run}"),
-    threads: study.settings.threads
+    threads: study.threads
     resources:
         **study.resources(costs.one_pass),
     params:
@@ -215,7 +215,7 @@ for name, own in study.settings.measurements.items():
             update(study.measurement(name)),
         log:
             study.log("%s-{key}/{run}" % name),
-        threads: study.settings.threads
+        threads: study.threads
         resources:
             **study.resources(costs.one_pass),
         params:

@@ -7,7 +7,8 @@ rule train:
         study.trained,
     log:
         study.log("train/{run}"),
-    threads: study.settings.threads
+    threads: study.threads
+    priority: study.longest_first
     resources:
         **study.resources(costs.training, gpu=True, warning=True),
     params:

@@ -53,8 +53,9 @@ def _from_timed_steps(plan: Plan, runs: list[Run]) -> str:
     from divnorm.bench import tasks, timing
     from divnorm.networks import hardware
 
-    device = hardware.set_up(plan.study.device, plan.study.threads)
-    machine = tasks.Machine(device.type, plan.study.threads)
+    threads = plan.study.threads_for(runs[0].dataset)
+    device = hardware.set_up(plan.study.device, threads)
+    machine = tasks.Machine(device.type, threads)
     per_step: dict[str, float] = {}
     total = 0.0
     for run in runs:

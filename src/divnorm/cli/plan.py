@@ -18,13 +18,10 @@ from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.results.run import Run
-from divnorm.spec.datasets import DataSpec
 from divnorm.workflow import guards, stimuli
-from divnorm.workflow.costs import dataset_size, network_size
+from divnorm.workflow.costs import network_size, packed_bytes
 from divnorm.workflow.notices import notices
 
-# A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
-PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
 DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "imagenette": 1600 * 10**6}
 QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
 
@@ -83,7 +80,7 @@ def _disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[
     """A line for each folder, and a complaint for each file system that is too small."""
     study = plan.study
     data = sum(
-        _packed_bytes(plan.datasets[name]) + (DOWNLOAD_BYTES[name] if plan.download(name) else 0) for name in unpacked
+        packed_bytes(plan.datasets[name]) + (DOWNLOAD_BYTES[name] if plan.download(name) else 0) for name in unpacked
     )
     sizes = sorted(4 * network_size(run.recipe).weights for run in unfinished)
     kept = sum(4 * network_size(run.recipe).weights * (1 + len(study.keep_epochs)) for run in unfinished)
@@ -100,11 +97,6 @@ def _disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[
                 f"Disk space: the file system of {folder} needs {total / 1e9:.1f} GB, and has {free / 1e9:.1f}."
             )
     return lines, full
-
-
-def _packed_bytes(spec: DataSpec) -> int:
-    photo = round(PHOTO_BYTES * (spec.short_side / 256) ** 2) if spec.short_side else ORIGINAL_BYTES
-    return sum(dataset_size(spec)[1:]) * (photo if spec.dataset.photos else 3072)
 
 
 def _missing(plan: Plan, unpacked: list[str], showing: list[Run]) -> list[str]:

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+_OWN = "DIVNORM_OWN_GPU"
 _held: list[BaseFileLock] = []  # until the process ends, however it does
+
+
+def own_gpu(names: Sequence[str]) -> int:
+    """The index of this job's GPU. Asking again, or from a process that the job started, gives the same one."""
+    if os.environ.get(_OWN) not in names:
+        os.environ[_OWN] = names[claim_gpu(names)]
+    return names.index(os.environ[_OWN])
 
 
 def claim_gpu(names: Sequence[str]) -> int:

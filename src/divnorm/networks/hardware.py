@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from divnorm.errors import UserError
-from divnorm.networks.gpu_locks import claim_gpu
+from divnorm.networks.gpu_locks import own_gpu
 from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.fused.choice import Unavailable, kernels_for
@@ -33,7 +33,7 @@ def set_up(wanted: str, threads: int) -> torch.device:
         torch.backends.cudnn.benchmark = True
         if torch.cuda.device_count() > 1:
             names = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
-            torch.cuda.set_device(claim_gpu(names))
+            torch.cuda.set_device(own_gpu(names))
         return torch.device("cuda", torch.cuda.current_device())
     return torch.device("cpu")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from divnorm.nn.architecture import DivisivePath
-from divnorm.spec.fields import Count, Number, Section, UserPath
+from divnorm.spec.fields import Count, Number, PerPart, Section, UserPath, both, per_part
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -71,8 +71,11 @@ class Site(Section):
     """With `cuda`, a job that finds no GPU fails at once."""
     divisive_path: DivisivePath = "auto"
     """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
-    threads: Count = 8
-    """CPU threads of a job that runs a network. On a CPU, a run's last digits depend on it."""
+    threads: PerPart[Count] = per_part(8, 16)
+    """CPU threads of a job that packs images or runs a network. Beside a GPU, all but one decode photographs. On a
+    CPU, a run's last digits depend on it."""
+    memory_gb: PerPart[Count | None] = both(None)
+    """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images."""
     save_every_seconds: Number = 120.0
     """How often an unfinished run saves its state."""
     slurm: Slurm = Slurm()

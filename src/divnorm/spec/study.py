@@ -97,6 +97,12 @@ class Study(Site):
         name: str | None = getattr(self.datasets, part)
         return name
 
+    def part_of(self, dataset: str) -> PaperPart:
+        return "imagenet" if dataset == self.datasets.imagenet else "cifar100"
+
+    def threads_for(self, dataset: str) -> int:
+        return self.threads[self.part_of(dataset)]
+
     def models_in(self, part: PaperPart) -> list[str]:
         return [
             model

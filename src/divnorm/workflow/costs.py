@@ -15,6 +15,8 @@ from divnorm.spec.study import Study
 
 # Slow enough for an old GPU and an old core.
 GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
+# A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
+PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
 
 
 class Cost(NamedTuple):
@@ -28,6 +30,11 @@ def dataset_size(spec: DataSpec) -> tuple[int, int, int]:
     return spec.dataset.full_size or (len(CLASSES), len(CLASSES) * per_class, len(CLASSES) * (per_class // 4))
 
 
+def packed_bytes(spec: DataSpec) -> int:
+    photo = round(PHOTO_BYTES * (spec.short_side / 256) ** 2) if spec.short_side else ORIGINAL_BYTES
+    return sum(dataset_size(spec)[1:]) * (photo if spec.dataset.photos else 3072)
+
+
 def network_size(recipe: Recipe) -> architecture.NetworkSize:
     network, classes = recipe.network, dataset_size(recipe.data)[0]
     layout = architecture.LAYOUTS[network.layout]
@@ -35,42 +42,45 @@ def network_size(recipe: Recipe) -> architecture.NetworkSize:
 
 
 def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
-    return Cost(2 + 0.5 * study.threads, sum(dataset_size(spec)[1:]) * 0.05 / study.threads)
+    threads = study.threads_for(spec.name)
+    return Cost(2 + 0.5 * threads, sum(dataset_size(spec)[1:]) * 0.05 / threads)
 
 
 def training(study: Study, run: Run, gpu: bool) -> Cost:
-    recipe, size = run.recipe, network_size(run.recipe)
-    seconds = 3 * size.flops / _flops(study, gpu)
+    recipe, size, threads = run.recipe, network_size(run.recipe), study.threads_for(run.dataset)
+    seconds = 3 * size.flops / _flops(study, run, gpu)
     # Weights, gradients, momentum and the copies made while saving; activations, unless they are on a GPU.
     gigabytes = 4 + (24 * size.weights + (0 if gpu else 64 * size.units * recipe.batch_size)) / 1e9
     if recipe.data.dataset.photos:
-        seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * study.threads))
-        gigabytes += study.threads * recipe.batch_size / 128
+        seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads))
+        # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
+        gigabytes += threads * recipe.batch_size / 128 + packed_bytes(recipe.data) / 1e9
+    gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
     return Cost(gigabytes, seconds * recipe.epochs * dataset_size(recipe.data)[1])
 
 
 def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
     """Over the validation images. Sorting for the Gini index uses one core."""
     size = network_size(run.recipe)
-    return Cost(4, dataset_size(run.recipe.data)[2] * (size.flops / _flops(study, gpu) + size.units * 2e-7))
+    return Cost(4, dataset_size(run.recipe.data)[2] * (size.flops / _flops(study, run, gpu) + size.units * 2e-7))
 
 
 def attacks(study: Study, run: Run, gpu: bool) -> Cost:
     settings, images = study.analyses.attacks, dataset_size(run.recipe.data)[2]
     passes = 3 * (settings.steps or 50) * settings.points * len(settings.norms) * min(images, settings.images)
-    return Cost(6, 3 * passes * network_size(run.recipe).flops / _flops(study, gpu))
+    return Cost(6, 3 * passes * network_size(run.recipe).flops / _flops(study, run, gpu))
 
 
 def manifolds(study: Study, run: Run, _gpu: bool, trials: int = 0) -> Cost:
     settings, size = study.analyses.manifolds, network_size(run.recipe)
     points = min(dataset_size(run.recipe.data)[0], settings.classes) * settings.images
     flops = points * (20 * size.flops + 2 * 4 * size.units * settings.dimensions) + 7 * 12 * trials * 4 * points**3
-    return Cost(min(10, 4 + points * size.units / 4e8), settings.samples * flops / _flops(study, gpu=False))
+    return Cost(min(10, 4 + points * size.units / 4e8), settings.samples * flops / _flops(study, run, gpu=False))
 
 
 def simulation(study: Study, run: Run, gpu: bool) -> Cost:
     return manifolds(study, run, gpu, study.analyses.simulation.trials)
 
 
-def _flops(study: Study, gpu: bool) -> float:
-    return GPU_FLOPS if gpu else CORE_FLOPS * study.threads
+def _flops(study: Study, run: Run, gpu: bool) -> float:
+    return GPU_FLOPS if gpu else CORE_FLOPS * study.threads_for(run.dataset)

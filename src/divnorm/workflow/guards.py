@@ -12,7 +12,6 @@ from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, read_start
-from divnorm.spec.fields import PARTS
 
 if TYPE_CHECKING:
     from divnorm.data.sources.detect import Survey
@@ -31,7 +30,7 @@ def check_fingerprints(plan: Plan, dataset: str) -> None:
 def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
     """For data sets that are about to be packed."""
     for name in datasets:
-        part = next(part for part in PARTS if plan.study.dataset_in(part) == name)
+        part = plan.study.part_of(name)
         dataset, source = plan.datasets[name].dataset, plan.source(name)
         if dataset.generated or plan.download(name) or read_manifest(plan.packed(name)):
             continue

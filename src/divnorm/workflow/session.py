@@ -22,6 +22,7 @@ from divnorm.results.record import FINISHED, weights_name
 from divnorm.results.run import Run
 from divnorm.spec.families import Selection
 from divnorm.spec.load import load_study
+from divnorm.spec.study import Study
 from divnorm.workflow import guards, labels, left_out, stimuli
 from divnorm.workflow.checks import Checks
 from divnorm.workflow.code_hash import Code
@@ -68,13 +69,20 @@ class Session(ABC):
             workflow.register_resource("gpu", local_gpus())
         return plan
 
+    def _settings(self) -> Study:
+        """For the rules. Those of earlier releases take `threads` for one number."""
+        return self.plan.study.model_copy(update={"threads": self.plan.study.threads.cifar100})
+
     def _python(self, module: str) -> str:
-        """Runs a module in Snakemake's own Python, even if its environment is not activated."""
+        """Runs a module in Snakemake's own Python, even if its environment is not activated.
+
+        Without `exec`, bash before 5.1 stays as its parent, dies of the time limit's warning, and so fails the job.
+        """
         if not any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method):
-            return f"{shlex.quote(sys.executable)} -m {module}"
+            return f"exec {shlex.quote(sys.executable)} -m {module}"
         # The conda environment has the dependencies; the code stays that which was hashed.
         path = os.pathsep.join(filter(None, [str(package_alone()), os.environ.get("PYTHONPATH")]))
-        return f"PYTHONPATH={shlex.quote(path)} python -m {module}"
+        return f"PYTHONPATH={shlex.quote(path)} exec python -m {module}"
 
     def before_jobs(self) -> None:
         """For `onstart`. It is not called in a dry run, which therefore needs no data."""

@@ -34,7 +34,7 @@ from divnorm.workflow.sources import sources_of
 class StudyFiles(Session):
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         super().__init__(workflow, config)
-        self.settings = self.plan.study
+        self.settings = self._settings()
         self._rules = Rules(workflow)
         self._measurements: dict[tuple[str, str], Measurement] = {}
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
@@ -160,6 +160,13 @@ class StudyFiles(Session):
 
     def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
         return resources(self.plan, estimate, gpu=gpu, warning=warning)
+
+    def threads(self, wildcards: Any) -> int:
+        return self.plan.study.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
+
+    def longest_first(self, wildcards: Any) -> int:
+        """A priority: a run on photographs takes hours, and one on CIFAR-100 minutes."""
+        return int(self.plan.run_at(wildcards.run).recipe.data.dataset.photos)
 
     # Targets
 

@@ -110,7 +110,7 @@ class Wiring(Session):
 
     def __init__(self, workflow: Any) -> None:
         super().__init__(workflow, workflow.is_main_process and workflow.config_settings.overwrite_config)
-        self.study = self.plan.study
+        self.study = self._settings()
         self.kinds = _MEASURING | {name: _Measuring(own.function) for name, own in self.study.measurements.items()}
         self.drawings: dict[str, _Drawing] = {}
         self.targets: dict[str, list[str]] = {"claims": ["claims"], "report": ["report"]}
