@@ -2,8 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 REDRAWN := results/redrawn
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# Not if it was half made, moved or copied, or has lost its Python.
+VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
+	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded test test-demo test-slurm lint reference
+.PHONY: demo recorded test test-demo test-slurm lint reference venv
 
 demo: recorded
 	$(BIN)/snakemake all_figures --config study=demo
@@ -34,7 +38,10 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/snakemake --lint --config study=demo
 
-$(INSTALLED): pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+venv:
+	@$(PYTHON) $(NEW_ENOUGH) || { echo "divnorm needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+$(INSTALLED): pyproject.toml $(if $(VENV_WORKS),,venv)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

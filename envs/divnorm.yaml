@@ -23,6 +23,7 @@ dependencies:
       - seaborn>=0.13.2
       - simplejpeg>=1.8
       - snakemake>=9.27
+      - snakemake-executor-plugin-cluster-generic>=1.0.9
       - snakemake-executor-plugin-slurm>=2.8
       - torch>=2.11
       - torchvision>=0.26

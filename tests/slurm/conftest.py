@@ -3,22 +3,45 @@ import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
+
+PROGRAMS = "slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter", "pgrep", "setpriv"
+OLD_BASH = ROOT / ".venv/old-bash/bin/bash"  # .ci/run installs it
 
 
 class Cluster:
-    def __init__(self, first_process):
-        self.prefix = ["nsenter", f"--target={first_process}", "--net", "--mount", "--uts", "--pid"]
+    def __init__(self, first_process, state):
+        self.state = state
+        self._enter = ["nsenter", f"--target={first_process}", "--net", "--mount", "--uts", "--pid"]
+        self._environment = ["env", f"SLURM_CONF={state}/slurm.conf", f"PATH={state}/bin:{os.environ['PATH']}"]
 
     def __call__(self, *command, check=True):
-        return subprocess.run([*self.prefix, *command], capture_output=True, text=True, check=check, timeout=60).stdout
+        command = [*self.within(self.state), *command]
+        return subprocess.run(command, capture_output=True, text=True, check=check, timeout=60).stdout
+
+    def within(self, folder):
+        """The prefix of a command that is to run on the login node."""
+        return [*self._enter, f"--wdns={folder}", *self._environment]
 
     def jobs(self):
         """Every job so far, as Slurm describes it."""
-        lines = self("scontrol", "show", "jobs", "--oneliner").splitlines()
+        lines = self("scontrol", "--all", "show", "jobs", "--oneliner").splitlines()
         return [dict(word.split("=", 1) for word in line.split() if "=" in word) for line in lines if "JobId" in line]
+
+    def job(self, number):
+        return next(each for each in self.jobs() if each["JobId"] == number)
+
+    @staticmethod
+    def wait_for(what, condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"waited in vain for {what}"
+            time.sleep(0.5)
+        return result
 
 
 def unavailable(reason):
@@ -26,36 +49,48 @@ def unavailable(reason):
 
 
 @pytest.fixture
-def cluster():
+def start_cluster():
     """A real Slurm in namespaces of its own. Ending their first process ends all that it started."""
-    programs = "slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare", "nsenter", "pgrep"
-    if missing := [name for name in programs if not shutil.which(name)]:
-        unavailable(f"{', '.join(missing)} not installed")
-    if os.geteuid():
-        unavailable("it needs root")
-    # A short path: a socket's may have only 107 characters.
-    with tempfile.TemporaryDirectory(prefix="slurm") as state, Path(state, "log").open("w") as log:
+
+    def start(*, accounting=False, cpus=4):
+        needed = *PROGRAMS, *(("slurmdbd", "mariadbd") if accounting else ())
+        if missing := [name for name in needed if not shutil.which(name)]:
+            unavailable(f"{', '.join(missing)} not installed")
+        if os.geteuid():
+            unavailable("it needs root")
+        # A short path: a socket's may have only 107 characters.
+        state = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
+        log = stack.enter_context((state / "log").open("w"))
         namespaces = ["unshare", "--net", "--mount", "--uts", "--pid", "--mount-proc", "--kill-child"]
-        holder = subprocess.Popen(
-            [*namespaces, "bash", Path(__file__).with_name("start.sh"), state], stdout=log, stderr=log
-        )
-        try:
-            yield _when_ready(holder, Path(log.name))
-        finally:
-            holder.kill()
-            holder.wait()
-            time.sleep(1)
+        script = [Path(__file__).with_name("start.sh"), state, "slurmdbd" if accounting else "none"]
+        holder = subprocess.Popen([*namespaces, "env", f"CPUS={cpus}", "bash", *script], stdout=log, stderr=log)
+        stack.callback(_end, holder)
+        return _when_ready(holder, state)
+
+    with ExitStack() as stack:
+        yield start
 
 
-def _when_ready(holder, log):
-    for _ in range(60):
+@pytest.fixture
+def old_bash():
+    """That of RHEL 8. Outside CI, this machine's will do."""
+    assert OLD_BASH.exists() or not os.environ.get("CI")
+    return OLD_BASH if OLD_BASH.exists() else shutil.which("bash")
+
+
+def _end(holder):
+    holder.kill()
+    holder.wait()
+    time.sleep(1)
+
+
+def _when_ready(holder, state):
+    for _ in range(180):
         time.sleep(0.5)
         if holder.poll() is not None:
             break
-        children = subprocess.run(["pgrep", "-P", str(holder.pid)], capture_output=True, text=True).stdout.split()
-        # Until the configuration is in place, a client would read this machine's own.
-        if children and log.with_name("munge.socket").exists():
-            cluster = Cluster(children[0])
-            if "idle" in cluster("sinfo", check=False):
+        if (state / "started").exists():
+            cluster = Cluster(int(subprocess.check_output(["pgrep", "-P", str(holder.pid)])), state)
+            if "idle" in cluster("sinfo", check=False).split():
                 return cluster
-    unavailable(log.read_text()[-2000:])
+    unavailable((state / "log").read_text()[-2000:])

@@ -1,47 +1,83 @@
 #!/usr/bin/env bash
 # A one-node Slurm with three pretend GPUs. Run it as root in new network, mount, UTS and PID namespaces.
+# Usage: start.sh FOLDER none|slurmdbd
 set -euo pipefail
-state=$1
+state=$1 accounting=$2
+export SLURM_CONF=$state/slurm.conf
 
 hostname localhost
 ip link set lo up
 # With only 127.0.0.1, getaddrinfo takes the machine for one without IPv4.
 ip address add 127.0.0.2/8 dev lo
-mkdir -p "$state"/{etc,controller,node,dev} /etc/slurm
-# Not SLURM_CONF, which the plugin's job step drops.
-mount --bind "$state/etc" /etc/slurm
-for gpu in 0 1 2; do mknod "$state/dev/gpu$gpu" c 1 3; done
+cd "$state"
+chmod 755 .
+mkdir controller node dev bin database
+for gpu in 0 1 2; do mknod "dev/gpu$gpu" c 1 3; done
 
-echo "Name=gpu Type=toy File=$state/dev/gpu[0-2]" >/etc/slurm/gres.conf
-cat >/etc/slurm/slurm.conf <<CONF
+printf '#!/bin/sh\necho export SLURM_TMPDIR=%s/node\n' "$state" >prolog
+# Root would see into hidden partitions. An outage shows after a second instead of ten.
+cat >bin/squeue <<SQUEUE
+#!/bin/sh
+while test -e $state/pause; do sleep 0.2; done
+SLURM_CONF=$state/hasty.conf exec setpriv --reuid=nobody $(type -p squeue) "\$@"
+SQUEUE
+chmod +x prolog bin/squeue
+
+echo "Name=gpu Type=toy-80gb File=$state/dev/gpu[0-2]" >gres.conf
+cat >slurm.conf <<CONF
 ClusterName=test
 SlurmctldHost=localhost
 SlurmUser=root
 AuthInfo=socket=$state/munge.socket,cred_expire=10
+AccountingStorageType=accounting_storage/$accounting
+AccountingStoragePass=$state/munge.socket
 StateSaveLocation=$state/controller
 SlurmdSpoolDir=$state/node
 SlurmctldPidFile=$state/controller.pid
 SlurmdPidFile=$state/node.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+TaskProlog=$state/prolog
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 MinJobAge=3600
 GresTypes=gpu
-NodeName=localhost CPUs=4 RealMemory=64000 Gres=gpu:toy:3
-PartitionName=gpus Nodes=localhost
+NodeName=localhost CPUs=${CPUS:-4} RealMemory=64000 Gres=gpu:toy-80gb:3 Features=fast
+PartitionName=gpus Nodes=localhost Hidden=YES
 PartitionName=cpus Nodes=localhost
+PartitionName=short Nodes=localhost MaxTime=6
+PartitionName=urgent Nodes=localhost PriorityTier=2
 PartitionName=wrong Nodes=localhost Default=YES State=INACTIVE
 CONF
+{ cat slurm.conf && echo MessageTimeout=1; } >hasty.conf
 
-head -c 128 /dev/urandom >"$state/munge.key"
-chmod 600 "$state/munge.key"
+head -c 128 /dev/urandom >munge.key
+chmod 600 munge.key
 munged --force --key-file "$state/munge.key" --socket "$state/munge.socket" --pid-file "$state/munge.pid" \
     --log-file "$state/munge.log" --seed-file "$state/munge.seed"
+
+if [[ $accounting == slurmdbd ]]; then
+    options=(--no-defaults --user=root --datadir="$state/database" --innodb-flush-method=nosync --innodb-log-file-size=8M)
+    mariadb-install-db "${options[@]}" --skip-test-db --auth-root-authentication-method=normal >/dev/null
+    mariadbd "${options[@]}" --socket="$state/database.socket" --bind-address=127.0.0.1 &
+    until [[ -S database.socket ]]; do sleep 0.2; done
+    printf '%s\n' DbdHost=localhost SlurmUser=root "AuthInfo=socket=$state/munge.socket" "PidFile=$state/dbd.pid" \
+        StorageType=accounting_storage/mysql StorageHost=127.0.0.1 StorageUser=root >slurmdbd.conf
+    chmod 600 slurmdbd.conf
+    slurmdbd -D &
+    until sacctmgr -i add cluster test; do sleep 0.5; done
+    sacctmgr -i add qos long
+    sacctmgr -i add account lab
+    sacctmgr -i add user root account=lab qos=normal,long
+    echo AccountingStorageEnforce=associations,qos >>slurm.conf
+fi
 slurmctld -D &
 slurmd -D &
+touch started
 wait

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from collections import Counter
 
 import pandas as pd
@@ -21,8 +20,8 @@ STUDY = {
     "analyses": {"attacks": {"images": 4, "points": 2, "steps": 1}, "manifolds": {"images": 3, "samples": 1}},
 }
 COMMAND = (
-    *("all_figures", "--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"),
-    *("--seconds-between-status-checks", "1"),
+    *("all_figures", "--profile", "slurm", "--seconds-between-status-checks", "2"),
+    *("--set-resources", "train:slurm_extra='--comment=mine'"),
 )
 # Put into the copy's training loop: it notes each step, and crawls for as long as the file `hold` exists.
 WATCH = """advance()
@@ -30,14 +29,6 @@ WATCH = """advance()
                     job = __import__("os").getenv("SLURM_JOB_ID")
                     print(self.folder, position.epoch, position.step, job, file=steps)
                 time.sleep(3 * Path("hold").exists())"""
-
-
-def wait_for(what, condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.5)
-    return result
 
 
 def weights(project, results):
@@ -48,13 +39,17 @@ def weights(project, results):
 
 
 @pytest.mark.slurm
-def test_the_study_survives_a_cluster(cluster, tmp_path):
+def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path):
+    cluster = start_cluster()
+    job, wait_for = cluster.job, cluster.wait_for
+    (cluster.state / "bin/bash").symlink_to(old_bash)
     project = Project.fresh(tmp_path)
     project.write("tiny.yaml", **STUDY)
-    project.write("config/local.yaml", slurm={"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy"})
+    site = {"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy-80gb"}
+    project.write("config/local.yaml", slurm=site)
     project.snakemake("train_all", "--config", "results_dir=undisturbed", "data_dir=other-data")
 
-    project.prefix = [*cluster.prefix, f"--wdns={project.folder}"]
+    project.prefix = cluster.within(project.folder)
     project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
     (project / "hold").touch()
     (project / "steps").touch()
@@ -62,15 +57,13 @@ def test_the_study_survives_a_cluster(cluster, tmp_path):
     def steps():
         return [line.split() for line in (project / "steps").read_text().splitlines()]
 
-    def job(number):
-        return next(each for each in cluster.jobs() if each["JobId"] == number)
-
     with (project / "first.log").open("w") as log:
         first = project.start(*COMMAND, start_new_session=True, stdout=log, stderr=subprocess.STDOUT)
     wait_for("three training jobs", lambda: len({step[3] for step in steps()}) >= 3 or first.poll())
     assert first.poll() is None, (project / "first.log").read_text()
     cancelled, requeued, warned = sorted({step[3] for step in steps()})[:3]
-    assert (job(warned)["Partition"], job(warned)["TresPerJob"].split(":")[-2:]) == ("gpus", ["toy", "1"])
+    assert (job(warned)["Partition"], job(warned)["TresPerJob"].split(":")[-2:]) == ("gpus", ["toy-80gb", "1"])
+    assert job(warned)["Comment"] == "mine"
     assert "3 running" in project.divnorm("status", "tiny.yaml").text
     project.snakemake("fig01", "--config", "partial=true")
     assert pd.read_csv(project / "results/tiny/partial/figures/fig01.csv").partial.all()

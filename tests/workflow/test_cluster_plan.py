@@ -6,15 +6,21 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from filelock import FileLock
 from helpers import as_folders, pictures, rewrite_record, study
+from rich.console import Console
 from torch.utils.flop_counter import FlopCounterMode
 
+from divnorm.cli import status
 from divnorm.networks.build import build_network
 from divnorm.results.plan import Plan
+from divnorm.results.record import Start, read_record
+from divnorm.spec.load import load_study
 from divnorm.workflow.costs import Cost, network_size, training
 from divnorm.workflow.resources import limits
 
@@ -37,6 +43,8 @@ def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
     assert on_gpus == {"train": 240 + 9 + 4 * 15, "attacks": 9}
     assert sum("slurm_partition=short" in request for _, request in requests) == len(requests) - on_gpus.total()
     assert len(requests) < 1000
+    first = re.findall(r"wildcards: run=(\w+)/.*\n    priority: 1\n", outcome.text)
+    assert first and set(first) == {"imagenet"} and len(first) == outcome.text.count("/logs/train/imagenet/")
     assert f"Slurm would get {len(requests)} of them" in empty.divnorm("plan", fails=True).text
 
 
@@ -122,6 +130,30 @@ def test_one_failed_job_stops_no_other_and_status_names_the_cause(finished):
         r"Bad-\w+/seed0: Cannot make the normalization torch.nn:Absent.*\n  log: results/more/logs/train/", text
     )
     assert re.search(r"no study's runs.csv lists \(1\):\n  results/runs/cifar100/DivisiveBatch-", text)
+
+
+def test_status_gives_the_time_left_and_names_each_damaged_file(finished, monkeypatch, capsys):
+    monkeypatch.chdir(finished.folder)
+    plan = Plan(load_study(Path("config"), [Path("tiny.yaml")], {"sweep": {"models": []}}))
+    done, running = (run.folder for run in plan.main_runs["cifar100"])
+    (running / "started.json").write_text(Start(**dict(read_record(running))).model_dump_json())
+    (running / "run.json").unlink()
+    pd.read_csv(running / "history.csv")[:2].assign(seconds=[None, 5400]).to_csv(running / "history.csv", index=False)
+    other = shutil.copytree("results/tiny", "results/other")
+
+    def shown():
+        status.show(plan, Console(width=200, soft_wrap=True))
+        return capsys.readouterr().out
+
+    with FileLock(running / ".lock"):
+        text = shown()
+    assert re.search(r"running +1/3 +[\d.]+ +180 min", text) and "3.0 hours of CPU jobs" in text
+    for path in (done / "run.json", running / "started.json", running / "history.csv", Path(other, "runs.csv")):
+        whole = path.read_bytes()
+        for content in (b"", whole[:9], b"\xff\0" * 50, b"[1]", b'{"format_version": 1}', b"epoch,folder\n2\n"):
+            path.write_bytes(content)
+            assert str(path) in shown()
+        path.write_bytes(whole)
 
 
 def test_partial_outputs_use_what_is_ready_and_train_nothing(finished):

@@ -1,4 +1,4 @@
-"""The `divnorm` command. Run `plan`, `status` and `explain` in the folder that holds the Snakefile."""
+"""The `divnorm` command. Run `doctor`, `plan`, `status` and `explain` in the folder that holds the Snakefile."""
 
 import sys
 from enum import StrEnum
@@ -30,6 +30,19 @@ def init(folder: Annotated[Path, typer.Argument(help="Made if need be. Default: 
 
 
 @app.command()
+def doctor(
+    study: StudyName = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit it as a training job would be, and wait.")] = False,
+) -> None:
+    """Check the hardware, file systems and sources, and estimate the study's hours. Exits with 1 if a check fails."""
+    from divnorm.cli.doctor import examine, examine_on_node
+
+    plan = _plan(study)
+    if not (examine_on_node(plan, study, _console()) if slurm else examine(plan, _console())):
+        raise typer.Exit(1)
+
+
+@app.command()
 def plan(
     study: StudyName = None,
     time_steps: Annotated[
@@ -45,7 +58,7 @@ def plan(
 
 @app.command()
 def status(study: StudyName = None) -> None:
-    """Show each run's epoch, accuracy and state, and the runs that no study uses."""
+    """Show each run's epoch, accuracy and state, the time left, and the runs that no study uses."""
     from divnorm.cli.status import show
 
     show(_plan(study), _console())

@@ -53,7 +53,7 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
         "Claims", [f"At most {len(decided)} of the {len(CLAIMS)} rows can get a verdict, {primary} of them primary."]
     )
     section("Data", [f"{name}: {describe(plan, name)}" for name in plan.datasets])
-    lines, full = _disk(plan, unpacked, unfinished)
+    lines, full = disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)
     section("Training time left", hours_left(plan, unfinished, time_steps=time_steps))
     showing = [plan.run_at(job["run"]) for job in measuring if job["rule"] == "shape_bias"]
@@ -76,7 +76,7 @@ def _dry_run(study: str) -> list[dict[str, str]]:
     ]
 
 
-def _disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[str], list[str]]:
+def disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[str], list[str]]:
     """A line for each folder, and a complaint for each file system that is too small."""
     study = plan.study
     data = sum(

@@ -11,8 +11,11 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.table import Table
 
+from divnorm.cli.hours import epochs_so_far, hours_left
+from divnorm.errors import UserError
+from divnorm.files import Damaged
 from divnorm.results.plan import Plan
-from divnorm.results.record import HISTORY, LOCK, is_finished, read_record, read_start
+from divnorm.results.record import LOCK, is_finished, read_record, read_start
 from divnorm.results.run import Run
 
 ENDED_SILENTLY = (
@@ -25,33 +28,45 @@ class Progress(NamedTuple):
     epoch: int = 0
     accuracy: float | None = None
     cause: str | None = None
+    seconds_left: float | None = None
 
 
 def show(plan: Plan, console: Console) -> None:
-    progress = {run.id: progress_of(run, plan.training_log(run.id)) for run in plan.runs.values()}
-    table = Table("Run", "State", "Epoch", "Validation (%)", box=None, pad_edge=False)
+    progress = {}
+    for run in plan.runs.values():
+        try:
+            progress[run.id] = progress_of(run, plan.training_log(run.id))
+        except (UserError, OSError) as error:
+            progress[run.id] = Progress("unreadable", cause=str(error))
+    table = Table("Run", "State", "Epoch", "Validation (%)", "Time left", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
-    table.columns[2].justify = table.columns[3].justify = "right"
-    for run, (state, epoch, accuracy, _) in zip(plan.runs.values(), progress.values(), strict=True):
-        table.add_row(run.id, state, f"{epoch}/{run.recipe.epochs}", "" if accuracy is None else f"{accuracy:.2f}")
+    table.columns[2].justify = table.columns[3].justify = table.columns[4].justify = "right"
+    for run, (state, epoch, accuracy, _, left) in zip(plan.runs.values(), progress.values(), strict=True):
+        cells = "" if accuracy is None else f"{accuracy:.2f}", "" if left is None else f"{left / 60:,.0f} min"
+        table.add_row(run.id, state, f"{epoch}/{run.recipe.epochs}", *cells)
     console.print(table)
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""
     console.print(f"\n{', '.join(f'{count} {state}' for state, count in counts.items())}.{synthetic}")
+    if unfinished := [run for run in plan.runs.values() if not is_finished(run.folder)]:
+        console.print("\nTraining time left, summed over the jobs:", *hours_left(plan, unfinished), sep="\n  ")
     for run_id, each in progress.items():
         if each.cause:
             console.print(f"\n{run_id}: {each.cause}\n  log: {plan.training_log(run_id)}")
-    if unused := unused_runs(plan):
-        console.print(f"\nRuns that no study's runs.csv lists ({len(unused)}):", *unused, sep="\n  ")
+    try:
+        if unused := unused_runs(plan):
+            console.print(f"\nRuns that no study's runs.csv lists ({len(unused)}):", *unused, sep="\n  ")
+    except (UserError, OSError) as error:
+        console.print(f"\nCannot tell which runs no study uses. {error}")
 
 
 def progress_of(run: Run, log: Path) -> Progress:
     if is_finished(run.folder):
         record = read_record(run.folder)
         return Progress(record.status.replace("_", " "), record.epochs_completed, record.validation_accuracy)
-    epoch, accuracy = _last_epoch(run.folder / HISTORY)
+    start, (epoch, accuracy, seconds_each) = read_start(run.folder), epochs_so_far(run)
     if _is_locked(run.folder / LOCK):
-        return Progress("running", epoch, accuracy)
+        return Progress("running", epoch, accuracy, None, seconds_each and seconds_each * (run.recipe.epochs - epoch))
     text = log.read_text(errors="replace") if log.exists() else ""
     # A requeued job adds to the log, so only what follows the last start counts.
     endings = re.findall(r"^\S+ \S+ (Error|Interrupted): (.*)", text.rpartition(run.label + ": ")[2], re.MULTILINE)
@@ -59,22 +74,23 @@ def progress_of(run: Run, log: Path) -> Progress:
         return Progress("interrupted", epoch, accuracy)
     if endings or text:
         return Progress("failed", epoch, accuracy, endings[-1][1] if endings else ENDED_SILENTLY)
-    return Progress("interrupted" if read_start(run.folder) else "not started", epoch, accuracy)
+    return Progress("interrupted" if start else "not started", epoch, accuracy)
 
 
 def unused_runs(plan: Plan) -> list[Path]:
     results = plan.study.results_dir
     used = {run.folder for run in plan.runs.values()}
     for listing in set(results.glob("*/runs.csv")) - {plan.folder / "runs.csv"}:
-        used |= {results / row.get("folder", "") for row in csv.DictReader(listing.read_text().splitlines())}
+        used |= _listed(listing, results)
     return sorted(folder for folder in results.glob("runs/*/*/seed*") if folder not in used and read_start(folder))
 
 
-def _last_epoch(history: Path) -> tuple[int, float | None]:
-    with suppress(FileNotFoundError):
-        *_, last = csv.DictReader(history.read_text().splitlines())
-        return int(last["epoch"]), float(last["validation_accuracy"]) if last["validation_accuracy"] else None
-    return 0, None
+def _listed(listing: Path, results: Path) -> set[Path]:
+    with suppress(ValueError, KeyError, TypeError, csv.Error):
+        rows = csv.DictReader(listing.read_text(encoding="utf-8").splitlines())
+        if folders := {results / row["folder"] for row in rows}:
+            return folders
+    raise Damaged(f"{listing} is damaged. That study's workflow writes it again.")
 
 
 def _is_locked(path: Path) -> bool:

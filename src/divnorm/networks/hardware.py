@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +23,7 @@ def set_up(wanted: str, threads: int) -> torch.device:
     """Prepare this process to compute on `cpu`, `cuda` or, with `auto`, the best there is."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise UserError(
-            f"This study expects a GPU (device: cuda), and torch finds none. NVIDIA driver: {_driver()}. "
-            f"torch build: {torch.__version__}, {f'CUDA {torch.version.cuda}' if torch.version.cuda else 'no CUDA'}. "
+            f"This study expects a GPU (device: cuda), and torch finds none. {software(torch.device('cuda'))}. "
             "Ask for a GPU and install a torch build that suits the driver, or set device: cpu."
         )
     # Before any thread starts, since threads inherit it. Squaring makes denormals, which are very slow.
@@ -34,8 +34,26 @@ def set_up(wanted: str, threads: int) -> torch.device:
         if torch.cuda.device_count() > 1:
             names = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
             torch.cuda.set_device(own_gpu(names))
-        return torch.device("cuda", torch.cuda.current_device())
+        device = torch.device("cuda", torch.cuda.current_device())
+        check_build(torch.cuda.get_device_capability(device), torch.cuda.get_arch_list())
+        return device
     return torch.device("cpu")
+
+
+def check_build(capability: tuple[int, int], built_for: list[str]) -> None:
+    """A GPU that is older than all that torch has kernels for would fail at its first operation."""
+    oldest = min(map(int, re.findall(r"(?:sm|compute)_(\d+)", " ".join(built_for))), default=0)
+    if 10 * capability[0] + capability[1] < oldest:
+        raise UserError(
+            f"This GPU has compute capability {capability[0]}.{capability[1]}, and torch {torch.__version__} has "
+            f"kernels only for {', '.join(built_for)}. Ask for a newer GPU with slurm.gpu_type, or install a build "
+            "for an older CUDA from pytorch.org/get-started."
+        )
+
+
+def software(device: torch.device) -> str:
+    build = f"torch build: {torch.__version__}, {f'CUDA {torch.version.cuda}' if torch.version.cuda else 'no CUDA'}"
+    return f"NVIDIA driver: {_driver()}. {build}" if device.type == "cuda" else build
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:

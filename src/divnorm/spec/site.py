@@ -1,14 +1,21 @@
 """The settings that belong to a machine or a cluster. No run's identity depends on them."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from divnorm.nn.architecture import DivisivePath
 from divnorm.spec.fields import Count, Number, PerPart, Section, UserPath, both, per_part
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+def _options(text: str | None) -> str | None:
+    if text and not "".join(shlex.split(text)).startswith("-"):
+        raise ValueError("should be options of sbatch, such as --qos=long")
+    return text
 
 
 class Sources(Section):
@@ -52,6 +59,10 @@ class Slurm(Section):
     """For the others."""
     gpu_type: Annotated[Text, Field(pattern=r"^[\w.-]+$")] | None = None
     """As in `--gpus=TYPE:1`."""
+    gpu_options: Annotated[str | None, AfterValidator(_options)] = None
+    """More options of `sbatch` for jobs that need a GPU, such as `--qos=long --constraint=a100 --gres=gpu:1`."""
+    cpu_options: Annotated[str | None, AfterValidator(_options)] = None
+    """For the others."""
     max_minutes: Annotated[Count, Field(ge=5)] = 1440
     """The longest time limit to ask for. Training that needs more is requeued, and resumes."""
     max_memory_gb: Count = 64
@@ -75,7 +86,8 @@ class Site(Section):
     """CPU threads of a job that packs images or runs a network. Beside a GPU, all but one decode photographs. On a
     CPU, a run's last digits depend on it."""
     memory_gb: PerPart[Count | None] = both(None)
-    """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images."""
+    """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images.
+    At most `slurm.max_memory_gb`."""
     save_every_seconds: Number = 120.0
     """How often an unfinished run saves its state."""
     slurm: Slurm = Slurm()

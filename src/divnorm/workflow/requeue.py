@@ -5,6 +5,8 @@ import subprocess
 import time
 from contextlib import suppress
 
+from divnorm.workflow.slurm import state
+
 
 def requeue_if_warned() -> None:
     """A job that got the signal and is still running was warned. One that was cancelled must stay so."""
@@ -13,10 +15,6 @@ def requeue_if_warned() -> None:
     if not job or not os.environ.get("DIVNORM_ON_CLUSTER"):
         return
     with suppress(OSError, subprocess.SubprocessError):
-        if _slurm("squeue", "--noheader", "--format=%T", "--job", job).strip() == "RUNNING":
-            _slurm("scontrol", "requeue", job)
+        if state(job) == "RUNNING":
+            subprocess.run(["scontrol", "requeue", job], check=True, timeout=60)
             time.sleep(60)  # until Slurm ends this process; exiting first would report a failure
-
-
-def _slurm(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout

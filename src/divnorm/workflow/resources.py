@@ -2,26 +2,46 @@
 
 import os
 import subprocess
+import sys
+from argparse import ArgumentParser
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+from snakemake.utils import available_cpu_count
+
 from divnorm.results.plan import Plan
 from divnorm.spec.site import Slurm
+from divnorm.spec.study import Study
 from divnorm.workflow.costs import Cost
 
 WARNING_SECONDS = 120
-_ON_CLUSTER = "DIVNORM_ON_CLUSTER"
+_ON_CLUSTER, _OWN_SUBMIT = "DIVNORM_ON_CLUSTER", "own submit"
 
 
 def is_on_cluster(workflow: Any) -> bool:
     """Whether the Slurm profile is in use. Jobs, which are not given the profile, inherit the answer."""
     if workflow.is_main_process:
-        os.environ[_ON_CLUSTER] = (
-            "yes" if "divnorm_on_cluster" in workflow.resource_settings.overwrite_resource_scopes else ""
-        )
+        marks = workflow.resource_settings.overwrite_resource_scopes
+        # The first release's profile leaves submitting to Snakemake's Slurm plugin.
+        how = _OWN_SUBMIT if "divnorm_submits" in marks else "plugin"
+        os.environ[_ON_CLUSTER] = how if "divnorm_on_cluster" in marks else ""
     return bool(os.environ.get(_ON_CLUSTER))
+
+
+def prepare_to_submit(workflow: Any) -> None:
+    os.environ["DIVNORM_PYTHON"] = sys.executable
+    if not os.environ[_ON_CLUSTER]:
+        return
+    # `cores: all` of profiles/default overrides any other profile, and would hold jobs to the login node's cores.
+    if workflow.resource_settings.cores == available_cpu_count():
+        workflow.resource_settings.cores = sys.maxsize
+        workflow.register_resource("_cores", sys.maxsize)
+    flags = ArgumentParser(add_help=False, allow_abbrev=False)  # of the plugin, which this profile once used
+    for name in ("qos", "reservation"):
+        flags.add_argument(f"--slurm-{name}", dest=f"SBATCH_{name.upper()}")
+    os.environ.update({name: value for name, value in vars(flags.parse_known_args()[0]).items() if value})
 
 
 @cache
@@ -37,9 +57,7 @@ def local_gpus() -> int:
 def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: bool) -> dict[str, Any]:
     """`gpu`: the job can use one. `warning`: it saves its state when it is told that its time is nearly up."""
     study, slurm = plan.study, plan.study.slurm
-    if study.device == "auto":
-        gpu = gpu and bool(slurm.gpu_partition or slurm.gpu_type or (not os.environ.get(_ON_CLUSTER) and local_gpus()))
-    gpu = gpu and study.device != "cpu"
+    gpu = gpu and uses_gpu(study, on_cluster=bool(os.environ.get(_ON_CLUSTER)))
 
     @cache
     def cost(run: str | None, dataset: str | None) -> Cost:
@@ -48,15 +66,29 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
     def limit(name: str, wildcards: Any, attempt: int) -> int:
         return limits(cost(wildcards.get("run"), wildcards.get("dataset")), attempt, slurm)[name]
 
-    # What is not set is left to the profile's default resources.
+    asked = site_resources(slurm, gpu=gpu) | {name: partial(limit, name) for name in ("mem_mb", "runtime")}
+    if os.environ.get(_ON_CLUSTER) == _OWN_SUBMIT:  # which leaves `slurm_extra` to the user
+        return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
+    extra = f"{asked.pop('slurm_options', '')} {f'--signal=TERM@{WARNING_SECONDS}' if warning else ''}".strip()
+    return asked | ({"slurm_extra": extra} if extra else {})
+
+
+def uses_gpu(study: Study, *, on_cluster: bool) -> bool:
+    if study.device != "auto":
+        return study.device == "cuda"
+    slurm = study.slurm
+    return bool(slurm.gpu_partition or slurm.gpu_type or slurm.gpu_options or (not on_cluster and local_gpus()))
+
+
+def site_resources(slurm: Slurm, *, gpu: bool) -> dict[str, Any]:
+    """What is not set is left to `--default-resources`."""
     site = {
         "gpu_model": slurm.gpu_type if gpu else None,
         "slurm_account": slurm.account,
         "slurm_partition": slurm.gpu_partition if gpu else slurm.cpu_partition,
-        "slurm_extra": f"--signal=TERM@{WARNING_SECONDS}" if warning else None,
+        "slurm_options": slurm.gpu_options if gpu else slurm.cpu_options,
     }
-    asked = {"gpu": int(gpu), "mem_mb": partial(limit, "mem_mb"), "runtime": partial(limit, "runtime")}
-    return asked | {name: value for name, value in site.items() if value}
+    return {"gpu": int(gpu)} | {name: value for name, value in site.items() if value}
 
 
 def limits(cost: Cost, attempt: int, slurm: Slurm) -> dict[str, int]:

@@ -30,7 +30,7 @@ from divnorm.workflow.frozen import as_arguments, freeze, frozen_study, package_
 from divnorm.workflow.logs import plain_errors
 from divnorm.workflow.notices import notices
 from divnorm.workflow.receipts import OUTDATED, Receipts, renew
-from divnorm.workflow.resources import is_on_cluster, local_gpus
+from divnorm.workflow.resources import is_on_cluster, local_gpus, prepare_to_submit
 from divnorm.workflow.run_list import write_run_list
 
 
@@ -65,6 +65,7 @@ class Session(ABC):
             str(Code(own.function))  # a wrong import path is named before anything trains
         freeze(study, as_arguments(study, files, overrides))
         os.environ["DIVNORM_PACKAGE"] = str(package_alone())
+        prepare_to_submit(workflow)
         if not self._on_cluster and study.device != "cpu" and local_gpus():
             workflow.register_resource("gpu", local_gpus())
         return plan

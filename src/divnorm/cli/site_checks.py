@@ -1,0 +1,75 @@
+"""The doctor's checks of file systems and sources."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from divnorm.cli.data_found import describe
+from divnorm.cli.plan import disk
+from divnorm.errors import UserError
+from divnorm.results.manifest import read_manifest
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished
+from divnorm.workflow import guards
+from divnorm.workflow.costs import packed_bytes
+
+# With these options of Lustre and NFS, a lock holds on one node only.
+_LOCAL_LOCKS = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
+
+
+def locks(folder: Path, setting: str, mounts: Path = Path("/proc/mounts")) -> str:
+    advice = f"Set {setting} to a folder that you can write to, on a file system with flock across nodes."
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder) as file, Path(file.name).open("w") as again:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(again, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        if local := _LOCAL_LOCKS & _mount_options(folder.resolve(), mounts):
+            raise UserError(
+                f"{folder} is mounted with {min(local)}, so two nodes could write one run. {advice}"
+            ) from None
+        return f"flock works in {folder}"
+    except OSError as error:
+        raise UserError(f"Cannot write and lock a file in {folder}: {error.strerror}. {advice}") from error
+    raise UserError(f"A lock in {folder} does not keep out a second. {advice}")
+
+
+def _mount_options(folder: Path, mounts: Path) -> set[str]:
+    lines = mounts.read_text(errors="replace").splitlines() if mounts.exists() else []
+    options = {Path(words[1]): set(words[3].split(",")) for words in map(str.split, lines)}
+    return next((options[path] for path in (folder, *folder.parents) if path in options), set())
+
+
+def room(plan: Plan) -> str:
+    unpacked = [name for name in plan.datasets if not read_manifest(plan.packed(name))]
+    lines, full = disk(plan, unpacked, [run for run in plan.runs.values() if not is_finished(run.folder)])
+    if full:
+        raise UserError(f"{' '.join(full)} Free some, or move data_dir or results_dir.")
+    return f"{'; '.join(lines)}. Quotas are not checked."
+
+
+def node_dir(plan: Plan) -> str:
+    folder = Path(os.path.expandvars(plan.study.node_dir or "")).expanduser()
+    if "$" in str(folder):
+        raise UserError(f"{folder} names a variable that is not set here. Use --slurm, or change node_dir.")
+    folder.mkdir(parents=True, exist_ok=True)
+    need = sum(packed_bytes(spec) for spec in plan.datasets.values() if spec.dataset.photos)
+    found = f"{folder}: {need / 1e9:.1f} GB needed, {(free := shutil.disk_usage(folder).free) / 1e9:.1f} GB free"
+    if need > free:
+        raise UserError(f"{found}. Set node_dir to a larger disk, or leave it out.")
+    return found
+
+
+def source(plan: Plan, dataset: str) -> str:
+    guards.check_sources(plan, [dataset])
+    if manifest := read_manifest(plan.packed(dataset)):
+        guards.check_complete(plan, manifest)
+    return describe(plan, dataset)
+
+
+def stimuli(plan: Plan) -> str:
+    guards.check_stimuli(plan)
+    return str(plan.source("cue_conflict"))
