@@ -61,4 +61,4 @@ def test_the_claims_that_held_on_the_recorded_untrained_networks_are_marked():
     marked = {claim.id for claim in CLAIMS if HOLDS_UNTRAINED in claim.aside}
     for claim in CLAIMS:  # a row about ImageNet and its repetition share their note
         assert claim.id in set(recorded.id) or f"{claim.id}-cifar" in set(recorded.id)
-    assert set(recorded.id[recorded.by_interval == "reproduced"]) <= marked
+    assert set(recorded.id[recorded.by_interval == "reproduced"]) == marked

@@ -129,7 +129,7 @@ CLAIMS = [
     Claim("S3f", "In the combined models, β settles by about epoch 20", LATE, each(late_movement("beta"), *COMBINED),
           Expected(high=25)),
     Claim("S3g", "In the combined models, β stays below 2", "the largest β that was seen, so without an error",
-          each(LARGEST_BETA, *COMBINED), Expected(high=2)),
+          each(LARGEST_BETA, *COMBINED), Expected(high=2), aside=HOLDS_UNTRAINED),
 
     Claim("F1a", "Divisive has more long-wavelength power than NoNorm", f"{POWER}; rings 0 and 1",
           percent_more(filters.power(0, 1), DIVISIVE, NONORM), MORE),
