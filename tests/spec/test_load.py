@@ -172,6 +172,11 @@ def test_switches_nulls_and_anchors_keep_their_meaning(load):
     assert (loaded.divisive.combined.lam, loaded.divisive.combined.k) == (3, 4)
 
 
+def test_the_advice_on_turning_an_exception_off_works(load):
+    loaded = load("extends: authors-code\nexceptions: {cifar100: {Divisive: {second_filter: null, divisive: null}}}")
+    assert loaded.exceptions["cifar100"]["Divisive"].model_dump() == {"second_filter": None, "divisive": None}
+
+
 def study_from_arguments(*arguments):
     return load_study(ROOT / "config", [], arguments, with_local=False)
 

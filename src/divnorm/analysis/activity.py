@@ -1,6 +1,7 @@
 """How often units are active."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,12 +33,13 @@ def activation_probability(batches: Iterable[ArrayLike]) -> Floats:
     array([1.  , 0.25])
     """
     if isinstance(batches, np.ndarray) or is_tensor(batches):
-        if len(shape := tuple(np.shape(batches))) > 2:  # type: ignore[arg-type]
+        array = real(cast(ArrayLike, batches), "batches")
+        if array.ndim > 2:
             raise ValueError(
-                f"an array of shape {shape} could be one batch or a stack of batches: "
+                f"an array of shape {array.shape} could be one batch or a stack of batches: "
                 "pass [array] for one batch, or list(array) for a stack"
             )
-        batches = [batches]  # type: ignore[list-item]
+        batches = [array]
     count = ActivityCount()
     for batch in batches:
         count.add(batch)

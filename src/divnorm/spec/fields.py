@@ -38,8 +38,12 @@ class Section(BaseModel):
         """An empty value is null, and so is Python's `None` where a setting can be null."""
         if not isinstance(value, str) or (word := value.strip().lower()) not in ("", "null", "none"):
             return value
-        optional = NoneType in get_args(cls.model_fields[str(info.field_name)].annotation)
+        optional = cls.is_optional(str(info.field_name))
         return None if optional or word == "null" or (not word and isinstance(value, Unquoted)) else value
+
+    @classmethod
+    def is_optional(cls, setting: str) -> bool:
+        return NoneType in get_args(cls.model_fields[setting].annotation)
 
 
 class PerPart(Section, Generic[T]):

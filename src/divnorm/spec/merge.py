@@ -6,7 +6,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from divnorm.errors import UserError, suggestion
-from divnorm.spec.fields import NAME_PATTERN, NAME_RULE, PARTS, PerPart
+from divnorm.spec.fields import NAME_PATTERN, NAME_RULE, PARTS, PerPart, Section
 from divnorm.spec.study import Study
 from divnorm.spec.yaml_file import Unquoted, meaning, nested
 
@@ -49,7 +49,8 @@ def _merge(old: Any, new: Any, where: tuple[str, ...]) -> Any:
             raise UserError(f"unknown setting {'.'.join((*where, key))}. {_nearest(key, old)}")
         if not own:
             key = next((known for known in current if known.lower() == key.lower()), key)
-        merged[key] = _merge(current.get(key), value, (*where, key))
+        cleared = isinstance(old, Section) and old.is_optional(key) and value is None
+        merged[key] = None if cleared else _merge(current.get(key), value, (*where, key))
     return merged
 
 

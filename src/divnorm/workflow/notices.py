@@ -17,6 +17,9 @@ from divnorm.workflow.code_hash import own_code_hash
 def notices(plan: Plan) -> Iterator[str]:
     generated = any(spec.dataset.generated for spec in plan.datasets.values())
     yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.outputs}/."
+    # Snakemake's own list of jobs shows only receipts.
+    if waiting := [run for run in plan.runs.values() if not is_finished(run.folder)]:
+        yield f"Runs not finished: {len(waiting)} of {len(plan.runs)}, such as {waiting[0].folder}."
     for part in PARTS:
         if not plan.study.dataset_in(part):
             yield f"datasets.{part} is left out, and so are the tables and figures of it."

@@ -1,6 +1,6 @@
 """Mean-field capacity of a set of manifolds, such as the classes in one layer of a network."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -99,10 +99,11 @@ def manifold_capacity(
 
 
 def measure_manifolds(
-    clouds: Sequence[np.ndarray], solve: Solver, *, kappa: float, n_probes: int, rank: int | None, seed: int
+    clouds: Iterable[np.ndarray], solve: Solver, *, kappa: float, n_probes: int, rank: int | None, seed: int
 ) -> ManifoldCapacity:
     """Do the work of `manifold_capacity` with checked input and a choice of least-squares solver."""
-    means, centres = _centres(list(clouds))
+    clouds = list(clouds)
+    means, centres = _centres(clouds)
     shared = shared_subspace(centres, rank=rank, seed=seed)
     lengths = np.linalg.norm(without(centres, shared.basis), axis=1)
     rng = np.random.default_rng(seed)
