@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +83,7 @@ def simulate(clouds: list[np.ndarray], trials: int, seed: int, once: Once) -> Si
         return bool(outcome)
 
     # As many random features as there are points keep every linear relation, so more cannot help.
-    shares = _bisect(lambda width: _separable_share(partial(trial, width), trials), min(points.shape))
+    shares = _bisect(lambda width: _separable_share(trial, trials, width), min(points.shape))
     critical = _crossing(shares)
     if critical is None:
         return SimulatedCapacity(None, len(clouds) / points.shape[1], None, shares)
@@ -115,10 +114,10 @@ def _crossing(shares: dict[int, float]) -> float | None:
     return float(np.interp(0.5, [shares[low], shares[high]], [low, high]))
 
 
-def _separable_share(trial: Callable[[int], bool], trials: int) -> float:
+def _separable_share(trial: Callable[[int, int], bool], trials: int, width: int) -> float:
     outcomes: list[bool] = []
     for number in range(trials):
-        outcomes.append(trial(number))
+        outcomes.append(trial(width, number))
         if len(outcomes) == UNANIMOUS_TRIALS and len(set(outcomes)) == 1:
             break
     return sum(outcomes) / len(outcomes)
