@@ -16,7 +16,7 @@ from helpers import as_folders, pictures, rewrite_record, study
 from rich.console import Console
 from torch.utils.flop_counter import FlopCounterMode
 
-from divnorm.cli import status
+from divnorm.cli.status import show
 from divnorm.networks.build import build_network
 from divnorm.results.plan import Plan
 from divnorm.results.record import Start, read_record
@@ -142,7 +142,7 @@ def test_status_gives_the_time_left_and_names_each_damaged_file(finished, monkey
     other = shutil.copytree("results/tiny", "results/other")
 
     def shown():
-        status.show(plan, Console(width=200, soft_wrap=True))
+        show(plan, Console(width=200, soft_wrap=True))
         return capsys.readouterr().out
 
     with FileLock(running / ".lock"):
