@@ -32,6 +32,7 @@ def examine(plan: Plan, console: Console) -> bool:
             _report(console, "compiler", node.compiler),
             _report(console, "fast paths", node.fast_paths),
             _report(console, "save and resume", node.save_and_resume),
+            _report(console, "CUDA graph", node.cuda_graph),
         ]
         for dataset in plan.datasets:
             if runs := [run for run in plan.runs.values() if run.dataset == dataset and not is_finished(run.folder)]:

@@ -8,7 +8,6 @@ import sysconfig
 import tempfile
 import threading
 import time
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +47,7 @@ class Node:
 
     _device: torch.device
     _precisions: list[str]
+    _gave_up_graph = True  # until `save_and_resume` has trained with one
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._study = plan, plan.study
@@ -88,10 +88,7 @@ class Node:
         """A small run, on the file system of the results."""
         small, precision = recipe(Study.model_validate(SMALL), "DivisiveBatch", "cifar100"), self._precisions[0]
         hardware.use_precision(precision)
-        with (
-            tempfile.TemporaryDirectory(prefix=".doctor", dir=self._study.results_dir) as name,
-            warnings.catch_warnings(record=True) as said,
-        ):
+        with tempfile.TemporaryDirectory(prefix=".doctor", dir=self._study.results_dir) as name:
             folder, stop = Path(name), threading.Event()
             pack(small.data, None, folder / "packed")
             data, validation = (Batches(folder / "packed", split, self._device) for split in ("train", "validation"))
@@ -99,14 +96,24 @@ class Node:
             stop.set()
             with suppress(Interrupted):
                 Loop(first, validation, folder, "doctor", (), math.inf, stop).run()
-            restore_state(folder, second.state(), warnings.warn)
+            restore_state(folder, second.state(), print)
             if not all(map(torch.equal, first.state().values(), second.state().values())):
                 raise UserError(f"What was saved in {folder.parent} did not come back. Move results_dir elsewhere.")
             if not Loop(second, validation, folder, "doctor", (), math.inf, threading.Event()).run():
                 raise UserError("A small run diverged. Try another node, or set training.precision to float32.")
-        return " ".join(
-            ["a run that was stopped came back exactly, and finished.", *(str(each.message) for each in said)]
-        )
+        self._gave_up_graph = not second.cuda_graph
+        return "a run that was stopped came back exactly, and finished"
+
+    def cuda_graph(self) -> str:
+        """Training compares its graph with ordinary steps, and logs why if it gives the graph up."""
+        if self._device.type != "cuda":
+            return "none is used on a CPU"
+        if self._gave_up_graph:
+            raise UserError(
+                "The small run did without, for the reason above. The study can run, but more slowly. "
+                "Try another driver or torch build."
+            )
+        return "its steps match ordinary ones"
 
     def hours(self, runs: list[Run]) -> str:
         if not runs[0].recipe.data.dataset.photos:
