@@ -1,6 +1,7 @@
 """The main command on a real Slurm, with everything going wrong that usually does."""
 
 import os
+import shutil
 import signal
 import subprocess
 from collections import Counter
@@ -31,15 +32,15 @@ WATCH = """advance()
                 time.sleep(3 * Path("hold").exists())"""
 
 
-def weights(project, results):
+def weights(project):
     return {
-        path.relative_to(project / results): path.read_bytes()
-        for path in (project / results).rglob("model.safetensors")
+        path.relative_to(project.folder): path.read_bytes()
+        for path in project.folder.glob("results/**/model.safetensors")
     }
 
 
 @pytest.mark.slurm
-def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path):
+def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_path_factory):
     cluster = start_cluster()
     job, wait_for = cluster.job, cluster.wait_for
     (cluster.state / "bin/bash").symlink_to(old_bash)
@@ -47,7 +48,8 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path):
     project.write("tiny.yaml", **STUDY)
     site = {"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy-80gb"}
     project.write("config/local.yaml", slurm=site)
-    project.snakemake("train_all", "--config", "results_dir=undisturbed", "data_dir=other-data")
+    undisturbed = Project(shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project"))
+    training = undisturbed.start("train_all")
 
     project.prefix = cluster.within(project.folder)
     project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
@@ -71,7 +73,8 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path):
     cluster("scancel", cancelled)
     cluster("scontrol", "requeue", requeued)
     # The warning comes two minutes before the limit, so Slurm sends it at its next look at the clock.
-    cluster("scontrol", "update", f"JobId={warned}", "TimeLimit=2")
+    minutes_used = int(job(warned)["RunTime"].split(":")[1])
+    cluster("scontrol", "update", f"JobId={warned}", f"TimeLimit={minutes_used + 2}")
     wait_for("the warned job to requeue itself", lambda: job(warned)["Restarts"] == "1")
     cluster("scontrol", "update", f"JobId={warned}", "TimeLimit=60")
     wait_for("the cancelled job's successor", lambda: sum(each["Partition"] == "gpus" for each in cluster.jobs()) == 5)
@@ -91,8 +94,8 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path):
     (project / "hold").unlink()
     assert second.wait(timeout=1500) == 0, (project / "second.log").read_text()
 
-    assert len(weights(project, "results")) == 4
-    assert weights(project, "results") == weights(project, "undisturbed")
+    assert training.wait() == 0 and len(weights(project)) == 4
+    assert weights(project) == weights(undisturbed)
     times_taken = Counter(tuple(step[:3]) for step in steps())
     assert (len(times_taken), set(times_taken.values())) == (4 * 4 * 32, {1})
     assert job(warned)["JobState"] == job(requeued)["JobState"] == "COMPLETED"
