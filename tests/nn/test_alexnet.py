@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -137,9 +138,10 @@ def test_layer_norm_is_torchs_in_any_layout(layout):
 
 @pytest.mark.parametrize(("dataset", "size"), [("cifar100", 32), ("imagenet", 224)])
 @pytest.mark.parametrize("name", ["Batch", "DivisiveBatch"])
-def test_a_streamlined_network_computes_the_same(name, dataset, size):
+def test_a_streamlined_network_computes_the_same(name, dataset, size, monkeypatch):
+    monkeypatch.setattr("divnorm.nn.pooling_batch_norm.WORTH_FUSING", 0)
     results = []
-    for change in (streamline, id):
+    for change in (partial(streamline, cpu_kernels=True), id):
         torch.manual_seed(0)
         change(model := build_model(name, dataset, width=0.05).to(memory_format=torch.channels_last))
         logits = model(torch.randn(4, 3, size, size).contiguous(memory_format=torch.channels_last))

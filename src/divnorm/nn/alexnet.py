@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from divnorm.nn.architecture import BLOCKS, HIDDEN_UNITS, POOLED_BLOCKS, Layout, convolutions, scaled
 from divnorm.nn.divisive import absorb_relus
 from divnorm.nn.norms import Norms
+from divnorm.nn.pooling_batch_norm import absorb_pool
 from divnorm.nn.readout import MatrixReadout
 
 READOUT_SIDE = 6
@@ -46,10 +47,12 @@ class AlexNet(nn.Module):
         return images
 
 
-def streamline(model: AlexNet) -> None:
+def streamline(model: AlexNet, *, cpu_kernels: bool) -> None:
     """The same function and `state_dict` in fewer passes. For training only: the analyses look at each operation."""
     for block in model.children():
         absorb_relus(block)
+        if cpu_kernels:
+            absorb_pool(block)
     model.readout = MatrixReadout(READOUT_SIDE)
 
 

@@ -45,7 +45,7 @@ class Learner:
         self.model = build_network(recipe.network, classes)
         self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
-        streamline(self.model)
+        streamline(self.model, cpu_kernels=device.type == "cpu" and (self.divisive_path or path) in ("auto", "fused"))
         self.divisive = {
             name.partition(".")[0]: layer
             for name, layer in self.model.named_modules()

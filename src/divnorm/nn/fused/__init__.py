@@ -1,1 +1,1 @@
-"""Equation 1 in one pass over the activations, with a backward pass that keeps only the input."""
+"""Our own kernels: equation 1 in one pass that keeps only its input, and the pool after a batch norm."""

@@ -3,26 +3,14 @@
 Their loops are short, since a processor overlaps more turns of a short one. Memory is fetched during the slow ones.
 """
 
-import zlib
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
+from divnorm.nn.fused.cpu_launch import compiled
 from divnorm.nn.fused.cpu_tiles import Array, new_tile, transfer
 from divnorm.nn.fused.cpu_vectors import LANES, OPTIONS, at_least, exp, get, inlined, log, prefetch, put, zeros
-
-
-def compiled(function: Any, *, parallel: bool = False) -> Any:
-    """Cached on disk. Numba would miss a change to a helper in another file, so the name carries their checksum."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("cpu*.py")))
-    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
-    return numba.njit(function, cache=True, parallel=parallel, **OPTIONS)
-
-
-in_parallel = partial(compiled, parallel=True)
 
 
 @inlined
@@ -69,9 +57,10 @@ def _pool_squares(x: Array, floor: Any, decay: Array, s: Array, total: Array) ->
 
 
 @compiled
-def forward(start: int, stop: int, reading: Any, values: Array, decay: Array, a: Array, b: Array) -> None:
+def forward(
+    start: int, stop: int, channels: int, inner: int, relu: bool, values: Array, decay: Array, a: Array, b: Array
+) -> None:
     """`values` are λ, α, β and k. The rows of `decay` are exp(−j/λ), exp(j/λ) and j exp(−j/λ), for j from 0 to R."""
-    channels, inner, relu = reading
     floor, gain, beta, k = 0 if relu else -np.inf, values[1] / values[0], values[2], values[3]
     s, total = new_tile(channels), new_tile(channels)
     for number in range(start, stop):
@@ -88,10 +77,19 @@ def forward(start: int, stop: int, reading: Any, values: Array, decay: Array, a:
 
 @compiled
 def backward(
-    start: int, stop: int, reading: Any, values: Array, decay: Array, a: Array, d_b: Array, d_a: Array, sums: Array
+    start: int,
+    stop: int,
+    channels: int,
+    inner: int,
+    relu: bool,
+    values: Array,
+    decay: Array,
+    a: Array,
+    d_b: Array,
+    d_a: Array,
+    sums: Array,
 ) -> None:
     """Fills `d_a`, and for each tile the four `sums` that function.py describes."""
-    channels, inner, relu = reading
     floor, gain, beta, k = 0 if relu else -np.inf, values[1] / values[0], values[2], values[3]
     x, g, s, by_lane = new_tile(channels), new_tile(channels), new_tile(channels), new_tile(4)
     total, logs = new_tile(channels), new_tile(channels)

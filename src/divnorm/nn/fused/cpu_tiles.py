@@ -51,16 +51,17 @@ def transfer(tile: Array, flat: Array, number: int, inner: int, to_tile: bool) -
 @inlined
 def _copy(tile: Array, c: int, lane: int, flat: Array, index: int, to_tile: bool) -> None:
     if to_tile:  # unsigned indices spare Numba its test for negative ones
-        tile[np.uint64(c), np.uint64(lane)] = _converted(flat[np.uint64(index)], tile)
+        tile[np.uint64(c), np.uint64(lane)] = converted(flat[np.uint64(index)], tile)
     else:
-        flat[np.uint64(index)] = _converted(tile[np.uint64(c), np.uint64(lane)], flat)
+        flat[np.uint64(index)] = converted(tile[np.uint64(c), np.uint64(lane)], flat)
 
 
-def _converted(value: Any, like: Array) -> Any:
+def converted(value: Any, like: Array) -> Any:
+    """As an element of `like`."""
     raise NotImplementedError("only in compiled code")
 
 
-@overload(_converted, strict=False)
+@overload(converted, strict=False)
 def _conversion(value: Any, like: Any) -> Any:
     if value == like.dtype:
         return lambda value, like: value
