@@ -14,6 +14,7 @@ from helpers import ROOT
 
 from divnorm.analysis import manifold_capacity
 from divnorm.bench import manifolds, tasks
+from divnorm.bench.counts import operations
 from divnorm.bench.direct import DirectNorm
 from divnorm.bench.outcome import Ratio
 from divnorm.bench.timing import Timing, seconds_of, time_in_turns
@@ -38,10 +39,14 @@ def test_the_direct_form_keeps_several_times_its_input():
 
 
 def test_the_command_reports_ratios_of_its_own_timings():
-    options = "steps epoch --network cifar100 --width 0.02 --batch-size 8 --repeats 2 --device cpu --threads 1 --json"
+    options = (
+        "steps epoch counts --network cifar100 --width 0.02 --batch-size 8 --repeats 2 --device cpu --threads 1 --json"
+    )
     found = json.loads(subprocess.check_output([Path(sys.executable).with_name("divnorm"), "bench", *options.split()]))
-    steps, epoch = found["benchmarks"]
+    steps, epoch, counts = found["benchmarks"]
     assert found["hardware"]["threads"] == 1 and "width 0.02, batch 8" in steps["title"]
+    augmentation, batch, divisive, more = (each["value"] for each in counts["ratios"])
+    assert 0 < augmentation < 15 and 0 < more == divisive - batch <= 30
     for part, slow, quick in ((steps, "DivisiveBatch", "Batch"), (epoch, "real", "bare")):
         assert part["ratios"][0]["value"] == part["timings"][slow]["median"] / part["timings"][quick]["median"]
         assert all(0 < each["fastest"] <= each["median"] <= each["slowest"] for each in part["timings"].values())
@@ -51,6 +56,10 @@ def test_peak_memory_is_the_tasks_own_and_not_the_parents():
     ballast = np.ones(50_000_000)
     (timing,) = time_in_turns({"nothing": partial(partial, dict)}, repeats=1, threads=1).values()
     assert 1e6 < timing.peak_bytes < ballast.nbytes
+
+
+def test_operations_that_do_no_work_are_not_counted():
+    assert operations(lambda: torch.empty(2, 3).fill_(1).T[0].exp()) == {"aten::fill_.Scalar": 1, "aten::exp": 1}
 
 
 def test_a_time_is_for_one_call(monkeypatch):
@@ -63,9 +72,9 @@ def test_a_time_is_for_one_call(monkeypatch):
     ("ratio", "ending"),
     [
         (Ratio("x", 1.2, at_most=1.1), "1.20  (target: at most 1.1; MISSED)"),
-        (Ratio("x", 31, at_least=30), "31.0  (target: at least 30; met)"),
+        (Ratio("x", 31, at_least=30), "31  (target: at least 30; met)"),
         (Ratio("x", float("nan"), at_least=30), "MISSED)"),
-        (Ratio("x", 2), "2.00"),
+        (Ratio("x", 2.0), "2.00"),
     ],
 )
 def test_a_missed_target_is_named(ratio, ending):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.checkpoint import checkpoint
 
 from divnorm import DivisiveNorm
+from divnorm.bench.counts import LAUNCHES
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import bounded
 from divnorm.nn.divisive import WORTH_FUSING, absorb_relus
@@ -269,6 +270,17 @@ def test_kernels_that_are_missing_or_wrong_are_not_used(owner, name, fault, reas
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_cuda_kernels_pass_the_check_of_first_use(dtype):
     assert choice.difference(cuda_kernels(), torch.device("cuda" if GPU else "cpu"), dtype) <= choice.TOLERANCE[dtype]
+
+
+def test_the_benchmark_counts_the_kernels_that_are_launched(monkeypatch):
+    kernels, launched = cuda_kernels().kernels, []
+    kind = type(kernels.forward)
+    monkeypatch.setattr(kind, "run", lambda kernel, *_, **__: launched.append(kernel))
+    a, values = torch.ones(2, 3, requires_grad=True), torch.ones(4)
+    b = divisive_fused(a, values, kernels=cuda_kernels())
+    assert len(launched) == LAUNCHES["divnorm::forward"]
+    b.sum().backward()
+    assert len(launched) == sum(LAUNCHES.values())
 
 
 @pytest.mark.skipif(not GPU, reason="no GPU")

@@ -1,15 +1,22 @@
 """Training on a GPU: the real one if there is one, and one that is pretended."""
 
+import warnings
+
 import pytest
 import torch
 from pretend_cuda import CUDA, Graph, pretend_cuda
 
+from divnorm import load_model
 from divnorm.bench.counts import operations
 from divnorm.data.batches import Batches
+from divnorm.networks import hardware
 from divnorm.nn.divisive import DivisiveNorm
+from divnorm.results.record import read_record
+from divnorm.train.execute import train
 from divnorm.train.graph import TRIALS
 from divnorm.train.trainer import Trainer
 
+pytestmark = pytest.mark.filterwarnings("error:Training goes on without")
 REAL = pytest.param("real", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
 
 
@@ -78,11 +85,11 @@ def test_few_launches(pretended, trainer_of):
 STEPS = [(1, 3), (1, 4), (1, 5), (3, 0)]
 
 
-def test_replays_are_the_eager_steps_and_resume_exactly(pretended, trainer_of, caplog):
+def test_replays_are_the_eager_steps_and_resume_exactly(pretended, trainer_of):
     eager = take_steps(trainer_of(graph=False), STEPS)
     assert pretended.replays == 0
     torch.testing.assert_close(take_steps(trainer_of(), STEPS), eager, rtol=0, atol=0)
-    assert pretended.replays == 3 + 2 * TRIALS and not caplog.messages
+    assert pretended.replays == 3 + 2 * TRIALS
 
     saved, resumed = take_steps(trainer_of(graph=False), STEPS[:1]), trainer_of()
     for name, value in resumed.state().items():
@@ -93,9 +100,8 @@ def test_replays_are_the_eager_steps_and_resume_exactly(pretended, trainer_of, c
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("model", ["Divisive", "DivisiveBatch", "DivisiveGroup", "DivisiveLayer", "LRN"])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_real_gpu_replays_its_steps(trainer_of, model, precision, caplog):
+def test_a_real_gpu_replays_its_steps(trainer_of, model, precision):
     replayed, eager = (take_steps(trainer_of(model, precision, graph=graph), STEPS) for graph in (True, False))
-    assert not caplog.messages
     torch.testing.assert_close(replayed["sums"][1], eager["sums"][1], rtol=0.02, atol=0)
 
 
@@ -117,18 +123,29 @@ def reading_a_value(layer, a, forward=DivisiveNorm.forward):
         (DivisiveNorm, "forward", reading_a_value, "the host waits"),
     ],
 )
-def test_a_graph_that_fails_is_left_with_one_message(
-    pretended, trainer_of, monkeypatch, caplog, owner, name, fault, reason
-):
+def test_a_graph_that_fails_is_left_with_one_message(pretended, trainer_of, monkeypatch, owner, name, fault, reason):
     monkeypatch.setattr(owner, name, fault)
-    found, eager = (take_steps(trainer_of(graph=graph), STEPS[1::2]) for graph in (True, False))
+    with warnings.catch_warnings(record=True, action="always") as said:
+        found, eager = (take_steps(trainer_of(graph=graph), STEPS[1::2]) for graph in (True, False))
     torch.testing.assert_close(found, eager, rtol=0, atol=0)
-    assert [reason in message for message in caplog.messages] == [True]
+    assert [reason in str(each.message) for each in said] == [True]
 
 
-def test_a_users_layer_is_never_replayed(pretended, small_run, packed, caplog):
+def test_a_users_layer_is_never_replayed(pretended, small_run, packed):
     """Its Python may count steps or draw numbers, which a replay would skip and no short check would notice."""
     recipe = small_run().recipe
     recipe = recipe.model_copy(update={"network": recipe.network.model_copy(update={"norms": ("torch.nn:PReLU",)})})
-    take_steps(Trainer(recipe, 0, Batches(packed, "train", CUDA), "float32"), STEPS[:2])
-    assert pretended.replays == 0 and ["torch.nn:PReLU" in message for message in caplog.messages] == [True]
+    with pytest.warns(RuntimeWarning, match="torch.nn:PReLU"):
+        take_steps(Trainer(recipe, 0, Batches(packed, "train", CUDA), "float32"), STEPS[:2])
+    assert pretended.replays == 0
+
+
+def test_a_whole_run_is_the_cpus(small_run, packed, monkeypatch):
+    """Calibration, scoring, saving and the probe mix no devices."""
+    on_cpu, on_gpu = (small_run("Divisive", results=name, epochs=1, batch_size=16) for name in ("cpu", "gpu"))
+    train(on_cpu, packed, device="cpu", threads=1)
+    monkeypatch.setattr(hardware, "set_up", lambda *_: CUDA)
+    with pretend_cuda() as gpu:
+        train(on_gpu, packed, device="cuda", threads=1, save_every_seconds=0)
+    assert gpu.replays == 2 + TRIALS and read_record(on_gpu.folder).hardware["device"] == "cuda"
+    torch.testing.assert_close(*(load_model(run.folder).state_dict() for run in (on_gpu, on_cpu)), rtol=0, atol=0)

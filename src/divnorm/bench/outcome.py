@@ -25,7 +25,7 @@ class Ratio:
     def __str__(self) -> str:
         target = f"at least {self.at_least}" if self.at_most is None else f"at most {self.at_most}"
         verdict = "" if self.met is None else f"  (target: {target}; {'met' if self.met else 'MISSED'})"
-        return f"{self.name}: {self.value:#.3g}{verdict}"
+        return f"{self.name}: {self.value:{'d' if isinstance(self.value, int) else '#.3g'}}{verdict}"
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from divnorm.bench.counts import operations
 from divnorm.bench.direct import DirectNorm
 from divnorm.bench.timing import Task
 from divnorm.data.batches import Batches
@@ -78,10 +80,12 @@ def matrix_product(machine: Machine, precision: str) -> Task:
     return task
 
 
-def step(machine: Machine, recipe: Recipe, precision: str, path: DivisivePath = "auto") -> Task:
+def step(
+    machine: Machine, recipe: Recipe, precision: str, path: DivisivePath = "auto", *, cuda_graph: bool = True
+) -> Task:
     """A step of training, on random images that are already in place."""
     device = machine.set_up(precision)
-    learner = Learner(recipe, 0, LAYOUTS[recipe.network.layout].classes, device, precision, path)
+    learner = Learner(recipe, 0, LAYOUTS[recipe.network.layout].classes, device, precision, path, cuda_graph=cuda_graph)
     images, labels = _random_batch(recipe, device)
     images = images.contiguous(memory_format=torch.channels_last)
     return lambda: learner.step(1, 0, images, labels)
@@ -138,6 +142,15 @@ def bare_epoch(machine: Machine, recipe: Recipe, precision: str, packed: Path, *
         trainer.model.train()
 
     return task
+
+
+def launches(machine: Machine, recipe: Recipe, precision: str, packed: Path) -> tuple[int, int]:
+    """The operations of augmenting a batch, and of an eager step on it."""
+    data = Batches(packed, "train", machine.set_up(precision))
+    trainer = Trainer(recipe, 0, data, precision, cuda_graph=False)
+    feed = trainer.feed(1)
+    trainer.step(1, 0, *(batch := next(feed)))
+    return operations(partial(next, feed)).total(), operations(partial(trainer.step, 1, 1, *batch)).total()
 
 
 def _trainer(machine: Machine, recipe: Recipe, precision: str, packed: Path) -> tuple[Trainer, Batches]:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
 GENERATED = {"cifar100": "shapes32", "imagenet": "shapes224"}
-STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.25}  # by width
+STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.20}  # by width
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Bench:
     network: PaperPart
     batch_size: int
     widths: tuple[float, ...]  # the first is that of the comparisons with the direct form
+    direct: bool = True  # whether steps are compared with it
 
     def layer(self) -> Iterator[Outcome]:
         blocks = convolutions(LAYOUTS[self.network], self.widths[0], 3)
@@ -65,12 +66,14 @@ class Bench:
     def steps(self) -> Iterator[Outcome]:
         for width in self.widths:
             plain, divisive = self._recipe("Batch", width), self._recipe("DivisiveBatch", width)
-            builders: dict[str, Callable[[], Task]] = {
+            builders: dict[str, Callable[..., Task]] = {
                 "Batch": partial(tasks.step, self.machine, plain, self.precision),
                 "DivisiveBatch": partial(tasks.step, self.machine, divisive, self.precision, "fused"),
                 "matrix product": partial(tasks.matrix_product, self.machine, self.precision),
             }
-            if width == self.widths[0]:
+            if self.machine.device == "cuda":
+                builders["DivisiveBatch, no graph"] = partial(builders["DivisiveBatch"], cuda_graph=False)
+            if width == self.widths[0] and self.direct:
                 builders["DivisiveBatch, direct"] = partial(tasks.direct_step, self.machine, divisive)
                 if self.precision != "float32":
                     builders["DivisiveBatch, float32"] = partial(tasks.step, self.machine, divisive, "float32", "fused")
@@ -86,11 +89,32 @@ class Bench:
         flops = self.batch_size * (3 * forward - first)  # the images need no gradient
         share = flops / batch.median / (product.facts["flops"] / product.median)
         yield Ratio("Batch's arithmetic over the matrix product's rate", share, at_least=0.6)
+        if eager := times.get("DivisiveBatch, no graph"):
+            yield Ratio("without a CUDA graph over with one", eager.median / ours.median)
         if direct := times.get("DivisiveBatch, direct"):
             in_float32 = times.get("DivisiveBatch, float32", ours)
             yield Ratio("direct over ours in float32", direct.median / in_float32.median)
             if in_float32 is not ours:
                 yield Ratio("direct over ours in bfloat16", direct.median / ours.median, at_least=15)
+
+    def counts(self) -> Iterator[Outcome]:
+        """In a small network, which has as many operations, and in which a CPU takes the same way as a GPU."""
+        if self.network != "cifar100":
+            return
+        small = replace(self, batch_size=8)
+        recipes = [small._recipe(model, 0.05) for model in ("Batch", "DivisiveBatch")]
+        with tempfile.TemporaryDirectory() as folder:
+            pack(recipes[0].data, None, packed := Path(folder, "packed"))
+            (augmentation, batch), (_, divisive) = (
+                tasks.launches(self.machine, each, self.precision, packed) for each in recipes
+            )
+        counts = [
+            Ratio("augmentation", augmentation, at_most=14),
+            Ratio("step of Batch", batch),
+            Ratio("step of DivisiveBatch", divisive),
+            Ratio("DivisiveBatch less Batch", divisive - batch, at_most=30),
+        ]
+        yield Outcome(f"Operations, without views and allocations: cifar100 network, {self.precision}", {}, counts)
 
     def epoch(self) -> Iterator[Outcome]:
         steps = 100 if self.machine.device == "cuda" else 4

@@ -79,7 +79,7 @@ def explain(
 
 class Part(StrEnum):
     LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
-    LOADER = "loader"
+    LOADER, COUNTS = "loader", "counts"
 
 
 class Network(StrEnum):
@@ -101,6 +101,7 @@ def bench(
     repeats: Annotated[int, typer.Option(min=1)] = 5,
     activations: Annotated[Path | None, typer.Option(help="Manifolds to time too: a .npy file, (P, M, N).")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    direct: Annotated[bool, typer.Option(help="Time a step with the authors' form too, which is slow.")] = True,
 ) -> None:
     """Time the layer, training and the manifold analysis against their baselines. Keep the machine idle."""
     from divnorm.cli.bench import show
@@ -115,6 +116,7 @@ def bench(
         threads=threads,
         repeats=repeats,
         activations=activations,
+        direct=direct,
         as_json=as_json,
     )
 

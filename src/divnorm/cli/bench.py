@@ -29,6 +29,7 @@ def show(
     repeats: int,
     activations: Path | None,
     as_json: bool,
+    direct: bool = True,
 ) -> None:
     if activations:
         manifolds.read_activations(activations)  # a wrong file is named now, not after ten minutes
@@ -41,9 +42,9 @@ def show(
         for network in networks:
             # The direct form needs many gigabytes for 128 photographs.
             size = batch_size or (32 if network == "imagenet" and where.type == "cpu" else 128)
-            bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths))
-            for part, run in {"layer": bench.layer, "steps": bench.steps, "epoch": bench.epoch}.items():
-                yield from run() if part in parts else ()
+            bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths), direct)
+            for run in (bench.layer, bench.steps, bench.epoch, bench.counts):
+                yield from run() if run.__name__ in parts else ()
         if "loader" in parts:
             yield from loader.outcomes(repeats, batch_size or 128)
         if "manifolds" in parts:

@@ -63,7 +63,9 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
     for run in runs:
         if run.model not in per_image:
             precision = hardware.choose_precision(run.recipe.precision, device)
-            step = tasks.step(machine, run.recipe, precision, plan.study.divisive_path)
+            step = tasks.step(
+                machine, run.recipe, precision, plan.study.divisive_path, cuda_graph=plan.study.cuda_graph
+            )
             timing.seconds_of(step, WARM_UP_STEPS * more)
             parts = (
                 timing.seconds_of(step, TIMED_STEPS * more) / run.recipe.batch_size,

@@ -92,7 +92,8 @@ class Node:
             folder, stop = Path(name), threading.Event()
             pack(small.data, None, folder / "packed")
             data, validation = (Batches(folder / "packed", split, self._device) for split in ("train", "validation"))
-            first, second = (Trainer(small, 0, data, precision, self._study.divisive_path) for _ in range(2))
+            path, graph = self._study.divisive_path, self._study.cuda_graph
+            first, second = (Trainer(small, 0, data, precision, path, cuda_graph=graph) for _ in range(2))
             stop.set()
             with suppress(Interrupted):
                 Loop(first, validation, folder, "doctor", (), math.inf, stop).run()

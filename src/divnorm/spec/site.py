@@ -82,6 +82,8 @@ class Site(Section):
     """With `cuda`, a job that finds no GPU fails at once."""
     divisive_path: DivisivePath = "auto"
     """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
+    cuda_graph: bool = True
+    """On a GPU, replay the step of training as a CUDA graph, once that has matched ordinary steps."""
     threads: PerPart[Count] = per_part(8, 16)
     """CPU threads of a job that packs images or runs a network. Beside a GPU, all but one decode photographs. On a
     CPU, a run's last digits depend on it."""

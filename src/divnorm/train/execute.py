@@ -54,6 +54,7 @@ def train(
     node_dir: str | None = None,
     layer_code: str | None = None,
     divisive_path: DivisivePath = "auto",
+    cuda_graph: bool = True,
 ) -> None:
     """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
     run.folder.mkdir(parents=True, exist_ok=True)
@@ -75,7 +76,7 @@ def train(
         data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
         if start:
             check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
-        trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path)
+        trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path, cuda_graph=cuda_graph)
         start = start or _describe_start(run, trainer, layer_code)
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))

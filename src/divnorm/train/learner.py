@@ -1,5 +1,6 @@
 """A model and its optimizer: one step of training, on whatever images it is given."""
 
+import warnings
 from enum import IntEnum
 from functools import partial
 
@@ -16,7 +17,6 @@ from divnorm.nn.architecture import BUILT_IN_NORMS, LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.spec.recipe import Recipe
 from divnorm.train.graph import State, Step, checked_graph
-from divnorm.train.progress import log
 
 
 class Stream(IntEnum):
@@ -106,7 +106,7 @@ class Learner:
         return self._graphs[learning_rate]
 
     def _give_up_graphs(self, reason: str) -> None:
-        log.warning("Training goes on without a CUDA graph, which is slower: %s", reason)
+        warnings.warn(f"Training goes on without a CUDA graph, which is slower: {reason}", RuntimeWarning, stacklevel=1)
         self.cuda_graph = False
         self.model.zero_grad()  # a failed step may have left some
 

@@ -84,6 +84,7 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
             save_every_seconds=study.save_every_seconds,
             node_dir=study.node_dir,
             divisive_path=study.divisive_path,
+            cuda_graph=study.cuda_graph,
             layer_code=own_code_hash(run.recipe.network.norms),
         )
         if (weights := run.folder / weights_name()).exists():
