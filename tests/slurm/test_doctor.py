@@ -11,7 +11,9 @@ def test_the_doctor_finds_a_job_that_would_never_start_and_then_examines_a_node(
     site = {"gpu_partition": "gpus", "gpu_type": "toy-80gb", "max_memory_gb": 32}
     project.write("config/local.yaml", slurm=site | {"cpu_partition": "short"})
     text = project.divnorm("doctor", "tiny.yaml", "--slurm", fails=True).text
-    assert "ok      largest GPU job" in text and "FAILED  largest CPU job" in text and "max_minutes" in text
+    assert "ok      largest GPU job" in text and "FAILED  largest CPU job: short allows 6 minutes" in text
+    project.write("config/local.yaml", slurm=site | {"cpu_partition": "cpus", "gpu_type": "absent"})
+    assert "FAILED  largest GPU job" in project.divnorm("doctor", "tiny.yaml", "--slurm", fails=True).text
     assert cluster.jobs() == []
 
     project.write("config/local.yaml", slurm=site | {"cpu_partition": "cpus"}, node_dir="$SLURM_TMPDIR")

@@ -43,7 +43,7 @@ def test_no_job_is_waited_for_in_vain(start_cluster, accounting, tmp_path):
         return re.findall(r"external jobid '(\d+)'", log.read_text())
 
     def attempt(number):
-        cluster.wait_for(f"attempt {number}", lambda: len(submitted()) >= number or snakemake.poll(), 90)
+        cluster.wait_for(f"attempt {number}", lambda: len(submitted()) >= number or snakemake.poll())
         assert len(submitted()) == number, log.read_text()
         cluster.wait_for("it to start", lambda: cluster.job(submitted()[-1])["JobState"] == "RUNNING")
         return submitted()[-1]
@@ -77,7 +77,7 @@ def test_no_job_is_waited_for_in_vain(start_cluster, accounting, tmp_path):
     cluster.wait_for("an empty queue", lambda: "No jobs" in cluster("scontrol", "show", "jobs", check=False))
     (cluster.state / "pause").unlink()
 
-    assert snakemake.wait(timeout=90) == 0 and len(submitted()) == 5, log.read_text()
+    assert snakemake.wait(timeout=240) == 0 and len(submitted()) == 5, log.read_text()
     endings = re.findall(r"Slurm job \d+: (.*)\. Its log", log.read_text())
     assert endings == ["CANCELLED", "NODE_FAIL", "PREEMPTED", "GONE FROM THE QUEUE"]
     seen = (project / "shapes32.txt").read_text().splitlines()

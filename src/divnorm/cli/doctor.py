@@ -1,5 +1,7 @@
 """`divnorm doctor`: whether a study can run on this machine, or on a node of the cluster."""
 
+import math
+import re
 import shlex
 import subprocess
 import sys
@@ -55,7 +57,13 @@ def examine_on_node(plan: Plan, study: str | None, console: Console) -> bool:
         if tried.returncode:
             raise UserError(
                 f"Slurm would not start `sbatch {shlex.join(options)}`: {tried.stderr.strip()}. In config/local.yaml, "
-                "fit `threads` and the settings under `slurm`, such as max_minutes and max_memory_gb, to the partition."
+                "fit `threads` and the settings under `slurm`, such as max_memory_gb, to the partition."
+            )
+        partition = site.gpu_partition if with_gpu else site.cpu_partition
+        if site.max_minutes > (allowed := _minutes_allowed(partition)):  # Slurm accepts that, and never starts the job
+            raise UserError(
+                f"{partition or 'The default partition'} allows {allowed:.0f} minutes. Lower slurm.max_minutes to "
+                "that, unless your QOS lifts the limit; in that case run `divnorm doctor` on a node yourself."
             )
         return shlex.join(options)
 
@@ -74,6 +82,16 @@ def examine_on_node(plan: Plan, study: str | None, console: Console) -> bool:
         raise UserError(f"Job {job} left no log. Unless it was cancelled, the nodes do not share this folder.")
     console.print(slurm.log_of(job).read_text(errors="replace"), end="")
     return status == "success"
+
+
+def _minutes_allowed(partitions: str | None) -> float:
+    listing = subprocess.run(["sinfo", "--all", "--noheader", "--format=%P %l"], capture_output=True, text=True).stdout
+    allowed = []
+    for name, limit in re.findall(r"^(\S+) (\S+)$", listing, re.MULTILINE):
+        if name.rstrip("*") in partitions.split(",") if partitions else name.endswith("*"):
+            parts = map(int, reversed(re.findall(r"\d+", limit)))  # of [days-][hours:]minutes:seconds, or `infinite`
+            allowed.append(sum(part * unit for part, unit in zip(parts, (0, 1, 60, 1440), strict=False)) or math.inf)
+    return max(allowed, default=math.inf)
 
 
 def _of_site(plan: Plan) -> Iterator[Check]:
