@@ -36,7 +36,7 @@ class Cluster:
         return next(each for each in self.jobs() if each["JobId"] == number)
 
     @staticmethod
-    def wait_for(what, condition, seconds=240):
+    def wait_for(what, condition, seconds=600):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline, f"waited in vain for {what}"

@@ -40,7 +40,7 @@ def weights(project):
 
 
 @pytest.mark.slurm
-def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_path_factory):
+def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_path_factory, request):
     cluster = start_cluster()
     job, wait_for = cluster.job, cluster.wait_for
     (cluster.state / "bin/bash").symlink_to(old_bash)
@@ -50,6 +50,7 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     project.write("config/local.yaml", slurm=site)
     undisturbed = Project(shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project"))
     training = undisturbed.start("train_all")
+    request.addfinalizer(training.terminate)
 
     project.prefix = cluster.within(project.folder)
     project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
