@@ -1,11 +1,13 @@
 """The commands that rules call. Internal. Each imports only what it needs, since torch takes seconds."""
 
 import ast
+import gc
 import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -71,7 +73,8 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     if is_finished(run.folder):
         log.info("finished before; writing its receipt again")
     else:
-        from divnorm.train.execute import train
+        with _importing():
+            from divnorm.train.execute import train
 
         if manifest := read_manifest(plan.packed(run.dataset)):
             guards.check_complete(plan, manifest)
@@ -110,9 +113,13 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
         log.info("measured before; left as it is")
         return
 
-    from divnorm.measure.checkpoint import Checkpoint
-    from divnorm.measure.execute import measure
-    from divnorm.measure.steps import Steps
+    with _importing():
+        from divnorm.measure.checkpoint import Checkpoint
+        from divnorm.measure.execute import measure
+        from divnorm.measure.steps import Steps
+
+        if function.startswith("divnorm."):
+            resolve_name(function)
 
     device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
     checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
@@ -124,6 +131,17 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
         text = measure(function, checkpoint, wanted.settings)
     write_measurement(output, text, record, function, code_hash, wanted.settings)
     checkpoint.steps.discard()
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Torch's import would set off hundreds of collections. The work needs them: Foolbox leaves batches in cycles."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

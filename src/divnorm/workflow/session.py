@@ -42,6 +42,8 @@ class Session(ABC):
         self._workflow, self._on_cluster = workflow, is_on_cluster(workflow)
         # On a cluster, each job reads the Snakefile again. It plans and checks nothing.
         self._plans = workflow.is_main_process
+        if self._plans:
+            gc.set_threshold(100_000)  # a large graph would set off hundreds of collections
         with plain_errors():
             self.plan = self._start(config) if self._plans else Plan(frozen_study())
             self._checks, self._receipts = Checks(self.plan), self._RECEIPTS(self.plan)
