@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
+from typing import Any
 
 from torch import nn
 
@@ -15,7 +16,7 @@ class Norms:
     """A model's normalizations in order, with the settings of those it has."""
 
     names: Sequence[str] = ()
-    divisive: Sequence[Mapping[str, float]] | None = None  # initial values, block by block
+    divisive: Sequence[Mapping[str, Any]] | None = None  # initial values, block by block
     groups: int | None = None
     channels_per_group: int | None = None
     lrn_beta: float | None = None
@@ -32,7 +33,7 @@ class Norms:
     def _layer(self, name: str, block: int, channels: int, size: int) -> nn.Module:
         match name:
             case "divisive" if self.divisive:
-                return DivisiveNorm(**self.divisive[block - 1], path="auto")
+                return DivisiveNorm(**self.divisive[block - 1])
             case "batch":
                 return nn.BatchNorm2d(channels)
             case "group" if self.channels_per_group:
