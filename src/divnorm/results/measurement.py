@@ -13,19 +13,29 @@ from divnorm.results.version import made_by
 
 FORMAT_VERSION = 1
 _ADDED_COLUMNS = ("model", "seed", "run", "study", "dataset", "synthetic", "partial")
-# The first release hashed code in another way. These are its hashes, and what the same code hashes to now.
-_FIRST_HASHES = {
+# Earlier hashes of code that gives the same numbers, and what it hashes to now.
+_EARLIER_HASHES = {
     "9399c80cf683632e": "680ed941305894ad",  # filters
-    "700f707636b0828b": "2e770e142ce75b20",  # radial_power
-    "47e58e3c1575fda8": "a8956d72b7ed5a1c",  # circular_variance
-    "41331815fffca07c": "7044eac4e647eff9",  # correlation
-    "f0af87bb70bd6d0b": "a609eb50cbe802e0",  # correlation_by_filter
-    "27f5d06015237a17": "3ebd4a3344a1ec82",  # gini
-    "9addf82ac8ac666b": "d44e1145d8667704",  # activity
-    "6d67727d6544d76e": "8cba1f64f1a6c1c1",  # attacks
-    "81eb7fd42adc9c67": "4ed357f3931ada17",  # shape_bias
-    "ed957875424d33ff": "2639c71200bd8e78",  # mean_field
-    "c5937b2034894b1b": "e92674bf392fe938",  # simulation
+    "700f707636b0828b": "c69f256c2420d8f7",  # radial_power
+    "2e770e142ce75b20": "c69f256c2420d8f7",  # radial_power
+    "47e58e3c1575fda8": "3f5e329022404201",  # circular_variance
+    "a8956d72b7ed5a1c": "3f5e329022404201",  # circular_variance
+    "41331815fffca07c": "e33a96010bd01815",  # correlation
+    "7044eac4e647eff9": "e33a96010bd01815",  # correlation
+    "f0af87bb70bd6d0b": "6c5154b3d758b76d",  # correlation_by_filter
+    "a609eb50cbe802e0": "6c5154b3d758b76d",  # correlation_by_filter
+    "27f5d06015237a17": "4dc00e61d40809b8",  # gini
+    "3ebd4a3344a1ec82": "4dc00e61d40809b8",  # gini
+    "9addf82ac8ac666b": "18ecebdb4a000473",  # activity
+    "d44e1145d8667704": "18ecebdb4a000473",  # activity
+    "6d67727d6544d76e": "b28d278a3a9d5bb2",  # attacks
+    "8cba1f64f1a6c1c1": "b28d278a3a9d5bb2",  # attacks
+    "81eb7fd42adc9c67": "d998bf5f9d47f223",  # shape_bias
+    "4ed357f3931ada17": "d998bf5f9d47f223",  # shape_bias
+    "ed957875424d33ff": "06c50533c13e79c5",  # mean_field
+    "2639c71200bd8e78": "06c50533c13e79c5",  # mean_field
+    "c5937b2034894b1b": "826d2406e62ce6ea",  # simulation
+    "e92674bf392fe938": "826d2406e62ce6ea",  # simulation
 }
 
 
@@ -85,7 +95,7 @@ def read_origin(file: Path, record: Record) -> Origin:
         raise Damaged(f"{file} is damaged, or has been changed.")
     if record.files.get(weights_name(), origin.weights) != origin.weights and origin.weights:
         raise Damaged(f"{file} was measured on other weights.")
-    return origin.model_copy(update={"code": _FIRST_HASHES.get(origin.code, origin.code)})
+    return origin.model_copy(update={"code": _EARLIER_HASHES.get(origin.code, origin.code)})
 
 
 def state_of(
