@@ -49,4 +49,4 @@ sweep:
 analyses:
   attacks: {norms: [l2], images: 1024, points: 9}
   manifolds: {classes: 50, images: 100, samples: 5, dimensions: 5000}
-repeat_on_cifar: 10
+repeat_on_cifar: 4

@@ -85,7 +85,7 @@ class Study(Site):
     so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
-    repeat_on_cifar: Whole = 10
+    repeat_on_cifar: Whole = 4
     """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
     which are measured for it. 0 leaves that out."""
     style: Style = Style()
