@@ -63,7 +63,7 @@ class MadeUp(Results):
     def older_code(self):
         return []
 
-    def read(self, run, file):
+    def read(self, run, file, as_text=False):
         if (run.id, file) not in self._read:
             rng = np.random.default_rng([self.world, zlib.crc32(f"{run.id}{file}".encode())])
             maker = Maker(run, self.records[run.id].settings, self.sign, rng, self.size, self.request.target)

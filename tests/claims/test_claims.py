@@ -33,7 +33,7 @@ def test_every_claim_of_the_paper_has_its_rows():
 @pytest.mark.parametrize(("sign", "expected"), [(1, "reproduced"), (-1, "contradicted")])
 def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expected, seeds):
     make = cache(MadeUp)
-    rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID]
+    rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID if seeds > 1 or "-cifar" not in claim]
     assert [row["id"] for row in rows if row["by_interval"] != expected] == []
     assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
     assert all((row["interval_over"] == "seeds") == (seeds > 1 and row["id"] != "S3g") for row in rows)

@@ -21,7 +21,7 @@ def shuffled(results, models, rng):
         runs = [run for run in results.request.runs if run.seed == seed and run.norms in models]
         instead |= {run.id: runs[other] for run, other in zip(runs, rng.permutation(len(runs)), strict=True)}
     mixed = copy(results)
-    mixed.read = lambda run, file: results.read(instead.get(run.id, run), file)
+    mixed.read = lambda run, *file: results.read(instead.get(run.id, run), *file)
     mixed.records = {
         name: record.model_copy(update={"status": results.records[instead[name].id].status})
         if name in instead
