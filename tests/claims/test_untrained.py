@@ -10,6 +10,7 @@ from divnorm.claims.judge import judge
 from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
 from divnorm.data.sources.detect import open_source
 from divnorm.measure import activity, gini
+from divnorm.measure.steps import Steps
 from divnorm.networks.build import build_network
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.families import CONTROL
@@ -19,6 +20,7 @@ from divnorm.spec.resolve import control_recipe, recipe
 class Untrained:
     def __init__(self, run, images):
         torch.manual_seed(run.seed)
+        self.steps = Steps()
         laptop = study("laptop")
         settings = control_recipe(laptop, "cifar100") if run.norms == CONTROL else recipe(laptop, run.model, "cifar100")
         self.model, self._images = build_network(settings.network, 100), images
