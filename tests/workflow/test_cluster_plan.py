@@ -40,7 +40,7 @@ def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
         for rule, request in requests
         if {"gpu=1", "gpu_model=h100", "slurm_partition=fast"} <= set(request.split(", "))
     )
-    assert on_gpus == {"train": 240 + 9 + 4 * 15, "attacks": 9}
+    assert on_gpus == {"train": 9 * 30 + 10 + 16 + 3 * 15, "attacks": 10 + 9 * 4}
     assert sum("slurm_partition=short" in request for _, request in requests) == len(requests) - on_gpus.total()
     assert len(requests) < 1000
     first = re.findall(r"wildcards: run=(\w+)/.*\n    priority: 1\n", outcome.text)

@@ -20,7 +20,9 @@ def test_the_demo_makes_everything_once(tmp_path):
     assert all("SYNTHETIC" in path.read_text() for path in project.folder.glob("results/demo/tables/*.[mt][de]*"))
 
     claims = pd.read_csv(project / "results/demo/claims.csv").set_index("id")
-    assert set(claims.verdict) == {"not tested"} and set(claims.scale) == {"SYNTHETIC data"}
+    assert set(claims.verdict) == {"not tested"}
+    claims = claims[~claims.index.str.endswith("-cifar")]  # the demo does not repeat them
+    assert set(claims.scale) == {"SYNTHETIC data"}
     beyond_the_demo = ["S1", "S2d", "S3e", "S3f"]  # they need Divisive in the sweep, two values of k, or 40 epochs
     assert claims.index[claims.estimate.isna()].tolist() == beyond_the_demo
     report = (project / "results/demo/report.html").read_text()
