@@ -32,6 +32,7 @@ exceptions: {}
 stabilizer:
   calibrate: {cifar100: true, imagenet: true}
   clip_norm: {cifar100: 1.0, imagenet: 1.0}
+  without: [NoNorm, LRN]
 training:
   epochs: {cifar100: 12, imagenet: 12}
   batch_size: {cifar100: 128, imagenet: 32}
@@ -54,10 +55,11 @@ packing:
 keep_epochs: []
 partial: false
 sweep:
-  models: [Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
+  models: [DivisiveBatch, DivisiveGroup, DivisiveLayer]
   lam: [1.0, 10.0]
   k: [0.5, 10.0]
   seeds: 1
+  stabilizer: false
 analyses:
   gini: {signed: abs, images: null}
   activity: {images: null}
@@ -71,4 +73,5 @@ analyses:
   manifolds: {classes: 50, choice: least-correlated, images: 50, samples: 5, dimensions: 1000, seed: 0}
   mean_field: {kappa: 0.0, probes: 200, rank: null}
   simulation: {trials: 20}
+repeat_on_cifar: 0
 measurements: {}
