@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,8 +20,9 @@ from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
 from divnorm.measure.execute import measure
-from divnorm.measure.manifold_samples import Sampling, choose_classes, ensembles
+from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
 from divnorm.measure.operations import operations_of
+from divnorm.measure.steps import Steps
 from divnorm.networks.probe import probe
 from divnorm.networks.weights import save_tensors
 from divnorm.report.captions import CAPTIONS
@@ -170,13 +172,19 @@ def test_a_sweep_cell_equal_to_a_main_run_is_that_run(bench_with):
     assert sorted(plan.runs[run].model for run in shared) == ["DivisiveBatch", "DivisiveGroup", "DivisiveLayer"]
 
 
+def ensembles(checkpoint, operations, sampling):
+    found, afresh = [], replace(checkpoint, steps=Steps())
+    measure_ensembles(afresh, operations, sampling, lambda ensemble: found.append(ensemble) or {})
+    return found
+
+
 def test_manifolds_do_not_depend_on_the_chunks_and_samples_differ(bench_with, monkeypatch):
     bench = bench_with(seeds=1)
     checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(5, "least-correlated", 9, 2, 50, 0)
     steps = operations_of(checkpoint.model)[:1]
     first, second = ensembles(checkpoint, steps, sampling)
     monkeypatch.setattr(manifold_samples, "CHUNK_BYTES", 1)
-    np.testing.assert_allclose(next(ensembles(checkpoint, steps, sampling)).manifolds, first.manifolds, atol=1e-4)
+    np.testing.assert_allclose(ensembles(checkpoint, steps, sampling)[0].manifolds, first.manifolds, atol=1e-4)
     assert first.manifolds.shape == (5, 9, 50) and not np.allclose(first.manifolds, second.manifolds)
 
 
