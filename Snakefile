@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from divnorm.spec.families import all_but_lrn, exactly, family
+from divnorm.spec.families import all_but_lrn, exactly, family, or_pretrained
 from divnorm.workflow import costs
 from divnorm.workflow.code_hash import code_of
 from divnorm.workflow.study_files import StudyFiles
@@ -27,6 +27,7 @@ include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/measure.smk"
 include: "workflow/rules/draw.smk"
+include: "workflow/rules/own.smk"
 include: "workflow/rules/conclude.smk"
 include: "workflow/rules/targets.smk"
 

@@ -15,8 +15,12 @@ PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").
 
 
 def blocks(language):
+    """The tutorial's steps build on each other, and have a test of their own."""
     found = [
-        (page, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+        (page, code)
+        for page in PAGES
+        if page.stem != "tutorial"
+        for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
     ]
     return [pytest.param(code, id=f"{page.parent.name}/{page.stem}") for page, code in found]
 

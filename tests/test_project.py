@@ -29,7 +29,7 @@ LAYERS = [
     {"data", "networks"},
     {"train", "measure", "models"},
     {"figures", "claims", "report"},
-    {"bench"},
+    {"bench", "studies"},
     {"workflow"},
     {"cli"},
 ]
@@ -56,6 +56,7 @@ def test_imports_go_one_way(package):
             ["torch", "pandas", "matplotlib"],
         ),
         (modules_in("results", "figures", "claims", "report"), ["torch"]),
+        (["divnorm.studies"], ["torch", "snakemake"]),
         (["divnorm.measure.execute", "divnorm.measure.correlation", "divnorm.measure.radial_power"], ["torch"]),
     ],
 )

@@ -3,6 +3,9 @@
 import math
 import os
 from pathlib import Path
+from typing import cast
+
+from torch import nn
 
 from divnorm.errors import suggestion
 from divnorm.networks.build import build_network
@@ -27,10 +30,11 @@ def build_model(name: str, dataset: str, *, num_classes: int | None = None, widt
         raise ValueError(f"width and num_classes must be positive, not {width} and {num_classes}")
     paper = Study()
     recipe = network_recipe(paper, model_named(name, paper, "name"), dataset)
-    return build_network(recipe.model_copy(update={"width": width}), num_classes or LAYOUTS[dataset].classes)
+    model = build_network(recipe.model_copy(update={"width": width}), num_classes or LAYOUTS[dataset].classes)
+    return cast(AlexNet, model)
 
 
-def load_model(run_folder: str | os.PathLike[str], *, epoch: int | None = None) -> AlexNet:
+def load_model(run_folder: str | os.PathLike[str], *, epoch: int | None = None) -> nn.Module:
     """A run's trained network, on the CPU and in evaluation mode.
 
     Give it `(pixels - model.mean) / model.std`, for pixels in [0, 1]; its outputs follow `model.classes`.

@@ -21,7 +21,6 @@ from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
 from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
-from divnorm.measure.operations import operations_of
 from divnorm.measure.steps import Steps
 from divnorm.networks.probe import probe
 from divnorm.networks.weights import save_tensors
@@ -181,7 +180,7 @@ def ensembles(checkpoint, operations, sampling):
 def test_manifolds_do_not_depend_on_the_chunks_and_samples_differ(bench_with, monkeypatch):
     bench = bench_with(seeds=1)
     checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(5, "least-correlated", 9, 2, 50, 0)
-    steps = operations_of(checkpoint.model)[:1]
+    steps = checkpoint.operations[:1]
     first, second = ensembles(checkpoint, steps, sampling)
     monkeypatch.setattr(manifold_samples, "CHUNK_BYTES", 1)
     np.testing.assert_allclose(ensembles(checkpoint, steps, sampling)[0].manifolds, first.manifolds, atol=1e-4)
@@ -191,7 +190,7 @@ def test_manifolds_do_not_depend_on_the_chunks_and_samples_differ(bench_with, mo
 def test_a_manifold_holds_the_activations_of_one_class(bench_with):
     bench = bench_with(seeds=1)
     checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(3, "least-correlated", 40, 1, 5000, 0)
-    (ensemble,) = ensembles(checkpoint, operations_of(checkpoint.model)[:1], sampling)
+    (ensemble,) = ensembles(checkpoint, checkpoint.operations[:1], sampling)
     data = checkpoint.data("train")
     for manifold, label in zip(ensemble.manifolds, choose_classes(data, sampling), strict=True):
         images = data.standardise(data.plain(np.flatnonzero(data.packed.labels == label)))

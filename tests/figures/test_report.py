@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from divnorm.measure import correlation_by_filter
 from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
-from divnorm.report.table_files import read_table, write_table
+from divnorm.results.table_files import read_table, write_table
 from divnorm.workflow.frozen import as_arguments
 
 pytestmark = pytest.mark.xdist_group("bench")

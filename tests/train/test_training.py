@@ -196,7 +196,7 @@ def test_bounds_in_use_are_counted(small_run, packed):
     trainer.model.block2.divisive.k.data.fill_(-5)
     for step in range(3):
         trainer.step(1, step, *next(trainer.feed(1, step)))
-    values = trainer.divisive_values()
+    values = trainer.scalars()
     assert (values["block2_k"], values["block2_k_at_bound"]) == pytest.approx((0.001, 0.5))
     assert sum(value for name, value in values.items() if name.endswith("at_bound")) == 0.5
 

@@ -347,7 +347,7 @@ use rule fig24 as fig26 with:
 
 use rule fig01 as fig27 with:
     input:
-        decisions=study.measurements("shape_bias", "imagenet", family("batch")),
+        decisions=study.measurements("shape_bias", "imagenet", or_pretrained(family("batch"))),
         check=study.check(),
     output:
         report(study.figure("fig27"), CAPTION, category="Shape bias"),

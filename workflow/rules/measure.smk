@@ -1,5 +1,5 @@
 # One rule for each measurement. `key` is a hash of its `settings`. `update` keeps Snakemake from deleting the file
-# first: if the weights are gone, it could not be made again.
+# first: if the weights are gone, it could not be made again. For a kept epoch, `key` ends in its number.
 MEASURE = (
     "{params.job} --log {log:q} measure {wildcards.run} {output:q} {params.code:q} {params.settings:q}"
     " --gpus {resources.gpu} --threads {threads}"
@@ -199,30 +199,3 @@ use rule gini as manifolds_simulated with:
     params:
         code=code_of("divnorm.measure.simulation:measure", IMAGES),
         settings=study.analysis("manifolds_simulated"),
-
-
-# Those that the study file adds.
-for name, own in study.settings.measurements.items():
-
-    rule:
-        name:
-            f"my_{name}"
-        input:
-            run=study.trained,
-            data=study.data,
-            check=study.check(),
-        output:
-            update(study.measurement(name)),
-        log:
-            study.log("%s-{key}/{run}" % name),
-        threads: study.threads
-        resources:
-            **study.resources(costs.one_pass),
-        params:
-            code=code_of(own.function, IMAGES),
-            settings=study.analysis(name),
-            job=study.command,
-        conda:
-            ENVIRONMENT
-        shell:
-            MEASURE

@@ -16,8 +16,16 @@ for name in study.measurement_names():
         input:
             partial(study.gathered, name),
 
+    if study.settings.keep_epochs:
 
-for part in ("cifar100", "imagenet"):
+        rule:
+            name:
+                f"{name}_by_epoch"
+            input:
+                partial(study.by_epoch, name),
+
+
+for part in study.settings.parts:
     dataset = study.settings.dataset_in(part)
     # fig06_imagenet and so on: a figure on either data set.
     variants = {
@@ -31,6 +39,13 @@ for part in ("cifar100", "imagenet"):
             study.path(f"measurements/{dataset}/{name}.csv"),
             {"code": code_of("divnorm.report.gather:write"), "labels": study.labels},
         )
+        # gini_by_epoch_cifar100 and so on: its figure over the epochs that were kept.
+        if study.settings.keep_epochs:
+            variants[f"{name}_by_epoch_{part}"] = (
+                [study.measurements(name, part, epochs=True)],
+                study.figure(f"{dataset}/{name}_by_epoch"),
+                {"code": code_of("divnorm.figures.by_epoch:draw"), "labels": study.labels},
+            )
 
     for name, (inputs, outputs, params) in variants.items():
         if not dataset:

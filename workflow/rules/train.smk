@@ -3,6 +3,7 @@
 rule train:
     input:
         data=study.data,
+        pretrained=study.fetch,
     output:
         study.trained,
     log:
@@ -17,6 +18,23 @@ rule train:
         ENVIRONMENT
     shell:
         "{params.job} --log {log:q} train {wildcards.run} {output:q} --threads {threads}"
+
+
+# A pretrained model is a run of no epochs. Its weights are downloaded here, since nodes often have no internet.
+rule fetch:
+    output:
+        touch(study.fetched),
+    log:
+        study.log("fetch/{run}"),
+    localrule: True
+    resources:
+        **LIGHT,
+    params:
+        job=study.command,
+    conda:
+        ENVIRONMENT
+    shell:
+        "{params.job} --log {log:q} fetch {wildcards.run}"
 
 
 # A link, for your own rules to ask for.

@@ -34,6 +34,12 @@ def record_activations(
         yield _one_pass(model, batch, modules, operations)
 
 
+def calls_of(model: nn.Module, batch: Tensor, modules: dict[str, nn.Module]) -> list[str]:
+    """The operations of these modules that put out something for each image."""
+    outputs = _one_pass(model, batch, modules, None)
+    return [name for name, output in outputs.items() if output.dim() > 1 and len(output) == len(batch)]
+
+
 def _one_pass(
     model: nn.Module, batch: Tensor, modules: dict[str, nn.Module], wanted: Sequence[str] | None
 ) -> dict[str, Tensor]:

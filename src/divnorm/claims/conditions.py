@@ -18,9 +18,11 @@ ENOUGH_SEEDS = 3
 _OF_THE_MODEL = {"norms", "divisive", "groups", "channels_per_group", "lrn_beta", "lrn_blocks"}
 
 
-def unmet_conditions(claim: Claim, results: Results, finding: Finding) -> Iterator[str]:
-    """Each as a sentence. For a row that has a control, pass the claim and the finding with the control."""
-    request, statistic = results.request, claim.statistic
+def unmet_conditions(
+    claim: Claim, results: Results, finding: Finding, controlled: Claim | None = None
+) -> Iterator[str]:
+    """Each as a sentence. `controlled` is the claim with the control in NoNorm's place, if the row has one."""
+    request, statistic = results.request, (controlled or claim).statistic
     if request.generated:
         yield "Generated data gives no verdict."
         return
@@ -35,7 +37,7 @@ def unmet_conditions(claim: Claim, results: Results, finding: Finding) -> Iterat
     if unlike := _unlike_settings(statistic, recipes):
         yield f"No verdict: the models that it compares were trained differently ({', '.join(unlike)})."
     if results.is_of_filters:
-        yield from results.barely_trained(statistic.models)
+        yield from results.barely_trained({*statistic.models, *claim.statistic.models})
 
 
 def can_decide(claim: Claim, plan: Plan) -> bool:

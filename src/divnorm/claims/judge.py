@@ -84,7 +84,7 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
             notes.append("The control does not bear the result out, so it may be the stabilizer's doing.")
             outcome = INCONCLUSIVE
         finding = replace(finding, seeds=min(finding.seeds, control[1].seeds))
-    unmet = list(unmet_conditions(control[0] if control else claim, results, finding))
+    unmet = list(unmet_conditions(claim, results, finding, control and control[0]))
     notes += [*unmet, *_caveats(finding, results), *_help(claim, results)]
     notes += [*manifold_caveats(results), *results.older_code()]
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}

@@ -22,7 +22,7 @@ def scale_of(results: Results, source: Selection) -> str:
         return REDUCED
     record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", request.part)
     data, cells = record.data, len(paper.sweep.lam) * len(paper.sweep.k)
-    runs = cells if source.sweep else paper.repeat_on_cifar if source.repeat else paper.seeds[request.part]
+    runs = cells if source.sweep else paper.repeat_on_cifar if source.repeat else len(paper.seeds_in(request.part))
     smaller = [
         (len(data.classes), data.training_images, data.validation_images) != request.full_size,
         record.settings.network.width < wanted.network.width,

@@ -1,4 +1,4 @@
-"""The `divnorm` command. Run `doctor`, `plan`, `status` and `explain` in the folder that holds the Snakefile."""
+"""The `divnorm` command. Run all but `init` and `bench` in the folder that holds the Snakefile."""
 
 import sys
 from enum import StrEnum
@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 
 from divnorm.errors import UserError
+from divnorm.results.listing import RUNS
 from divnorm.results.plan import Plan
 from divnorm.spec.fields import PARTS
 from divnorm.spec.load import load_study
@@ -75,6 +76,32 @@ def explain(
     plan = _plan(study, announce=False)
     if not show(target, plan.folder if study else plan.study.results_dir / "*", _console()):
         raise typer.Exit(1)
+
+
+@app.command()
+def compare(
+    study: Annotated[str, typer.Argument(help="A study's name or file, or the folder of its outputs.")],
+    baseline: Annotated[str, typer.Argument(help="The study whose accuracy is subtracted.")],
+    csv: Annotated[Path | None, typer.Option(help="Write the table to this file too.")] = None,
+) -> None:
+    """Set each model of one study against the same model in another, seed by seed. Nothing is trained."""
+    from divnorm.cli.compare import show, side_of
+
+    studies = [Path(each) if Path(each, RUNS).is_file() else _plan(each, announce=False) for each in (study, baseline)]
+    show(side_of(studies[0]), side_of(studies[1]), _console(), csv)
+
+
+@app.command()
+def prune(
+    studies: Annotated[list[str] | None, typer.Argument(help="Those to keep. Default: all that have outputs.")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed. It cannot be undone.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Also what the runs.csv of some study lists.")] = False,
+) -> None:
+    """List the runs and packed data sets that none of these studies needs, and what deleting them would free."""
+    from divnorm.cli.prune import prune
+
+    plans = [_plan(study, announce=False) for study in studies] if studies else [_plan(None, announce=False)]
+    prune(plans, _console(), named=bool(studies), delete=delete, force=force)
 
 
 class Part(StrEnum):

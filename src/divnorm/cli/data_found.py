@@ -4,6 +4,7 @@ from divnorm.data.sources.listing import some
 from divnorm.errors import UserError
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
+from divnorm.workflow.costs import GUESSED_SIZE
 from divnorm.workflow.guards import survey_of
 
 
@@ -23,7 +24,12 @@ def describe(plan: Plan, name: str) -> str:
     except (UserError, OSError):
         return "its source cannot be used."
     contents = _contents(plan, name, found.classes, found.training_images, found.validation_images)
-    return f"{found.layout} in {found.place}. {contents}"
+    guess = (
+        f" Until it is packed, the estimates take it for {GUESSED_SIZE[1]:,} training images."
+        if not dataset.full_size
+        else ""
+    )
+    return f"{found.layout} in {found.place}. {contents}{guess}"
 
 
 def _contents(plan: Plan, name: str, classes: list[str] | None, train: int | None, validation: int | None) -> str:

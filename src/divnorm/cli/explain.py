@@ -1,7 +1,6 @@
 """`divnorm explain`: what an output was made from, by its own record."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -63,11 +62,13 @@ def _newest(target: str, studies: Path) -> Path:
 
 def _records(target: str, folder: Path) -> list[Path]:
     """fig06_imagenet and measure_gini_cifar100 lie in a folder of their data set."""
-    if variant := re.fullmatch(r"(?:measure_)?(\w+)_(cifar100|imagenet)", target):
-        records = folder.glob(f"*/*/.{variant[1]}.json")
-        labels = {path: read_output_record(path.with_name(path.name[1:])).get("params", {}) for path in records}
-        return [path for path, params in labels.items() if params.get("labels", {}).get("part") == variant[2]]
-    return [folder / home / f".{target}.json" for home in ("figures", "tables", "")]
+    found = [folder / home / f".{target}.json" for home in ("figures", "tables", "")]
+    for path in folder.glob("*/*/.*.json"):
+        name = f"{'measure_' * (path.parents[1].name == 'measurements')}{path.stem[1:]}_"
+        if target.startswith(name):
+            params = read_output_record(path.with_name(path.name[1:])).get("params", {})
+            found += [path] if params.get("labels", {}).get("part") == target.removeprefix(name) else []
+    return found
 
 
 def _maker(made_by: dict[str, Any]) -> str:

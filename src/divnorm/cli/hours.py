@@ -13,6 +13,7 @@ from divnorm.files import Damaged
 from divnorm.results.plan import Plan
 from divnorm.results.record import HISTORY, Record, Start, read_start
 from divnorm.results.run import Run
+from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
 from divnorm.workflow.costs import dataset_size
 
@@ -42,12 +43,17 @@ def epochs_so_far(run: Run) -> Epochs:
 
 
 def hours_left(plan: Plan, unfinished: list[Run], *, time_steps: bool = False) -> list[str]:
-    """A line for each data set, which says where its figure comes from."""
+    """A line for each data set and size of network, which says where its figure comes from."""
     lines = []
     for dataset in plan.datasets:
-        if runs := [run for run in unfinished if run.dataset == dataset]:
+        by_size = defaultdict(list)
+        for run in unfinished:
+            if run.dataset == dataset and run.recipe.epochs:
+                by_size[_size_of(run.recipe)].append(run)
+        for (_, network, width, batch_size, precision), runs in by_size.items():
+            size = f", {network} at width {width:g} in batches of {batch_size}, {precision}" * (len(by_size) > 1)
             estimate = from_timed_steps(plan, runs) if time_steps else _from_earlier_epochs(plan, runs)
-            lines.append(f"{dataset}: {estimate}")
+            lines.append(f"{dataset}{size}: {estimate}")
     return lines or ["None."]
 
 
@@ -56,6 +62,8 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
     from divnorm.bench import tasks, timing
     from divnorm.networks import hardware
 
+    if not (runs := [run for run in runs if run.recipe.epochs]):
+        return "none, since pretrained models are not trained"
     threads = plan.study.threads_for(runs[0].dataset)
     device = hardware.set_up(plan.study.device, threads)
     machine, more = tasks.Machine(device.type, threads), 10 if device.type == "cuda" else 1
@@ -72,7 +80,7 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
                 1 / (loaded_per_second or math.inf),
             )
             per_image[run.model] = max(parts) if device.type == "cuda" else sum(parts)
-    total = sum(per_image[run.model] * _epochs_left(run) * dataset_size(run.recipe.data)[1] for run in runs)
+    total = sum(per_image[run.model] * _epochs_left(run) * dataset_size(plan.study, run.recipe.data)[1] for run in runs)
     return (
         f"{_hours(total, device.type)}, from timed steps on {hardware.describe(device)['name']}: "
         f"{1 / max(per_image.values()):,.0f} to {1 / min(per_image.values()):,.0f} images a second, "
@@ -110,10 +118,12 @@ def _alike(plan: Plan, runs: list[Run]) -> Iterator[tuple[Start, float]]:
                     yield start, seconds
 
 
+def _size_of(recipe: Recipe) -> tuple[DataSpec, str, float, int, str]:
+    return recipe.data, recipe.network.network, recipe.network.width, recipe.batch_size, recipe.precision
+
+
 def _is_alike(start: Start, recipe: Recipe, device: str) -> bool:
-    theirs, ours = (
-        (each.data, each.network.width, each.batch_size, each.precision) for each in (start.settings, recipe)
-    )
+    theirs, ours = _size_of(start.settings), _size_of(recipe)
     return (
         theirs == ours and {"device", "name"} <= start.hardware.keys() and device in ("auto", start.hardware["device"])
     )

@@ -17,6 +17,7 @@ PATTERNS = (
     "profiles/*/config.yaml",
     "envs/divnorm.yaml",
     *(f"config/{name}.yaml" for name in BUILT_IN),
+    "config/examples/*.yaml",
     "config/schema.json",
     "config/settings.md",
 )

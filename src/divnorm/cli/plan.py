@@ -22,7 +22,7 @@ from divnorm.workflow import guards, stimuli
 from divnorm.workflow.costs import network_size, packed_bytes
 from divnorm.workflow.notices import notices
 
-DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "imagenette": 1600 * 10**6}
+DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "cifar10": 170 * 10**6, "imagenette": 1600 * 10**6}
 QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
 
 
@@ -31,7 +31,7 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
     planned = _dry_run(study or plan.study.name)
     unfinished = [plan.run_at(job["run"]) for job in planned if job["rule"] == "train"]
     unfinished = [run for run in unfinished if not is_finished(run.folder)]
-    measuring = [job for job in planned if job["run"] and job["rule"] != "train"]
+    measuring = [job for job in planned if job["run"] and job["rule"] not in ("train", "fetch")]
     unpacked = list(dict.fromkeys(job["dataset"] for job in planned if job["rule"] == "pack"))
     finished = sum(is_finished(run.folder) for run in plan.runs.values())
 
@@ -80,7 +80,8 @@ def disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[s
     """A line for each folder, and a complaint for each file system that is too small."""
     study = plan.study
     data = sum(
-        packed_bytes(plan.datasets[name]) + (DOWNLOAD_BYTES[name] if plan.download(name) else 0) for name in unpacked
+        packed_bytes(study, plan.datasets[name]) + (DOWNLOAD_BYTES[name] if plan.download(name) else 0)
+        for name in unpacked
     )
     sizes = sorted(4 * network_size(run.recipe).weights for run in unfinished)
     kept = sum(4 * network_size(run.recipe).weights * (1 + len(study.keep_epochs)) for run in unfinished)

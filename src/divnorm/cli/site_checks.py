@@ -56,7 +56,7 @@ def node_dir(plan: Plan) -> str:
     if "$" in str(folder):
         raise UserError(f"{folder} names a variable that is not set here. Use --slurm, or change node_dir.")
     folder.mkdir(parents=True, exist_ok=True)
-    need = sum(packed_bytes(spec) for spec in plan.datasets.values() if spec.dataset.photos)
+    need = sum(packed_bytes(plan.study, spec) for spec in plan.datasets.values() if spec.dataset.photos)
     found = f"{folder}: {need / 1e9:.1f} GB needed, {(free := shutil.disk_usage(folder).free) / 1e9:.1f} GB free"
     if need > free:
         raise UserError(f"{found}. Set node_dir to a larger disk, or leave it out.")

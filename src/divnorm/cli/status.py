@@ -1,9 +1,7 @@
 """`divnorm status`: how far each run has come."""
 
-import csv
 import re
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +11,7 @@ from rich.table import Table
 
 from divnorm.cli.hours import epochs_so_far, hours_left
 from divnorm.errors import UserError
-from divnorm.files import Damaged
+from divnorm.results.listing import RUNS, read_run_list
 from divnorm.results.plan import Plan
 from divnorm.results.record import LOCK, is_finished, read_record, read_start
 from divnorm.results.run import Run
@@ -80,17 +78,9 @@ def progress_of(run: Run, log: Path) -> Progress:
 def unused_runs(plan: Plan) -> list[Path]:
     results = plan.study.results_dir
     used = {run.folder for run in plan.runs.values()}
-    for listing in set(results.glob("*/runs.csv")) - {plan.folder / "runs.csv"}:
-        used |= _listed(listing, results)
+    for listing in set(results.glob(f"*/{RUNS}")) - {plan.folder / RUNS}:
+        used |= {results / row["folder"] for row in read_run_list(listing.parent)}
     return sorted(folder for folder in results.glob("runs/*/*/seed*") if folder not in used and read_start(folder))
-
-
-def _listed(listing: Path, results: Path) -> set[Path]:
-    with suppress(ValueError, KeyError, TypeError, csv.Error):
-        rows = csv.DictReader(listing.read_text(encoding="utf-8").splitlines())
-        if folders := {results / row["folder"] for row in rows}:
-            return folders
-    raise Damaged(f"{listing} is damaged. That study's workflow writes it again.")
 
 
 def _is_locked(path: Path) -> bool:

@@ -13,6 +13,7 @@ from torch import Tensor
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import with_short_side
 from divnorm.results.manifest import Split
+from divnorm.results.record import Expected
 
 Integers = NDArray[np.int64]
 PHOTO_SIZE = 224
@@ -22,13 +23,22 @@ VALIDATION_SIDE = 256
 class Images:
     """Gives (N, 3, S, S) images in [0, 1]. Small images stay on the device; photographs are decoded in threads."""
 
-    def __init__(self, folder: Path, split: Split, device: torch.device, *, resize: str = "short-side") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        split: Split,
+        device: torch.device,
+        *,
+        resize: str = "short-side",
+        standard: Expected | None = None,
+    ) -> None:
+        """`standard` has the mean and spread to standardise with, if they are not the data set's own."""
         self.packed = PackedSplit(folder, split)
         self.manifest = self.packed.manifest
         self.device = device
         self._resize = resize
-        self._mean = torch.tensor(self.manifest.mean, device=device).view(3, 1, 1)
-        self._std = torch.tensor(self.manifest.std, device=device).view(3, 1, 1)
+        self._mean = torch.tensor((standard or self.manifest).mean, device=device).view(3, 1, 1)
+        self._std = torch.tensor((standard or self.manifest).std, device=device).view(3, 1, 1)
         self._pixels = self._send(self.packed.all_pixels()) if self.manifest.encoding == "raw" else None
         self._decoders = ThreadPoolExecutor(torch.get_num_threads())
 

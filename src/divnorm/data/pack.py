@@ -17,7 +17,7 @@ from divnorm.data.sources.detect import open_source
 from divnorm.data.sources.shapes import generate
 from divnorm.errors import UserError
 from divnorm.files import checksum, write_json
-from divnorm.results.manifest import MANIFEST, SPLITS, Manifest, Split, SplitSummary, index_name, read_manifest
+from divnorm.results.manifest import MANIFEST, Manifest, Split, SplitSummary, index_name, read_manifest
 from divnorm.results.version import made_by
 from divnorm.spec.datasets import DataSpec
 
@@ -39,7 +39,7 @@ def pack(
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             source = _open(spec, source_path, scratch)
-            manifest = _write(spec, source, source_path, staging, threads, skip_unreadable)
+            manifest = write_packed(spec, source, source_path, staging, threads, skip_unreadable)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
@@ -58,7 +58,7 @@ def _open(spec: DataSpec, source_path: Path | None, scratch: Path) -> Source:
     return open_source(source_path, scratch, spec)
 
 
-def _write(
+def write_packed(
     spec: DataSpec, source: Source, source_path: Path | None, folder: Path, threads: int, skip_unreadable: bool
 ) -> Manifest:
     shards = {
@@ -66,19 +66,19 @@ def _write(
             Shard(folder / f"{split}-{number:05d}.arrow", spec, len(source.classes), parts)
             for number, parts in enumerate(grouped(source.splits[split]))
         ]
-        for split in SPLITS
+        for split in source.splits
     }
     # Threads will do: decoding, hashing, resizing and encoding all let go of Python's lock.
     with ThreadPoolExecutor(threads) as pool:
-        summaries = {split: list(pool.map(Shard.pack, shards[split])) for split in SPLITS}
-    unreadable = {split: [problem for each in summaries[split] for problem in each.unreadable] for split in SPLITS}
+        summaries = {split: list(pool.map(Shard.pack, shards[split])) for split in shards}
+    unreadable = {split: [problem for each in summaries[split] for problem in each.unreadable] for split in shards}
     if not skip_unreadable:
         _refuse([problem for problems in unreadable.values() for problem in problems])
 
-    counts = {split: np.sum([each.per_class for each in summaries[split]], axis=0) for split in SPLITS}
-    fingerprints = [_write_index(folder, split, source.classes, shards[split], counts[split]) for split in SPLITS]
-    moments = {split: _moments(summaries[split]) for split in SPLITS}
-    count, total, squares = moments["train"] / 255.0 ** np.arange(3)[:, None]
+    counts = {split: np.sum([each.per_class for each in summaries[split]], axis=0) for split in shards}
+    fingerprints = [_write_index(folder, split, source.classes, shards[split], counts[split]) for split in shards]
+    moments = {split: _moments(summaries[split]) for split in shards}
+    count, total, squares = moments.get("train", next(iter(moments.values()))) / 255.0 ** np.arange(3)[:, None]
     std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
     if std.min() < 1e-6:
         raise UserError(f"A colour channel is the same in every training image of {source_path}.")
@@ -96,7 +96,7 @@ def _write(
                 shards=[shard.path.name for shard in shards[split]],
                 skipped=unreadable[split],
             )
-            for split in SPLITS
+            for split in shards
         },
         source=os.path.realpath(source_path) if source_path else None,
         made_by=made_by(),

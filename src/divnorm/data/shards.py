@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
+from PIL import Image, ImageOps
 from pydantic import BaseModel
 
 from divnorm.data.pictures import Part, Picture, UnreadableImage, with_short_side
@@ -111,8 +111,12 @@ def grouped(parts: list[Part]) -> list[list[Part]]:
 def _encode(spec: DataSpec, picture: Picture, image: Image.Image) -> tuple[Image.Image, bytes]:
     """The image at its packed size, and the bytes to store."""
     if not spec.dataset.photos:
-        if image.size != (32, 32):
-            raise UserError(f"{picture.origin} is {image.width} x {image.height}; CIFAR-100 images are 32 x 32.")
+        if spec.side:  # a user's own
+            image = ImageOps.fit(image, (32, 32), Image.Resampling.BILINEAR)
+        elif image.size != (32, 32):
+            raise UserError(
+                f"{picture.origin} is {image.width} x {image.height}; {spec.dataset.title} images are 32 x 32."
+            )
         return image, image.tobytes()
     if spec.short_side is None and isinstance(picture.content, bytes):
         return image, picture.content

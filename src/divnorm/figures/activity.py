@@ -12,20 +12,20 @@ def distributions(results: Results, stem: Path) -> None:
     numbers = mean_and_error(table, ["model", "layer", "operation", "low", "high"], "percent")
     numbers = numbers.merge(table.groupby(["model", "layer"], as_index=False).layer_mean.mean())
 
-    sheet = Sheet(results, "Probability that a unit is active", height=3.8)
-    *panels, spare = sheet.panels(2, 4).flat
+    sheet = Sheet(results, "Probability that a unit is active", height=1.9)
+    panels, spare = sheet.grid(numbers.layer.nunique(), 4)
     for axes, (layer, rows) in zip(panels, numbers.groupby("layer"), strict=True):
         for model, curve in rows.groupby("model", sort=False):
             band(axes, (curve.low + curve.high) / 2, curve, label=model, **sheet.styles[model])
             mark = {"color": sheet.styles[model]["color"], "transform": axes.get_xaxis_transform(), "clip_on": False}
             axes.plot(curve.layer_mean.iloc[0], 0.98, "v", markersize=4, **mark)
         axes.set(
-            title=f"Layer {layer}{' (linear)' if layer > 5 else ''}",
+            title=f"Layer {layer}{' (linear)' if rows.operation.str.startswith('hidden').all() else ''}",
             xlim=(0, 1),
             ylim=(0, None),
             xticks=[0, 0.5, 1],
         )
-    for axes in panels[3:]:
+    for axes in panels[-4:]:
         axes.set_xlabel("Share of images")
     for axes in panels[::4]:
         axes.set_ylabel("Units (%)")

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from divnorm.figures.curves import band, summarise
-from divnorm.figures.sheet import Sheet
+from divnorm.figures.sheet import Sheet, blank
 from divnorm.figures.style import REFERENCE
 from divnorm.results.reader import Results, counted
 
@@ -22,7 +22,9 @@ ROUND = [digit * 10.0**power for power in range(-5, 4) for digit in (1, 3)]
 
 def curves(results: Results, stem: Path, *, attack: str) -> None:
     table = results.measured("attacks")
-    table = table[table.attack == attack]
+    if (table := table[table.attack == attack]).empty:
+        blank(results, stem, "Not tested: these models do not know the classes of this data set.")
+        return
     table = table.assign(sem=np.sqrt(table.accuracy * (100 - table.accuracy) / table.images))
     by = ["model", "norm", "epsilon", *(["sigma"] if attack == "noise" else [])]
     numbers, note = summarise(results, table, by, "accuracy", "images")
@@ -68,6 +70,11 @@ def _notes(results: Results, table: pd.DataFrame, attack: str) -> list[str]:
     steps = results.request.measurements["attacks"].settings["steps"]
     if attack == "pgd" and steps:
         notes.append(f"PGD took {counted(steps, 'step')}, not Foolbox's default number.")
+    for model in results.pretrained:
+        knows = model in set(table.model)
+        notes.append(
+            f"{model} {'chooses among' if knows else 'is left out: it does not know'} this data set's classes."
+        )
     for model, rows in table.groupby("model", sort=False):
         if points := int((rows.invalid > 0).sum()):
             notes.append(f"{model}: {counted(points, 'point')} left out for gradients or outputs that were not finite.")

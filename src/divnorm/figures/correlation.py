@@ -15,8 +15,8 @@ def by_distance(results: Results, stem: Path) -> None:
     table = results.measured("correlation")
     numbers, note = summarise(results, table, ["model", "layer", "distance"], "correlation", "pairs")
 
-    sheet = Sheet(results, "Correlation between filters, by their distance", height=4.0)
-    *panels, spare = sheet.panels(2, 3).flat
+    sheet = Sheet(results, "Correlation between filters, by their distance", height=2.0)
+    panels, spare = sheet.grid(numbers.layer.nunique(), 3)
     for axes, (layer, rows) in zip(panels, numbers.groupby("layer"), strict=True):
         axes.axhline(0, color="0.8", linewidth=0.6)
         for model, curve in rows.groupby("model", sort=False):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from scipy.special import stdtrit
 
+from divnorm.analysis.paired import mean_with_interval
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results
 from divnorm.spec.families import CONTROL, FAMILIES, Norms
@@ -42,7 +42,8 @@ def paired_differences(results: Results, stem: Path) -> None:
         label="mean, 95% interval",
         **mark,
     )
-    axes.plot(x + 0.33, means.paper, marker="D", color="#c2510a", label="the paper", **mark)
+    if means.paper.notna().any():
+        axes.plot(x + 0.33, means.paper, marker="D", color="#c2510a", label="the paper", **mark)
     control = results.name_of(CONTROL)
     axes.set_xticks(x + 0.1, ["NoNorm with\nthe stabilizer" if base == control else base for base in means.base])
     axes.set(xlim=(-0.4, len(x) - 0.4), xlabel="Added to", ylabel="Change in validation accuracy (points)")
@@ -55,16 +56,16 @@ def paired_differences(results: Results, stem: Path) -> None:
 
 def _differences(results: Results) -> pd.DataFrame:
     accuracy = {(run.model, run.seed): results.records[run.id].validation_accuracy or 0 for run in results.learned}
-    published, tables = PUBLISHED[results.request.part], []
+    published, tables = PUBLISHED.get(results.request.part, {}), []
     for without, with_divisive in PAIRS.items():
         base, model = results.name_of(without), results.name_of(with_divisive)
         if seeds := [seed for name, seed in accuracy if name == model and (base, seed) in accuracy]:
-            differences = pd.Series([accuracy[str(model), seed] - accuracy[str(base), seed] for seed in seeds])
-            mean, reach = differences.mean(), differences.sem() * stdtrit(len(seeds) - 1, 0.975)
+            differences = [accuracy[str(model), seed] - accuracy[str(base), seed] for seed in seeds]
+            mean, low, high = mean_with_interval(differences)
             paper = (
                 published[with_divisive].validation - published[without].validation if without in published else np.nan
             )
-            summary = {"mean_difference": mean, "low": mean - reach, "high": mean + reach, "paper": round(paper, 2)}
+            summary = {"mean_difference": mean, "low": low, "high": high, "paper": round(paper, 2)}
             tables.append(
                 pd.DataFrame({"base": base, "model": model, "seed": seeds, "difference": differences, **summary})
             )

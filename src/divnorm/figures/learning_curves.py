@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
-from divnorm.figures.sheet import Sheet
+from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results
 
 SPLITS = ("validation", "training")
@@ -11,6 +11,9 @@ SPLITS = ("validation", "training")
 
 def by_model(results: Results, stem: Path) -> None:
     history = results.histories().query("epoch > 0").rename(columns={f"{split}_accuracy": split for split in SPLITS})
+    if history.empty:
+        blank(results, stem, "No model here was trained in this study.")
+        return
     history = history.melt(["model", "epoch"], SPLITS, var_name="split", value_name="accuracy")
     numbers = mean_and_error(history, ["split", "model", "epoch"], "accuracy")
 

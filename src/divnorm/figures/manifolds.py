@@ -46,7 +46,7 @@ def by_operation(results: Results, stem: Path) -> None:
         _mark_floor(axes, measure, table)
         axis.decorate(axes, labels=measure == "correlation")
         axes.set_ylabel(label)
-    axes.set_xlabel("Operation, in layers 1 to 7")
+    axes.set_xlabel(f"Operation, in layers 1 to {numbers.layer.max()}")
     sheet.figure.align_ylabels()
     sheet.legend(*axis.legend_entries())
     sheet.save(stem, numbers, [note, *manifold_notes(results, table)])

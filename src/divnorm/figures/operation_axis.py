@@ -17,10 +17,10 @@ _MARKERS = {"divisive": "^", "other": "s"}
 
 class OperationAxis:
     def __init__(self, numbers: pd.DataFrame) -> None:
-        """`numbers` has each model's `layer` and `kind` in the order in which they run."""
+        """`numbers` has each model's `operation`, `layer` and `kind`, in the order in which they run."""
         steps = {
-            model: list(dict.fromkeys(zip(rows.layer, rows.kind, strict=True)))
-            for model, rows in numbers.groupby("model", sort=False)
+            model: list(zip(rows.layer, rows.kind, strict=True))
+            for model, rows in numbers.drop_duplicates(["model", "operation"]).groupby("model", sort=False)
         }
         self.slots = merged(list(steps.values()))
         self.positions = {model: positions_in(self.slots, own) for model, own in steps.items()}
@@ -39,7 +39,7 @@ class OperationAxis:
 
     def decorate(self, axes: Axes, *, labels: bool = True) -> None:
         names = [kind.replace("relu", "ReLU")[-10:] for _, kind in self.slots]
-        axes.set_xticks(range(len(names)), names if labels else [], rotation=90, fontsize=6.5)
+        axes.set_xticks(range(len(names)), names if labels else [], rotation=90, fontsize=min(6.5, 260 / len(names)))
         axes.set_xlim(-0.5, len(names) - 0.5)
         layers = {
             layer: [x for x, _ in slots] for layer, slots in groupby(enumerate(self.slots), lambda slot: slot[1][0])

@@ -1,5 +1,6 @@
 """Figure 27: shape bias on cue-conflict stimuli."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def by_category(results: Results, stem: Path) -> None:
     left, right = sheet.panels(1, 2, width_ratios=[3, 1])[0]
     for number, (model, own) in enumerate(numbers.groupby("model", sort=False)):
         style, values = sheet.styles[model], own.set_index(["statistic", "category"])
-        each = values.loc["shape_bias"].loc[categories]
+        each = values.loc["shape_bias"].reindex(categories)
         y = np.arange(len(categories)) + 0.6 * ((number + 0.5) / len(models) - 0.5)
         left.errorbar(
             each["mean"],
@@ -60,13 +61,23 @@ def by_category(results: Results, stem: Path) -> None:
     right.set_xticks(range(len(models)), models, rotation=40, ha="right", rotation_mode="anchor")
     right.set(ylabel="Decisions for neither (%)", ylim=(0, 100))
     sheet.legend()
-    conflicts = decisions[decisions["shape"] != decisions.texture].stimulus.nunique()
     notes = [
-        f"{conflicts:,} stimuli with a conflict{'' if results.request.generated else ', of the 1,200 published'}.",
+        *_about_stimuli(results, decisions),
         "Lines pool all decisions. A category with no shape or texture decision has no mark.",
         "Bars are standard errors over seeds, where there are several.",
     ]
     sheet.save(stem, numbers, notes)
+
+
+def _about_stimuli(results: Results, decisions: pd.DataFrame) -> list[str]:
+    conflicts, seen = decisions[decisions["shape"] != decisions.texture], defaultdict(list)
+    for model, rows in conflicts.groupby("model", sort=False):
+        real = model in results.pretrained or not results.request.generated
+        seen[f"{rows.stimulus.nunique():,} stimuli with a conflict{', of the 1,200 published' * real}."].append(model)
+    notes = [f"{', '.join(models)}: {text}" if len(seen) > 1 else text for text, models in seen.items()]
+    if untested := sorted({run.model for run in results.learned} - set(decisions.model)):
+        notes.append(f"Not tested, since their classes do not cover the 16 categories: {', '.join(untested)}.")
+    return notes
 
 
 def _statistics(model: str, run: pd.DataFrame) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from divnorm.results.reader import Results, title_of
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
 LEGEND_LINE_HEIGHT, MOST_INSIDE = 0.165, 8  # inches, entries
+WARNING_COLOUR, NOTE_COLOUR = "#c00020", "0.25"
 
 
 class Sheet:
@@ -34,6 +35,15 @@ class Sheet:
         """Always a two-dimensional array of axes."""
         return self.figure.subplots(rows, columns, squeeze=False, **options)
 
+    def grid(self, count: int, columns: int, **options: Any) -> tuple[list[Axes], Axes | None]:
+        """Panels in rows, each row as high as the sheet was made, and a spare one if there is any."""
+        rows = -(-count // columns)
+        self.figure.set_figheight(rows * self.figure.get_figheight())
+        panels = list(self.panels(rows, columns, **options).flat)
+        for axes in panels[count:]:
+            axes.set_axis_off()
+        return panels[:count], next(iter(panels[count:]), None)
+
     def legend(self, *extra: Artist, inside: Axes | None = None) -> None:
         """One entry for each label on any panel. It goes to the right, or `inside` a spare panel."""
         entries: dict[str, Artist] = {}
@@ -42,8 +52,6 @@ class Sheet:
             entries |= dict(zip(labels, handles, strict=True))
         ordered = {model: entries[model] for model in self.styles if model in entries} | entries
         ordered |= {str(handle.get_label()): handle for handle in extra}
-        if inside:
-            inside.set_axis_off()
         if inside and len(ordered) <= MOST_INSIDE:
             inside.legend(list(ordered.values()), list(ordered), loc="center").set_in_layout(False)
         else:
@@ -52,19 +60,17 @@ class Sheet:
 
     def save(self, stem: Path, numbers: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         """`numbers` are exactly those drawn."""
-        self._write_notes([*self.results.notes(), *notes])
+        self.save_picture(stem, warnings_of(self.results), [*self.results.notes(), *notes])
+        write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
+
+    def save_picture(self, stem: Path, warnings: list[str], notes: list[str]) -> None:
+        self._write_notes(warnings, notes)
         # With a layout engine in place, each file would be drawn twice.
         cast(LayoutEngine, self.figure.get_layout_engine()).execute(self.figure)
         self.figure.set_layout_engine(None)
-        for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
-            with atomic(stem.with_suffix(f".{suffix}")) as temporary:
-                self.figure.savefig(temporary, format=suffix, metadata=metadata)
-        write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
+        save_figure(self.figure, stem)
 
-    def _write_notes(self, notes: list[str]) -> None:
-        warnings = self.results.warnings()
-        if self.results.is_of_filters:
-            warnings += self.results.barely_trained()
+    def _write_notes(self, warnings: list[str], notes: list[str]) -> None:
         columns = int(NOTE_COLUMNS * self.figure.get_figwidth())
         warnings = [line for warning in warnings for line in textwrap.wrap(warning, columns)]
         lines = warnings + textwrap.wrap(" ".join(notes), columns)
@@ -73,9 +79,19 @@ class Sheet:
         self.figure.set_figheight(height)
         self.figure.set_layout_engine("constrained", rect=(0, margin / height, 1, 1 - margin / height))
         for row, line in enumerate(lines):
-            colour = "#c00020" if line in warnings else "0.25"
+            colour = WARNING_COLOUR if line in warnings else NOTE_COLOUR
             y = NOTE_LINE_HEIGHT * (len(lines) - row - 0.5) / height
             self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
+
+
+def warnings_of(results: Results) -> list[str]:
+    return [*results.warnings(), *(results.barely_trained() if results.is_of_filters else ())]
+
+
+def save_figure(figure: Figure, stem: Path, **options: Any) -> None:
+    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+        with atomic(stem.with_suffix(f".{suffix}")) as temporary:
+            figure.savefig(temporary, format=suffix, metadata=metadata, **options)
 
 
 def blank(results: Results, stem: Path, reason: str) -> None:

@@ -14,7 +14,7 @@ SIGNED = {"abs": "count by their magnitude", "shift": "are shifted by their mini
 def gini(results: Results, stem: Path) -> None:
     table = results.measured("gini")
     numbers, note = summarise(results, table, ["model", "operation", "layer", "kind"], "gini", "images")
-    families = by_family(results.norms)
+    families = {title: models for title, models in by_family(results.norms).items() if numbers.model.isin(models).any()}
 
     sheet = Sheet(results, "Sparsity after each operation", height=0.5 + 2.0 * len(families))
     panels = sheet.panels(len(families), 2, sharey="col", width_ratios=[7, 1])
@@ -31,7 +31,7 @@ def gini(results: Results, stem: Path) -> None:
         axis.decorate(axes)
         axes.set_title(family, pad=11)
         axes.set_ylabel("Gini index (1 is sparsest)")
-    axes.set_xlabel("Operation, in layers 1 to 7")
+    axes.set_xlabel(f"Operation, in layers 1 to {rows.layer.max()}")
     sheet.legend(*OperationAxis.legend_entries())
     signed = SIGNED[results.request.measurements["gini"].settings["signed"]]
     images = counted(table.images.max(), "validation image")

@@ -5,15 +5,14 @@ import pandas as pd
 
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.activity import ActivityCount
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.operations import operations_of
+from divnorm.measure.checkpoint import Subject
 
 BINS = 25
 
 
-def measure(checkpoint: Checkpoint, *, images: int | None) -> pd.DataFrame:
+def measure(checkpoint: Subject, *, images: int | None) -> pd.DataFrame:
     # Of each layer, the last operation before pooling: its ReLU, or its last normalization.
-    last = {step.layer: step.operation for step in operations_of(checkpoint.model) if step.kind != "pool"}
+    last = {step.layer: step.operation for step in checkpoint.operations if step.kind != "pool"}
     counts = {name: ActivityCount() for name in last.values()}
     batches = (batch for batch, _ in checkpoint.batches(images=images))
     for outputs in record_activations(checkpoint.model, batches, operations=list(counts)):

@@ -7,9 +7,8 @@ import pandas as pd
 from torch import Tensor
 
 from divnorm.analysis.robustness import Outcome, attack
-from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.checkpoint import Subject
 from divnorm.measure.standardised import Standardised
-from divnorm.nn.architecture import LAYOUTS
 
 BATCH_SIZE = 64
 # The smallest and largest ε, by image size. The paper gives none.
@@ -20,10 +19,14 @@ RANGES = {
 
 
 def measure(
-    checkpoint: Checkpoint, *, norms: list[str], images: int, points: int, steps: int | None, seed: int
+    checkpoint: Subject, *, norms: list[str], images: int, points: int, steps: int | None, seed: int
 ) -> pd.DataFrame:
-    model = Standardised(checkpoint.model, checkpoint.model.mean, checkpoint.model.std)
-    data, size = checkpoint.data("validation"), LAYOUTS[checkpoint.record.settings.network.layout].image_size
+    """No rows if the model does not know the data set's classes. If it knows more, it chooses among those."""
+    data, size, expected = checkpoint.data("validation"), checkpoint.side, checkpoint.expected
+    if not (outputs := expected.outputs_for(data.manifest.classes)):
+        return pd.DataFrame(columns=["attack", "norm", "epsilon", "accuracy"])
+    is_all = expected.classes == data.manifest.classes
+    model = Standardised(checkpoint.model, expected.mean, expected.std, None if is_all else outputs)
     sample = np.random.default_rng(seed).permutation(len(data))[:images]
     table = _conditions(norms, size, points)
     counts = np.zeros((len(table), len(Outcome._fields)), np.int64)

@@ -1,5 +1,6 @@
 """What a measurement is given. torch is imported only if it asks for the network or the images."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,23 +12,86 @@ from safetensors import SafetensorError, safe_open
 
 from divnorm.errors import UserError
 from divnorm.measure.steps import Steps
-from divnorm.nn.architecture import DivisivePath
+from divnorm.nn.architecture import BLOCKS, DivisivePath
 from divnorm.results.manifest import Split, read_manifest
-from divnorm.results.record import PREDICTIONS, Record, check_fingerprint, read_record, weights_name
+from divnorm.results.record import PREDICTIONS, Expected, Record, check_fingerprint, read_record, weights_name
 
 if TYPE_CHECKING:
     import torch
 
+    from divnorm.analysis.operations import Operation
     from divnorm.data.images import Images
-    from divnorm.nn.alexnet import AlexNet
 
-# Every operation's output for a batch is held at once: 10 MB an image at 224 pixels, 3 MB at 32.
+# Every operation's output for a batch is held at once: in AlexNet, 10 MB an image at 224 pixels, and 3 MB at 32.
 BATCH_SIZE = 32
 
 
+class Subject(ABC):
+    """A network with its images. A user's measurement may rely on `model`, `device`, `weights` and `batches`."""
+
+    stimuli: Path | None
+    steps: Steps
+
+    @property
+    @abstractmethod
+    def model(self) -> "torch.nn.Module":
+        """In evaluation mode and float32, with its parameters frozen."""
+
+    @property
+    @abstractmethod
+    def device(self) -> "torch.device": ...
+
+    @property
+    @abstractmethod
+    def side(self) -> int:
+        """Of the images that the network takes."""
+
+    @property
+    @abstractmethod
+    def expected(self) -> Expected: ...
+
+    @abstractmethod
+    def weights(self, name: str) -> np.ndarray:
+        """One entry of the model's state_dict, such as "block1.conv.weight"."""
+
+    @abstractmethod
+    def data(self, split: Split) -> "Images": ...
+
+    @property
+    def knows_generated_classes(self) -> bool:
+        return False
+
+    def batches(
+        self, split: Split = "validation", *, images: int | None = None
+    ) -> Iterator[tuple["torch.Tensor", "torch.Tensor"]]:
+        """Standardised images, without augmentation, and their labels. The packed order is as good as random."""
+        yield from self.data(split).standardised(BATCH_SIZE, images)
+
+    @cached_property
+    def operations(self) -> list["Operation"]:
+        import torch
+
+        from divnorm.analysis.operations import operations_of
+
+        return operations_of(self.model, torch.zeros(3, 3, self.side, self.side, device=self.device))
+
+    def filters(self) -> dict[int, np.ndarray]:
+        """By layer, the weights of its first convolution."""
+        paths = {step.layer: step.operation.partition("#")[0] for step in self.operations[::-1] if step.kind == "conv"}
+        if not paths:
+            raise UserError("This measurement is of filters, and the model calls no nn.Conv2d.")
+        return {layer: self.model.get_submodule(paths[layer]).weight.cpu().numpy() for layer in sorted(paths)}  # type: ignore[operator]
+
+    def first_filters(self) -> np.ndarray:
+        filters = next(iter(self.filters().values()))
+        if filters.shape[1] != 3:
+            raise UserError(f"The model's first convolution has {filters.shape[1]} input channels, not 3 colours.")
+        return filters
+
+
 @dataclass
-class Checkpoint:
-    """A run that learned. A user's measurement may rely on `folder`, `weights`, `model` and `batches`."""
+class Checkpoint(Subject):
+    """A run that learned, after its last epoch or a kept one."""
 
     folder: Path
     packed: Path
@@ -36,19 +100,38 @@ class Checkpoint:
     threads: int = 1
     divisive_path: DivisivePath = "auto"
     steps: Steps = field(default_factory=Steps)
+    epoch: int | None = None
 
     @cached_property
     def record(self) -> Record:
         return read_record(self.folder)
 
+    @property
+    def side(self) -> int:
+        return self.record.settings.data.dataset.side
+
+    @property
+    def expected(self) -> Expected:
+        return self.record.expected
+
+    @property
+    def knows_generated_classes(self) -> bool:
+        return self.record.data.generated and not self.record.pretrained
+
     def weights(self, name: str) -> np.ndarray:
-        """One entry of the model's state_dict, such as "block1.conv.weight"."""
+        path = self.folder / weights_name(self.epoch)
         try:
-            with safe_open(self.folder / weights_name(), "numpy") as stored:
+            with safe_open(path, "numpy") as stored:
                 weights: np.ndarray = stored.get_tensor(name)
         except SafetensorError as error:
-            raise UserError(f"Cannot read {name} from {self.folder / weights_name()}: {error}") from error
+            raise UserError(f"Cannot read {name} from {path}: {error}") from error
         return weights
+
+    def filters(self) -> dict[int, np.ndarray]:
+        """AlexNet's are known by name, which spares these short jobs the import of torch."""
+        if self.record.settings.network.network != "alexnet":
+            return super().filters()
+        return {block: self.weights(f"block{block}.conv.weight") for block in BLOCKS}
 
     @cached_property
     def device(self) -> "torch.device":
@@ -59,20 +142,19 @@ class Checkpoint:
         return hardware.set_up(self.wanted_device, self.threads)
 
     @cached_property
-    def model(self) -> "AlexNet":
-        """In evaluation mode and float32, with its parameters frozen."""
+    def model(self) -> "torch.nn.Module":
         from divnorm.networks.hardware import choose_divisive_path
         from divnorm.networks.weights import load_trained
 
         device = self.device
-        model = load_trained(self.folder).to(device).requires_grad_(False)
+        model = load_trained(self.folder, self.epoch).to(device).requires_grad_(False)
         if self.divisive_path != "auto":  # which spares a small measurement the loading of the kernels
             choose_divisive_path(model, self.divisive_path, device, "float32")
-        if self.record.probe is None and read_manifest(self.packed):
+        if self.record.probe is None and self.epoch is None and read_manifest(self.packed):
             self._check_predictions(model)
         return model
 
-    def _check_predictions(self, model: "AlexNet") -> None:
+    def _check_predictions(self, model: "torch.nn.Module") -> None:
         """For a run that was stored without a probe. Rounding changes a few predictions; another equation, most."""
         from divnorm.networks.weights import changed_network
 
@@ -84,12 +166,8 @@ class Checkpoint:
     def data(self, split: Split) -> "Images":
         from divnorm.data.images import Images
 
-        data = Images(self.packed, split, self.device, resize=self.record.settings.validation_resize)
+        data = Images(
+            self.packed, split, self.device, resize=self.record.settings.validation_resize, standard=self.expected
+        )
         check_fingerprint(self.folder, self.record.data.fingerprint, self.packed, data.manifest.fingerprint)
         return data
-
-    def batches(
-        self, split: Split = "validation", *, images: int | None = None
-    ) -> Iterator[tuple["torch.Tensor", "torch.Tensor"]]:
-        """Standardised images, without augmentation, and their labels. The packed order is as good as random."""
-        yield from self.data(split).standardised(BATCH_SIZE, images)

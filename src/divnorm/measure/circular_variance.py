@@ -3,12 +3,12 @@
 import pandas as pd
 
 from divnorm.analysis.orientation import BINS, circular_variance, orientation_bins
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.tidy import COLOURS, FIRST_FILTERS, tidy
+from divnorm.measure.checkpoint import Subject
+from divnorm.measure.tidy import COLOURS, tidy
 
 
-def measure(checkpoint: Checkpoint) -> pd.DataFrame:
-    filters = checkpoint.weights(FIRST_FILTERS)
+def measure(checkpoint: Subject) -> pd.DataFrame:
+    filters = checkpoint.first_filters()
     empty = set(range(BINS)) - set(orientation_bins(*filters.shape[-2:]).flat)
     table = tidy(circular_variance(filters), "circular_variance", filter=range(len(filters)), channel=COLOURS)
     return table.assign(empty_bins=len(empty))

@@ -5,18 +5,12 @@ from typing import Literal
 import pandas as pd
 
 from divnorm.analysis.correlation import filter_correlation
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.nn.architecture import BLOCKS
+from divnorm.measure.checkpoint import Subject
 
 
-def measure(checkpoint: Checkpoint, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
+def measure(checkpoint: Subject, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
     tables = [
-        pd.DataFrame(
-            {
-                "layer": block,
-                **filter_correlation(checkpoint.weights(f"block{block}.conv.weight"), kind=kind)._asdict(),
-            }
-        )
-        for block in BLOCKS
+        pd.DataFrame({"layer": layer, **filter_correlation(weights, kind=kind)._asdict()})
+        for layer, weights in checkpoint.filters().items()
     ]
     return pd.concat(tables).rename(columns={"mean": "correlation"})

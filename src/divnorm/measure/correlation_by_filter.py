@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 
 from divnorm.analysis.correlation import correlation_matrix
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.nn.architecture import BLOCKS
+from divnorm.measure.checkpoint import Subject
 
 NEAR = 3  # channels. "middle" goes on to half the block's channels, and "far" is the rest.
 
 
-def measure(checkpoint: Checkpoint, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
+def measure(checkpoint: Subject, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
     tables = []
-    for block in BLOCKS:
-        weights = checkpoint.weights(f"block{block}.conv.weight")
+    for block, weights in checkpoint.filters().items():
         usable, matrix = correlation_matrix(weights, kind)
         distance = np.abs(usable[:, None] - usable)
         edges = (0, NEAR, max(NEAR, len(weights) // 2), len(weights))

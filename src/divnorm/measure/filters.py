@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.tidy import COLOURS, FIRST_FILTERS, tidy
+from divnorm.measure.checkpoint import Subject
+from divnorm.measure.tidy import COLOURS, tidy
 
 KEPT = 25
 
 
-def measure(checkpoint: Checkpoint) -> pd.DataFrame:
-    filters = checkpoint.weights(FIRST_FILTERS)[:KEPT]
+def measure(checkpoint: Subject) -> pd.DataFrame:
+    filters = checkpoint.first_filters()[:KEPT]
     count, _, rows, columns = filters.shape
     return tidy(filters, "weight", filter=range(count), channel=COLOURS, row=range(rows), column=range(columns))

@@ -9,12 +9,11 @@ from torch import Tensor
 
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.sparsity import gini
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.operations import operations_of
+from divnorm.measure.checkpoint import Subject
 
 
-def measure(checkpoint: Checkpoint, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
-    table = pd.DataFrame(operations_of(checkpoint.model))
+def measure(checkpoint: Subject, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
+    table = pd.DataFrame(checkpoint.operations)
     names = table.operation.tolist()
 
     def moments(batch: Tensor) -> list[list[float]]:

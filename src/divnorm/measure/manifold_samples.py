@@ -12,10 +12,10 @@ import torch
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
 from divnorm.analysis.manifolds.projection import random_projection
+from divnorm.analysis.operations import Operation
 from divnorm.data.images import Images
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import BATCH_SIZE, Checkpoint
-from divnorm.measure.operations import Operation
+from divnorm.measure.checkpoint import BATCH_SIZE, Subject
 
 # Activations held at once before they are projected. Each further chunk draws the projection again.
 CHUNK_BYTES = 2 * 10**9
@@ -40,9 +40,11 @@ class Ensemble:
 
 
 def measure_ensembles(
-    checkpoint: Checkpoint, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
+    checkpoint: Subject, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
 ) -> pd.DataFrame:
     """A row for each sample and operation, each a step of its own. One operation's activations are in memory."""
+    if not operations:
+        raise UserError("The model has no such operation. Only modules are seen: write nn.ReLU() for torch.relu.")
     data = checkpoint.data("train")
     classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(data, sampling).tolist()))
 

@@ -8,10 +8,10 @@ from divnorm.analysis.manifolds.capacity import measure_manifolds
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
 from divnorm.analysis.manifolds.solver import solve_batch
+from divnorm.analysis.operation_kinds import ACTIVATIONS
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import Checkpoint
+from divnorm.measure.checkpoint import Subject
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
-from divnorm.measure.operations import operations_of
 
 RESULTS = (
     "capacity",
@@ -25,19 +25,19 @@ RESULTS = (
 )
 
 
-def at_relus(checkpoint: Checkpoint, **settings: Any) -> pd.DataFrame:
+def at_relus(checkpoint: Subject, **settings: Any) -> pd.DataFrame:
     return _measure(checkpoint, True, **settings)
 
 
-def at_other_operations(checkpoint: Checkpoint, **settings: Any) -> pd.DataFrame:
+def at_other_operations(checkpoint: Subject, **settings: Any) -> pd.DataFrame:
     return _measure(checkpoint, False, **settings)
 
 
 def _measure(
-    checkpoint: Checkpoint, relus: bool, *, kappa: float, probes: int, rank: int | None, **sampling: Any
+    checkpoint: Subject, relus: bool, *, kappa: float, probes: int, rank: int | None, **sampling: Any
 ) -> pd.DataFrame:
-    operations = operations_of(checkpoint.model)
-    chosen = [step for step in operations if (step.kind == "relu") == relus]
+    operations = checkpoint.operations
+    chosen = [step for step in operations if (step.kind in ACTIVATIONS) == relus]
 
     def row_of(ensemble: Ensemble) -> Row:
         position = [step.operation for step in operations].index(str(ensemble.description["operation"]))
@@ -49,7 +49,7 @@ def _measure(
         except (NotMeasurableError, SolverError) as error:
             row["problem"] = str(error)
         except ValueError as error:
-            raise UserError(f"Cannot measure {row['operation']} of {checkpoint.folder}: {error}") from error
+            raise UserError(f"Cannot measure {row['operation']}: {error}") from error
         return row
 
     return measure_ensembles(checkpoint, chosen, Sampling(**sampling), row_of)

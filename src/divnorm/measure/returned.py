@@ -12,15 +12,19 @@ from divnorm.results.measurement import check_columns
 
 
 def as_csv(result: Any, function: str) -> str:
-    if result is None:
-        raise UserError(f"{function} returned nothing. It must return a DataFrame, or a list of rows.")
-    try:
-        table = _table(result)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{function} must return a DataFrame, or a list of rows as dictionaries: {error}") from error
+    table = as_table(result, function)
     check_columns(list(map(str, table.columns)), function)
     text: str = table.to_csv(index=False)
     return text
+
+
+def as_table(result: Any, function: str) -> pd.DataFrame:
+    if result is None:
+        raise UserError(f"{function} returned nothing. It must return a DataFrame, or a list of rows.")
+    try:
+        return _table(result)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{function} must return a DataFrame, or a list of rows as dictionaries: {error}") from error
 
 
 def _table(result: Any) -> pd.DataFrame:

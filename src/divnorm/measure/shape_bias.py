@@ -14,24 +14,21 @@ from divnorm.data.pictures import Picture
 from divnorm.data.sources.shapes import cue_conflicts
 from divnorm.data.stimuli import as_folder, list_stimuli
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import BATCH_SIZE, Checkpoint
+from divnorm.measure.checkpoint import BATCH_SIZE, Subject
 from divnorm.measure.standardised import Standardised
-from divnorm.nn.architecture import LAYOUTS
 
 COLUMNS = ["stimulus", "shape", "texture", "response"]
 Stimulus = tuple[str, str, Picture]  # shape, texture, picture
 
 
-def measure(checkpoint: Checkpoint, *, stimuli: str | None) -> pd.DataFrame:
+def measure(checkpoint: Subject, *, stimuli: str | None) -> pd.DataFrame:
     """No rows if the model's classes do not cover the categories. `stimuli` identifies the set, in the file's key."""
-    facts, size = checkpoint.record.data, LAYOUTS[checkpoint.record.settings.network.layout].image_size
-    members = (
-        {name: [label] for label, name in enumerate(facts.classes)} if facts.generated else members_among(facts.classes)
-    )
+    facts, size, generated = checkpoint.expected, checkpoint.side, checkpoint.knows_generated_classes
+    members = {name: [label] for label, name in enumerate(facts.classes)} if generated else members_among(facts.classes)
     if not all(members.values()):
         return pd.DataFrame(columns=COLUMNS)
     model = Standardised(checkpoint.model, facts.mean, facts.std)
-    if facts.generated:
+    if generated:
         return evaluate(model, members, cue_conflicts(size), size)
     if checkpoint.stimuli is None:
         raise UserError("Set sources.cue_conflict to the folder of the cue-conflict stimuli.")

@@ -8,15 +8,15 @@ import pandas as pd
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
 from divnorm.analysis.manifolds.simulation import simulate
-from divnorm.measure.checkpoint import Checkpoint
+from divnorm.analysis.operation_kinds import ACTIVATIONS
+from divnorm.measure.checkpoint import Subject
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
-from divnorm.measure.operations import operations_of
 
 RESULTS = ("capacity", "upper_bound", "critical_features")
 
 
-def measure(checkpoint: Checkpoint, *, trials: int, **sampling: Any) -> pd.DataFrame:
-    relus = [step for step in operations_of(checkpoint.model) if step.kind == "relu"]
+def measure(checkpoint: Subject, *, trials: int, **sampling: Any) -> pd.DataFrame:
+    relus = [step for step in checkpoint.operations if step.kind in ACTIVATIONS]
 
     def row_of(ensemble: Ensemble) -> Row:
         def once(trial: str, compute: Callable[[], Any]) -> Any:  # at the paper's size, one row can take hours

@@ -10,9 +10,12 @@ class Standardised(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, model: nn.Module, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(
+        self, model: nn.Module, mean: Sequence[float], std: Sequence[float], outputs: list[int] | None = None
+    ) -> None:
+        """`outputs` are the logits to keep, if not all."""
         super().__init__()
-        self.model = model
+        self.model, self.outputs = model, outputs
         device = next(model.parameters()).device
         self.register_buffer("mean", torch.tensor(mean, device=device).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std, device=device).view(3, 1, 1))
@@ -20,4 +23,4 @@ class Standardised(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         logits: Tensor = self.model(((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
-        return logits
+        return logits[:, self.outputs] if self.outputs else logits

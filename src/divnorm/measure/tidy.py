@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 COLOURS = ("red", "green", "blue")
-FIRST_FILTERS = "block1.conv.weight"
 
 
 def tidy(values: np.ndarray, name: str, **axes: Iterable[Any]) -> pd.DataFrame:

@@ -4,29 +4,16 @@ from torch import nn
 
 from divnorm.errors import UserError
 from divnorm.nn.alexnet import AlexNet
-from divnorm.nn.architecture import LAYOUTS
+from divnorm.nn.architecture import BUILT_IN_NETWORKS, LAYOUTS
 from divnorm.nn.initial_weights import he_normal
 from divnorm.nn.norms import Norms
+from divnorm.nn.other_networks import own_network, standard_network
 from divnorm.spec.recipe import NetworkRecipe
 
 
-def build_network(recipe: NetworkRecipe, num_classes: int) -> AlexNet:
-    norms = Norms(
-        recipe.norms,
-        recipe.divisive,
-        recipe.groups,
-        recipe.channels_per_group,
-        recipe.lrn_beta,
-        recipe.lrn_blocks,
-    )
+def build_network(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
     try:
-        model = AlexNet(
-            LAYOUTS[recipe.layout],
-            norms,
-            num_classes=num_classes,
-            width=recipe.width,
-            second_filter=recipe.second_filter,
-        )
+        model = _architecture(recipe, num_classes)
     except ValueError as error:
         raise UserError(str(error)) from error
     if recipe.conv_init == "he":
@@ -34,3 +21,21 @@ def build_network(recipe: NetworkRecipe, num_classes: int) -> AlexNet:
     if recipe.linear_init == "he":
         he_normal(model, nn.Linear)
     return model
+
+
+def _architecture(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
+    layout, name = LAYOUTS[recipe.layout], recipe.network
+    norms = Norms(
+        recipe.norms,
+        recipe.divisive,
+        recipe.groups,
+        recipe.channels_per_group,
+        recipe.lrn_beta,
+        recipe.lrn_blocks,
+        recipe.options,
+    )
+    if name == "alexnet":
+        return AlexNet(layout, norms, num_classes=num_classes, width=recipe.width, second_filter=recipe.second_filter)
+    if name in BUILT_IN_NETWORKS:
+        return standard_network(name, norms, side=layout.image_size, num_classes=num_classes, width=recipe.width)
+    return own_network(name, norms, side=layout.image_size, num_classes=num_classes)

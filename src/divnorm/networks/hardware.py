@@ -75,8 +75,8 @@ def use_precision(precision: str) -> None:
 def choose_divisive_path(
     model: torch.nn.Module, wanted: DivisivePath, device: torch.device, precision: str
 ) -> DivisivePath | None:
-    """Put all the model's divisive layers on one path, and return it. None if it has no such layer."""
-    layers = [layer for layer in model.modules() if isinstance(layer, DivisiveNorm)]
+    """Put all the model's divisive layers on one path, and return it. None if it has only variants, or none."""
+    layers = [layer for layer in model.modules() if isinstance(layer, DivisiveNorm) and not layer.is_variant]
     if layers and wanted in ("auto", "fused"):
         try:
             # Even under autocast, calibration and some normalizations hand the layer float32.

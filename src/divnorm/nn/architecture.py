@@ -7,10 +7,13 @@ from typing import Literal, NamedTuple
 BLOCKS = (1, 2, 3, 4, 5)
 POOLED_BLOCKS = (1, 2, 5)
 CANONICAL_NORMS = ("batch", "group", "layer", "instance")
-BUILT_IN_NORMS = ("divisive", *CANONICAL_NORMS, "lrn")
+BUILT_IN_NORMS = ("divisive", *CANONICAL_NORMS, "lrn", "square")
+BUILT_IN_NETWORKS = ("alexnet", "resnet18", "vgg11")
 LOWER_BOUNDS = {"lam": 0.05, "alpha": 0.0, "beta": 0.0, "k": 0.001}
 HIDDEN_UNITS = 4096
+STANDARD_CHANNELS = (64, 128, 256, 512)  # of ResNet-18 and VGG-11
 DivisivePath = Literal["auto", "fused", "banded", "plain"]
+Pool = Literal["line", "ring", "sheet", "cube", "all", "learned"]
 
 
 @dataclass(frozen=True)

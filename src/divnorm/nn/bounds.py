@@ -10,10 +10,10 @@ from divnorm.nn.architecture import LOWER_BOUNDS
 
 def bounded(*values: Tensor) -> dict[str, Tensor]:
     """λ, α, β and k, each at least its bound. Below it, the gradient passes only if descending it raises the value."""
-    return {name: _at_least(value, bound) for (name, bound), value in zip(LOWER_BOUNDS.items(), values, strict=True)}
+    return {name: at_least(value, bound) for (name, bound), value in zip(LOWER_BOUNDS.items(), values, strict=True)}
 
 
-def _at_least(value: Tensor, bound: float) -> Tensor:
+def at_least(value: Tensor, bound: float) -> Tensor:
     function = _LowerBound if torch.compiler.is_compiling() else _LowerBoundWithTangent  # compilers refuse a `jvp`
     try:
         result: Tensor = function.apply(value, bound)

@@ -1,14 +1,14 @@
 """The divisive normalization layer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import get_args
 
 import torch
 from torch import Tensor, nn
 
-from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
+from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath, Pool
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import bounded
 from divnorm.nn.fused.choice import kernels_for
@@ -16,9 +16,12 @@ from divnorm.nn.fused.function import DTYPES, Kernels, divisive_fused
 from divnorm.nn.fused.ordinary import are_ordinary
 from divnorm.nn.plain import divisive_plain
 from divnorm.nn.precision import at_least_float32, without_autocast
+from divnorm.nn.variants import divisive_variant, pool_weights
 
 # Activations. Fewer take a millisecond on any path, and the kernels take seconds to compile or load.
 WORTH_FUSING = 2**16
+UNUSED = {"all": ("lam",), "learned": ("lam", "alpha")}  # by these pools, so they do not learn
+torch.fx.wrap("divisive_variant")
 
 
 class DivisiveNorm(nn.Module):
@@ -32,8 +35,21 @@ class DivisiveNorm(nn.Module):
     `lam`, `alpha`, `beta` and `k` are learned scalars. An optimizer may step them anywhere: the layer uses
     them bounded below, at 0.05, 0, 0 and 0.001, and `bounded()` gives the values in use.
 
+    The other arguments give variants. With p = |a|^exponent, the output is p / (k · (1 + S))^β. Before S is taken, p
+    is averaged over those positions of a `surround` × `surround` window that lie inside the map. `pool` says what S is:
+
+    - "line": (α/λ) · Σ p · exp(−d/λ) over the channels at a distance d ≤ R, as above.
+    - "ring": the same, with d the shorter way round.
+    - "sheet", "cube": the same, with the channels row by row on the most nearly square or cubic grid that they fill.
+    - "all": α times the mean of p over the channels. λ has no effect.
+    - "learned": Σ_j matrix[c, j] · p_j, with a learned matrix that is used bounded below at 0. It starts as the line's
+      weights, which is all that λ and α do. It needs the number of `channels`.
+
+    `learn` names the scalars that get a gradient. The others keep their values, and stay in the state dict.
+
     `path` chooses how it is computed: "fused" kernels, a "banded" matrix product, or the "plain" equation. "auto" is
     fused for all but small inputs. Float64, second derivatives, `torch.compile` and `torch.func` are never fused.
+    Another exponent, pool or surround has one path, a matrix product.
 
     >>> layer = DivisiveNorm(lam=1.0, alpha=1.0, beta=1.0, k=1.0)
     >>> layer(torch.tensor([[2.0]])).detach()  # 2² / (1 + 2²)
@@ -41,6 +57,9 @@ class DivisiveNorm(nn.Module):
     """
 
     path: DivisivePath = "auto"
+    exponent: float = 2.0
+    pool: Pool = "line"
+    surround: int = 1
     _relu = False  # see absorb_relus
 
     def __init__(
@@ -50,6 +69,11 @@ class DivisiveNorm(nn.Module):
         beta: float = 1.0,
         k: float = 10.0,
         *,
+        exponent: float = 2.0,
+        pool: Pool = "line",
+        surround: int = 1,
+        learn: Collection[str] = ("lam", "alpha", "beta", "k"),
+        channels: int | None = None,
         path: DivisivePath = "auto",
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
@@ -57,33 +81,70 @@ class DivisiveNorm(nn.Module):
         super().__init__()
         if path not in get_args(DivisivePath):
             raise ValueError(f"path must be one of {', '.join(get_args(DivisivePath))}, not {path!r}")
-        self.path = path
+        learn = [learn] if isinstance(learn, str) else list(learn)
+        _check_variant(exponent, pool, surround, learn, channels)
+        self.path, self.exponent, self.pool, self.surround = path, float(exponent), pool, int(surround)
+        if self.is_variant and path == "fused":
+            raise ValueError("path='fused' is only for the paper's exponent, pool and surround")
         self._initial = {"lam": lam, "alpha": alpha, "beta": beta, "k": k}
         for name, value in self._initial.items():
             if not (math.isfinite(value) and value >= LOWER_BOUNDS[name]):
                 raise ValueError(f"{name} must be finite and at least {LOWER_BOUNDS[name]}, not {value}")
             self._initial[name] = float(value)
         self.lam, self.alpha, self.beta, self.k = (
-            nn.Parameter(torch.empty((), device=device, dtype=dtype)) for _ in self._initial
+            nn.Parameter(
+                torch.empty((), device=device, dtype=dtype), name in learn and name not in UNUSED.get(pool, ())
+            )
+            for name in self._initial
         )
+        if pool == "learned" and channels:
+            self.matrix = nn.Parameter(torch.empty(channels, channels, device=device, dtype=dtype))
         self.reset_parameters()
+
+    @property
+    def is_variant(self) -> bool:
+        """Whether it computes something else than equation 1."""
+        return (self.exponent, self.pool, self.surround) != (2, "line", 1)
 
     def reset_parameters(self) -> None:
         """Go back to the values that the layer was made with."""
         for name, value in self._initial.items():
             nn.init.constant_(getattr(self, name), value)
+        if self.pool == "learned":
+            with torch.no_grad():
+                lam, alpha = at_least_float32(self.lam), at_least_float32(self.alpha)
+                self.matrix.copy_(pool_weights("line", len(self.matrix), lam, alpha))
 
     def bounded(self) -> dict[str, Tensor]:
         """λ, α, β and k as the forward pass uses them."""
         return bounded(self.lam, self.alpha, self.beta, self.k)
 
     def forward(self, a: Tensor) -> Tensor:
-        return divisive_norm(a, [self.lam, self.alpha, self.beta, self.k], self.path, self._relu)
+        values: list[Tensor] = [self.lam, self.alpha, self.beta, self.k]
+        if not self.is_variant:
+            return divisive_norm(a, values, self.path, self._relu)
+        matrix = self.matrix if self.pool == "learned" else None
+        return divisive_variant(a, values, matrix, self.exponent, self.pool, self.surround, self._relu)
 
     def extra_repr(self) -> str:
         if self.lam.is_meta:
             return ""
-        return ", ".join(f"{name}={value.item():.4g}" for name, value in self.bounded().items())
+        values = ", ".join(f"{name}={value.item():.4g}" for name, value in self.bounded().items())
+        variant = f", exponent={self.exponent:g}, pool={self.pool!r}, surround={self.surround}"
+        return values + (variant if self.is_variant else "")
+
+
+def _check_variant(exponent: float, pool: Pool, surround: int, learn: list[str], channels: int | None) -> None:
+    if not (math.isfinite(exponent) and exponent > 0):
+        raise ValueError(f"exponent must be finite and above 0, not {exponent}")
+    if pool not in get_args(Pool):
+        raise ValueError(f"pool must be one of {', '.join(get_args(Pool))}, not {pool!r}")
+    if surround < 1 or surround % 2 != 1:
+        raise ValueError(f"surround must be an odd number of positions, not {surround}")
+    if unknown := [name for name in learn if name not in LOWER_BOUNDS]:
+        raise ValueError(f"learn can name {', '.join(LOWER_BOUNDS)}, not {unknown[0]!r}")
+    if pool == "learned" and (channels or 0) < 1:
+        raise ValueError("pool='learned' needs the number of channels")
 
 
 @torch.fx.wrap  # one node of a traced graph, as PyTorch's own layers are

@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
+from divnorm.nn.architecture import BLOCKS
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.standard import ExactResponseNorm, MapGroupNorm, MapLayerNorm
+
+
+class Square(nn.Module):
+    """The numerator of equation 1: the control that tells squaring from dividing."""
+
+    def forward(self, a: Tensor) -> Tensor:
+        return a * a
 
 
 @dataclass(frozen=True)
@@ -21,19 +29,26 @@ class Norms:
     channels_per_group: int | None = None
     lrn_beta: float | None = None
     lrn_blocks: Sequence[int] | None = None
+    options: Sequence[Mapping[str, Any]] | None = None  # for each name: its `blocks`, and its own arguments
 
-    def layers(self, block: int, channels: int, size: int) -> dict[str, nn.Module]:
+    def layers(self, block: int, channels: int, size: int, among: slice = slice(None)) -> dict[str, nn.Module]:
         """The layers of a block (from 1) whose maps are `channels` x `size` x `size`."""
-        return {
-            layer_name(name): self._layer(name, block, channels, size)
-            for name in self.names
-            if name != "lrn" or block in (self.lrn_blocks or ())
-        }
+        layers: dict[str, nn.Module] = {}
+        for name, options in list(zip(self.names, self.options or [{}] * len(self.names), strict=True))[among]:
+            arguments, usual_blocks = dict(options), (self.lrn_blocks or ()) if name == "lrn" else BLOCKS
+            if block in arguments.pop("blocks", usual_blocks):
+                layer, kind = self._layer(name, block, channels, size, arguments), layer_name(name)
+                vars(layer)["operation_kind"] = kind  # the analyses take it for one operation, whatever is inside
+                layers[f"{kind}_{len(layers) + 1}" if kind in layers else kind] = layer
+        return layers
 
-    def _layer(self, name: str, block: int, channels: int, size: int) -> nn.Module:
+    def _layer(self, name: str, block: int, channels: int, size: int, arguments: dict[str, Any]) -> nn.Module:
         match name:
             case "divisive" if self.divisive:
-                return DivisiveNorm(**self.divisive[block - 1])
+                initial = arguments.pop("initial", self.divisive)  # a second divisive layer has its own
+                return DivisiveNorm(**initial[block - 1], **arguments, channels=channels)
+            case "square":
+                return Square()
             case "batch":
                 return nn.BatchNorm2d(channels)
             case "group" if self.channels_per_group:
@@ -47,7 +62,7 @@ class Norms:
             case "lrn" if self.lrn_beta:
                 # PyTorch divides alpha by the window's size, so this is the paper's 1e-4.
                 return ExactResponseNorm(5, alpha=5e-4, beta=self.lrn_beta, k=2.0)
-        return _imported(name, channels)
+        return made_by(name, channels, **arguments)
 
 
 def layer_name(name: str) -> str:
@@ -55,11 +70,13 @@ def layer_name(name: str) -> str:
     return name.replace(".", "_").replace(":", "_")
 
 
-def _imported(path: str, channels: int) -> nn.Module:
+def made_by(path: str, /, *positional: Any, **arguments: Any) -> nn.Module:
+    """What a user's class or function makes."""
+    call = f"{path}({', '.join([*map(str, positional), *(f'{name}={value!r}' for name, value in arguments.items())])})"
     try:
-        layer = resolve_name(path)(channels)
+        module = resolve_name(path)(*positional, **arguments)
     except (ImportError, AttributeError, TypeError) as error:
-        raise ValueError(f"Cannot make the normalization {path}({channels}): {error}") from error
-    if not isinstance(layer, nn.Module):
-        raise ValueError(f"The normalization {path}({channels}) gave a {type(layer).__name__}, not a torch Module")
-    return layer
+        raise ValueError(f"Cannot make {call}: {error}") from error
+    if not isinstance(module, nn.Module):
+        raise ValueError(f"{call} gave a {type(module).__name__}, not a torch Module")
+    return module

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from divnorm.files import write_text
-from divnorm.report.table_files import write_table
 from divnorm.results.reader import Results
+from divnorm.results.table_files import write_table
+from divnorm.spec.datasets import DATASETS
 from divnorm.spec.published import PUBLISHED, Published
 
 # Column of the CSV file, and field of run.json.
@@ -26,9 +27,11 @@ HEADERS = {
 
 
 def write(results: Results, stem: Path) -> None:
-    on_cifar = results.request.part == "cifar100"
+    part, layouts = results.request.part, {record.settings.network.layout for record in results.records.values()}
+    small = "cifar100" in (part, *layouts)
     rows = [_row(results, model) for model in results.norms]
-    columns = [column for column in HEADERS if on_cifar or column != "validation_augmented"]
+    columns = [column for column in HEADERS if small or column != "validation_augmented"]
+    columns = [column for column in columns if part in PUBLISHED or not column.startswith("paper")]
     kept = ["model", "runs", "learned", "failed_to_learn", "diverged"]
     kept += [name for column in columns for name in (column, f"{column}_sem")]
     write_text(stem.with_suffix(".csv"), results.labelled(pd.DataFrame(rows, columns=kept)).to_csv(index=False))
@@ -43,11 +46,11 @@ def write(results: Results, stem: Path) -> None:
         "Means over the runs that learned, ± the standard error where there are several.",
         *results.about_training_accuracy(),
     ]
-    if on_cifar:
+    if small:
         notes.append("Augmented: the validation images under the training transform.")
-    notes.append(
-        f"The paper's columns are for {'CIFAR-100' if on_cifar else 'ImageNet'} at full width after 90 epochs."
-    )
+    if part in PUBLISHED:
+        notes.append(f"The paper's columns are for {DATASETS[part].title} at full width after 90 epochs.")
+    notes += [f"{model} chooses among this data set's classes, if it knows them." for model in results.pretrained]
     write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.request.dataset}.", text, notes)
 
 
@@ -61,7 +64,7 @@ def _row(results: Results, model: str) -> dict[str, Any]:
         row |= {column: values.mean(), f"{column}_sem": values.sem()}
     # A user's model may have the paper's normalizations with other initial values.
     is_papers = model not in results.request.added_models
-    published = PUBLISHED[results.request.part].get(results.norms[model]) if is_papers else None
+    published = PUBLISHED.get(results.request.part, {}).get(results.norms[model]) if is_papers else None
     return row | {f"paper_{name}": getattr(published, name, None) for name in Published._fields}
 
 

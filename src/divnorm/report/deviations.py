@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
 from divnorm.spec.study import Study
 
@@ -53,7 +54,17 @@ _OURS = (
     "analyses.simulation.",
     "packing.",
 )
-_NO_EFFECT = {*Site.model_fields, "name", "partial", "keep_epochs", "style", "measurements"}
+_NO_EFFECT = {
+    *Site.model_fields,
+    "name",
+    "partial",
+    "keep_epochs",
+    "style",
+    "measurements",
+    "figures",
+    "compare",
+    "pretrained",
+}
 
 
 class Deviation(NamedTuple):
@@ -81,7 +92,9 @@ def deviations(study: Study) -> list[Deviation]:
 
 def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in sorted(section.items()):
-        by_dataset = isinstance(value, dict) and value.keys() == {"cifar100", "imagenet"} and key != "exceptions"
+        by_dataset = isinstance(value, dict) and value.keys() >= set(PARTS) and key != "exceptions"
+        if by_dataset:  # the paper says nothing of a data set that the study adds
+            value = {part: value[part] for part in PARTS}
         if isinstance(value, dict) and not by_dataset and prefix + key not in PAPER:
             yield from _settings(value, f"{prefix}{key}.")
         elif value is not None or not prefix.startswith("exceptions"):

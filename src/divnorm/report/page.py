@@ -16,11 +16,11 @@ from divnorm.files import write_text
 from divnorm.report.answer import answer
 from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
-from divnorm.report.table_files import read_table
 from divnorm.results.output import read_output_record
 from divnorm.results.reader import title_of
 from divnorm.results.record import Record, read_record
-from divnorm.spec.datasets import DATASETS
+from divnorm.results.table_files import read_table
+from divnorm.spec.resolve import data_spec
 from divnorm.spec.study import Study
 
 # By the letter of their claims, with the numbers of their figures.
@@ -49,7 +49,7 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["number"] = _number
-    datasets = [DATASETS[name] for name in study.datasets.model_dump().values() if name]
+    datasets = [data_spec(study, part).dataset for part in study.parts if study.dataset_in(part)]
     page = environment.get_template("page.html").render(
         study=study,
         datasets=[dataset.title for dataset in datasets],
@@ -93,16 +93,17 @@ def _exhibit(target: str, caption: str, folder: Path, made: bool) -> dict[str, A
     exhibit: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
     if not made:
         return exhibit
-    if (folder / "figures" / f"{target}.png").exists():
-        stem, suffixes = f"figures/{target}", ("pdf", "csv")
+    stem, suffixes = target if target == "comparison" else f"figures/{target}", ("pdf", "csv")
+    if (folder / f"{stem}.png").exists():
         exhibit["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
     else:
         stem, suffixes = f"tables/{target}", ("tex", "csv")
         exhibit["table"] = read_table(folder / stem)
-    labels = read_output_record(folder / f"{stem}.csv").get("params", {}).get("labels", {})
+    params = read_output_record(folder / f"{stem}.csv").get("params", {})
+    requests = [params.get("labels", {}), *params.get("requests", {}).values()]
     return exhibit | {
         "files": {suffix.upper(): f"{stem}.{suffix}" for suffix in suffixes},
-        "runs": [run["id"] for run in labels.get("runs", ())],
+        "runs": [run["id"] for request in requests for run in request.get("runs", ())],
         "command": f"snakemake {target} {os.environ.get('DIVNORM_STUDY_ARGUMENTS', '')}".strip(),
     }
 

@@ -28,6 +28,18 @@ class DataFacts(BaseModel):
     validation_images: int
 
 
+class Expected(BaseModel):
+    """The classes of a network's outputs, and what its inputs are standardised with."""
+
+    classes: list[str]
+    mean: list[float]
+    std: list[float]
+
+    def outputs_for(self, classes: list[str]) -> list[int] | None:
+        """None unless it knows them all."""
+        return [self.classes.index(name) for name in classes] if set(classes) <= set(self.classes) else None
+
+
 class Start(BaseModel):
     """What is fixed when a run begins."""
 
@@ -60,6 +72,11 @@ class Record(Start):
     files: dict[str, str] = {}  # the checksum of each
     probe: list[float] | None = None  # the network's outputs on a fixed input
     likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
+    pretrained: Expected | None = None
+
+    @property
+    def expected(self) -> Expected:
+        return self.pretrained or Expected(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
 
 
 Stored = TypeVar("Stored", bound=Start)

@@ -4,7 +4,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from divnorm.spec.fields import PaperPart
 from divnorm.spec.style import Style
 
 
@@ -13,6 +12,9 @@ class RunRef(BaseModel):
     model: str
     norms: tuple[str, ...]
     seed: int
+    varied: dict[str, Any] = {}  # its values of `vary`
+    epochs: list[int] = []  # the kept ones whose measurements are asked for
+    files: dict[str, str] = {}  # of the measurements whose settings are its own
 
 
 class MeasurementRef(BaseModel):
@@ -28,7 +30,7 @@ class Request(BaseModel):
     caption: str
     planned_runs: int | None  # set if `runs` are only those that are ready so far
     dataset: str  # its title
-    part: PaperPart
+    part: str
     generated: bool
     full_size: tuple[int, int, int] | None
     runs: list[RunRef]

@@ -1,25 +1,24 @@
 """The settings of the sweep and of the measurements."""
 
-import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
 from divnorm.spec.fields import (
-    IMPORT_PATH,
-    PARTS,
     Count,
     Distinct,
+    ImportPath,
     Listed,
     Names,
     Number,
     OwnSettings,
-    PaperPart,
     Section,
+    TargetName,
     Whole,
 )
 from divnorm.spec.recipe_sections import K, Lam
 
+EVERY_DATASET = "all"
 Seed = Annotated[Whole, Field(lt=2**32)]
 Several = Annotated[Count, Field(ge=2)]
 
@@ -124,22 +123,16 @@ SECTIONS_READ = {
 }
 
 
-def _import_path(path: str) -> str:
-    if not re.fullmatch(IMPORT_PATH, path):
-        raise ValueError("should be an import path such as my_module:my_function")
-    return path if ":" in path else ":".join(path.rsplit(".", 1))
-
-
-def _identifier(name: object) -> object:
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", str(name)):
-        raise ValueError("should be lower-case letters, digits and _, since it becomes a target's name")
-    return name
-
-
-MeasurementName = Annotated[str, BeforeValidator(_identifier)]
-
-
 class CustomMeasurement(Section):
-    function: Annotated[str, AfterValidator(_import_path)]
+    function: ImportPath
     settings: OwnSettings = Field(default={})
-    datasets: Annotated[list[PaperPart], Listed, Distinct] = Field(default=list(PARTS))
+    datasets: Annotated[list[TargetName], Listed, Distinct] = Field(default=[EVERY_DATASET])
+    gpu: bool = False
+
+
+class CustomFigure(Section):
+    function: ImportPath
+    measurements: Annotated[list[TargetName], Listed, Distinct] = Field(default=[])
+    epochs: bool = False
+    dataset: TargetName | None = None
+    caption: str = ""

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from divnorm.spec.fields import PaperPart
+from divnorm.spec.models import PRETRAINED
 from divnorm.spec.study import Study
 
+# A model's normalizations. A variant's are followed by marks that hold a "=", such as "network=resnet18".
 Norms = tuple[str, ...]
 Choice = Callable[[Norms], bool]
 FAMILIES = ("batch", "group", "layer")
@@ -20,14 +21,16 @@ def everything(_norms: Norms) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
-    """The runs of some models on one of the paper's data sets, and the measurements of them that are wanted."""
+    """The runs of some models on one data set, and the measurements of them that are wanted."""
 
-    part: PaperPart
+    part: str
     models: Choice = everything
     measurements: tuple[str, ...] = ()
     sweep: bool = False
     control: bool = False  # the control joins, if the study has one
     repeat: bool = False  # only the seeds of `repeat_on_cifar`
+    named: tuple[str, ...] | None = None  # only the models of these names
+    epochs: bool = False  # the measurements of the kept epochs too
 
     def is_in(self, study: Study) -> bool:
         return bool(study.dataset_in(self.part)) and (study.repeat_on_cifar > 0 or not self.repeat)
@@ -42,13 +45,29 @@ def family(canonical: str) -> Choice:
     return lambda norms: norms in BASELINES or canonical in norms
 
 
+def or_pretrained(models: Choice) -> Choice:
+    return lambda norms: models(norms) or PRETRAINED in norms
+
+
 def all_but_lrn(norms: Norms) -> bool:
     """The paper has LRN only in Table 1."""
     return norms != ("lrn",)
 
 
 def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
-    """A panel's title and its models. Models of no family get a panel of their own."""
+    """A panel's title and its models. Models of no family get a panel of their own, and so does another network."""
+    networks = {
+        model: norm.removeprefix("network=")
+        for model in models
+        for norm in models[model]
+        if norm.startswith("network=")
+    }
+    others = {network: [model for model in networks if networks[model] == network] for network in networks.values()}
+    alexnets = {model: norms for model, norms in models.items() if model not in networks}
+    return (_by_canonical_norm(alexnets) if alexnets else {}) | others
+
+
+def _by_canonical_norm(models: Mapping[str, Norms]) -> dict[str, list[str]]:
     baselines = [model for model, norms in models.items() if norms in BASELINES]
     members = {f"{name.capitalize()} norm": [model for model in models if name in models[model]] for name in FAMILIES}
     placed = {model for each in (baselines, *members.values()) for model in each}

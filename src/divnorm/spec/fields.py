@@ -43,12 +43,23 @@ class Section(BaseModel):
 
     @classmethod
     def is_optional(cls, setting: str) -> bool:
-        return NoneType in get_args(cls.model_fields[setting].annotation)
+        return setting in cls.model_fields and NoneType in get_args(cls.model_fields[setting].annotation)
 
 
-class PerPart(Section, Generic[T]):
+class ByDataset(Section):
+    """A section that also has a place for each data set that a study adds under its own name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def own(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class PerPart(ByDataset, Generic[T]):
     """One value for each of the paper's two data sets, or for what stands in its place."""
 
+    __pydantic_extra__: dict[str, T] = Field(init=False)
     cifar100: T
     imagenet: T
 
@@ -57,8 +68,9 @@ class PerPart(Section, Generic[T]):
     def _spread(cls, value: Any) -> Any:
         return value if isinstance(value, dict | PerPart) else dict.fromkeys(PARTS, value)
 
-    def __getitem__(self, part: PaperPart) -> T:
-        value: T = getattr(self, part)
+    def __getitem__(self, part: str) -> T:
+        """`consistency.checked` gives each added data set its value."""
+        value: T = self.own[part] if part in self.own else getattr(self, part)
         return value
 
 
@@ -96,11 +108,11 @@ def _expand(path: Path) -> Path:
     return expanded
 
 
-def _untyped(value: Any) -> Any:
+def untyped(value: Any) -> Any:
     if isinstance(value, dict):
-        return {"null" if key is None else str(key): _untyped(item) for key, item in value.items()}
+        return {"null" if key is None else str(key): untyped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_untyped(item) for item in value]
+        return [untyped(item) for item in value]
     if not isinstance(value, Unquoted):
         return value
     # To YAML 1.2 these are text, and a function would take the text "no" for true.
@@ -117,7 +129,7 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$"
 NAME_RULE = "should be up to 64 letters, digits and _ . + -, starting with a letter or digit"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, coerce_numbers_to_str=True)]
 # For a user's own function, whose types we do not know.
-OwnSettings = Annotated[dict[str, JsonValue], BeforeValidator(_untyped)]
+OwnSettings = Annotated[dict[str, JsonValue], BeforeValidator(untyped)]
 
 
 def _study_name(name: str) -> str:
@@ -143,3 +155,19 @@ Listed = BeforeValidator(_listed)
 Distinct = AfterValidator(_distinct)
 Names = Annotated[list[Name], Listed, Distinct]
 IMPORT_PATH = r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*"
+
+
+def _import_path(path: str) -> str:
+    if not re.fullmatch(IMPORT_PATH, path):
+        raise ValueError("should be an import path such as my_module:my_function")
+    return path if ":" in path else ":".join(path.rsplit(".", 1))
+
+
+def _identifier(name: object) -> object:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", str(name)):
+        raise ValueError("should be lower-case letters, digits and _, since it becomes a target's name")
+    return name
+
+
+ImportPath = Annotated[str, AfterValidator(_import_path)]
+TargetName = Annotated[str, BeforeValidator(_identifier)]

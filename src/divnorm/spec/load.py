@@ -6,14 +6,16 @@ Later wins: the built-in studies that it extends, config/local.yaml, the user's 
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from divnorm.errors import UserError, suggestion
 from divnorm.spec.consistency import checked
 from divnorm.spec.merge import overlay
-from divnorm.spec.site import Site
+from divnorm.spec.site import Site, Sources
 from divnorm.spec.study import Study
+from divnorm.spec.vary import crossed
 from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
 BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
@@ -49,7 +51,18 @@ def load_study(
     study = overlay(Study(), _AS_IN_THE_FIRST_RELEASE, "defaults")
     for layer in [*layers, *(Layer("--config", settings) for settings in command_line)]:
         study = overlay(study, layer.settings, layer.origin)
-    return checked(study)
+    _check_sources(study, local)
+    crossed(study := checked(study))
+    return study
+
+
+def _check_sources(study: Study, local: Layer) -> None:
+    """The site's file may name the data sets of other studies, unless the name looks like a slip."""
+    known = [*Sources.model_fields, *study.datasets.own]
+    for name in study.sources.own.keys() - known:
+        is_slip = get_close_matches(name, Sources.model_fields, cutoff=0.8) and not name.startswith(tuple(known))
+        if is_slip or name not in (local.settings.get("sources") or ()):
+            raise UserError(f"unknown setting sources.{name}. {suggestion(name, known)} Or add it under `datasets`.")
 
 
 def _local(path: Path, wanted: bool) -> tuple[Layer, Any]:

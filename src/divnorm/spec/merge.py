@@ -6,11 +6,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from divnorm.errors import UserError, suggestion
-from divnorm.spec.fields import NAME_PATTERN, NAME_RULE, PARTS, PerPart, Section
+from divnorm.spec.fields import NAME_PATTERN, NAME_RULE, PARTS, ByDataset, PerPart, Section
 from divnorm.spec.study import Study
 from divnorm.spec.yaml_file import Unquoted, meaning, nested
 
 _NOTHING = ("", None, "null", "none", "None")
+_ADDED = "datasets: {cifar10: {like: cifar100}}"
 _TURNING_OFF = {
     "stabilizer": "To turn it off, write `stabilizer: {calibrate: false, clip_norm: null}`.",
     "sweep": "To leave it out, write `sweep: {models: []}`.",
@@ -35,21 +36,23 @@ def overlay(study: Study, settings: dict[str, Any], origin: str) -> Study:
 
 def _merge(old: Any, new: Any, where: tuple[str, ...]) -> Any:
     own = where[:1] == ("measurements",) and len(where) > 2  # a user's own settings are theirs to interpret
-    if not isinstance(old, BaseModel | dict) or (own and len(where) > 3 and not isinstance(new, dict)):
+    replaces = where[:1] in (("models",), ("vary",)) and len(where) == 2
+    if replaces or not isinstance(old, BaseModel | dict) or (own and len(where) > 3 and not isinstance(new, dict)):
         return None if isinstance(new, Unquoted) and not new and not own else new
     merged = old.model_dump() if isinstance(old, BaseModel) else dict(old)
     if isinstance(old, PerPart) and not isinstance(new, dict) and (new not in _NOTHING or len(where) > 1):
-        new = dict.fromkeys(PARTS, new)
+        merged, new = {}, dict.fromkeys(PARTS, new)  # for added data sets too
     if not isinstance(new, dict):
         _check_is_empty(new, bool(merged), where)
         return merged
     current = dict(old)
     for key, value in ((str(key), value) for key, value in new.items()):
-        if isinstance(old, BaseModel) and key not in current:
+        is_added = isinstance(old, ByDataset) and key not in type(old).model_fields
+        if isinstance(old, BaseModel) and key not in current and not is_added:
             raise UserError(f"unknown setting {'.'.join((*where, key))}. {_nearest(key, old)}")
-        if not own:
+        if not own and not is_added:
             key = next((known for known in current if known.lower() == key.lower()), key)
-        cleared = isinstance(old, Section) and old.is_optional(key) and value is None
+        cleared = isinstance(old, Section) and (old.is_optional(key) or is_added) and value is None
         merged[key] = None if cleared else _merge(current.get(key), value, (*where, key))
     return merged
 
@@ -83,11 +86,17 @@ def _describe(error: ErrorDetails, settings: Any) -> str:
     setting = ".".join(keys)
     if error["type"] == "extra_forbidden":
         return f"unknown setting {setting}."
+    if keys[0] == "datasets" and len(keys) == 2 and error["type"] in ("model_type", "literal_error"):
+        allowed = f"should be {error['ctx']['expected']}" if keys[1] in PARTS else "is not understood"
+        return f"{setting}: {error['input']!r} {allowed}. Other data go under their own name, as in `{_ADDED}`."
+    if keys[0] == "models" and error["type"] == "value_error" and error["input"] is not None:
+        return f"{setting}: {error['msg'].removeprefix('Value error, ').rstrip('.')}.".replace("?.", "?")
     if error["type"] == "missing":
         return f"{setting} needs a `{error['loc'][-1]}`."
     given = meaning(error["input"]) if isinstance(error["input"], Unquoted) else error["input"]
     if given is None:
-        return f"{setting} has no value{'; write [] for an empty list' if error['type'] == 'list_type' else ''}."
+        is_list = error["type"] == "list_type" or keys[0] == "models"
+        return f"{setting} has no value{'; write [] for an empty list' if is_list else ''}."
     problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
     if error["type"] in ("int_parsing", "float_parsing"):
         problem = "should be a number"

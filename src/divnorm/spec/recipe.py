@@ -1,9 +1,10 @@
 """Everything that decides what a run computes, and the key that names it."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from divnorm.files import short_hash
+from divnorm.nn.architecture import BUILT_IN_NETWORKS, BUILT_IN_NORMS
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.fields import Augmentation, Init, PaperPart, Precision, Section
 
@@ -25,6 +26,15 @@ class NetworkRecipe(Section):
     channels_per_group: int | None = None
     lrn_beta: float | None = None
     lrn_blocks: tuple[int, ...] | None = None
+    options: tuple[dict[str, Any], ...] | None = None  # of each normalization, if any has some
+    network: str = "alexnet"
+    pretrained: bool = False  # then `network` says where it comes from
+
+    @property
+    def imported(self) -> tuple[str, ...]:
+        """The import paths of its parts that are not ours."""
+        names = self.norms if self.pretrained else (*self.norms, self.network)
+        return tuple(name for name in names if name not in (*BUILT_IN_NORMS, *BUILT_IN_NETWORKS))
 
 
 class Recipe(Section):

@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from divnorm.nn.architecture import BLOCKS, CANONICAL_NORMS
+from divnorm.nn.architecture import BLOCKS, LAYOUTS, LOWER_BOUNDS
 from divnorm.spec.datasets import DATASETS, GENERATOR_VERSION, DataSpec
-from divnorm.spec.fields import PaperPart
+from divnorm.spec.fields import PerPart, Section
 from divnorm.spec.recipe import RECIPE_VERSION, NetworkRecipe, Recipe
 from divnorm.spec.recipe_sections import ModelException
 from divnorm.spec.study import Study
 
+# In place of the settings that cannot change a network, and so must not change its key.
+_AS_IT_COMES: dict[str, Any] = {"width": 1.0, "second_filter": 3, "conv_init": "pytorch", "linear_init": "pytorch"}
 
-def data_spec(study: Study, part: PaperPart) -> DataSpec:
-    name = getattr(study.datasets, part)
-    dataset, packing = DATASETS[name], study.packing
-    settings: dict[str, Any] = {}
+
+def data_spec(study: Study, part: str) -> DataSpec:
+    name, packing = str(study.dataset_in(part)), study.packing
+    settings: dict[str, Any] = {} if name in DATASETS else {"side": LAYOUTS[study.like(part)].image_size}
+    dataset = DataSpec(name=name, **settings).dataset
     if dataset.photos and packing.short_side:
         settings |= {"short_side": packing.short_side, "jpeg_quality": packing.jpeg_quality}
     if dataset.generated:
@@ -24,54 +27,73 @@ def data_spec(study: Study, part: PaperPart) -> DataSpec:
     return DataSpec(name=name, **settings)
 
 
-def network_recipe(study: Study, model: str, part: PaperPart, initial: dict[str, float] | None = None) -> NetworkRecipe:
+def network_recipe(study: Study, name: str, part: str, initial: dict[str, float] | None = None) -> NetworkRecipe:
     """`initial` replaces some of the initial λ, α, β and k."""
-    network, norms = study.network, study.models[model]
-    exception = study.exceptions.get(part, {}).get(model, ModelException())
-    settings: dict[str, Any] = {}
-    if "divisive" in norms:
-        usual = study.divisive.combined if _has_canonical_norm(norms) else study.divisive.alone
-        values = usual.model_dump() | (exception.divisive.given() if exception.divisive else {}) | (initial or {})
-        settings["divisive"] = [
-            {name: value[block - 1] if isinstance(value, list) else value for name, value in values.items()}
+    network, model, like = study.network, study.model(name), study.like(part)
+    exception = study.exceptions.get(like, {}).get(name, ModelException())
+    settings: dict[str, Any] = dict(_AS_IT_COMES)
+    if not model.has_own_network:
+        settings |= {"width": network.width[part], "conv_init": network.conv_init, "linear_init": network.linear_init}
+    if model.network == "alexnet":
+        settings["second_filter"] = exception.second_filter or network.second_filter[part]
+    usual = study.divisive.combined if model.has_canonical_norm else study.divisive.alone
+    options = [dict(norm.options) for norm in model.norms]
+    for number, own in enumerate(each for each, norm in zip(options, model.names, strict=True) if norm == "divisive"):
+        values = usual.model_dump() | {scalar: own.pop(scalar) for scalar in LOWER_BOUNDS if scalar in own}
+        values |= (exception.divisive.given() if exception.divisive else {}) | (initial or {})
+        (own if number else settings)["initial" if number else "divisive"] = [
+            {scalar: value[block - 1] if isinstance(value, list) else value for scalar, value in values.items()}
             for block in BLOCKS
         ]
-    if "group" in norms:
+    if "group" in model.names:
         settings |= network.model_dump(include={"channels_per_group" if network.channels_per_group else "groups"})
-    if "lrn" in norms:
+    if "lrn" in model.names:
         settings |= {"lrn_beta": network.lrn_beta, "lrn_blocks": sorted(set(network.lrn_blocks))}
-    return NetworkRecipe(
-        layout=part,
-        norms=tuple(norms),
-        width=network.width[part],
-        second_filter=exception.second_filter or network.second_filter[part],
-        conv_init=network.conv_init,
-        linear_init=network.linear_init,
-        **settings,
-    )
+    settings["options"] = options if any(options) else None
+    return NetworkRecipe(layout=like, norms=model.names, network=model.network, **settings)
 
 
 def recipe(
-    study: Study, model: str, part: PaperPart, initial: dict[str, float] | None = None, *, stabilizer: bool = True
+    study: Study, name: str, part: str, initial: dict[str, float] | None = None, *, stabilizer: bool = True
 ) -> Recipe:
-    data, norms = data_spec(study, part), study.models[model]
-    settings = study.training.model_dump()
-    if stabilizer and not _has_canonical_norm(norms) and model not in study.stabilizer.without:
-        settings |= study.stabilizer.model_dump(exclude={"without"})
-    settings = {name: value[part] if isinstance(value, dict) else value for name, value in settings.items()}
+    data, model = data_spec(study, part), study.model(name)
+    settings = _values_in(study.training, part)
+    # A user's own network may have any normalization inside it, and its own initial weights.
+    if stabilizer and not (model.has_canonical_norm or model.has_own_network or name in study.stabilizer.without):
+        settings |= {"calibrate": study.stabilizer.calibrate[part], "clip_norm": study.stabilizer.clip_norm[part]}
     # What cannot change this run must not change its key.
     settings["drop_every"] = min(settings["drop_every"], settings["epochs"])
-    if "divisive" not in norms:
+    if "divisive" not in model.names:
         del settings["divisive_weight_decay"]
     if not data.dataset.photos:
         del settings["validation_resize"]
-    network = network_recipe(study, model, part, initial)
-    return Recipe(version=RECIPE_VERSION, data=data, network=network, **settings)
+    return Recipe(version=RECIPE_VERSION, data=data, network=network_recipe(study, name, part, initial), **settings)
 
 
-def control_recipe(study: Study, part: PaperPart) -> Recipe | None:
+def pretrained_recipe(study: Study, name: str, part: str) -> Recipe:
+    """A run of no epochs: it stores the weights, and scores them on the validation images."""
+    network = NetworkRecipe(
+        layout="imagenet", norms=(), network=study.pretrained[name], pretrained=True, **_AS_IT_COMES
+    )
+    return Recipe(
+        version=RECIPE_VERSION,
+        data=data_spec(study, part),
+        network=network,
+        epochs=0,
+        batch_size=32,
+        learning_rate=0,
+        drop_every=1,
+        momentum=0,
+        weight_decay=0,
+        augmentation="flip",
+        precision="float32",
+        validation_resize=study.training.validation_resize,
+    )
+
+
+def control_recipe(study: Study, part: str) -> Recipe | None:
     """NoNorm with the stabilizer, if the study would otherwise compare Divisive with it against NoNorm without."""
-    first = {tuple(study.models[model]): model for model in reversed(study.models_in(part))}
+    first = {study.model(model).signature: model for model in reversed(study.models_in(part))}
     if () not in first or ("divisive",) not in first:
         return None
     plain, helped = recipe(study, first[()], part), recipe(study, first["divisive",], part)
@@ -80,5 +102,5 @@ def control_recipe(study: Study, part: PaperPart) -> Recipe | None:
     return plain.model_copy(update={"calibrate": helped.calibrate, "clip_norm": helped.clip_norm})
 
 
-def _has_canonical_norm(norms: list[str]) -> bool:
-    return any(norm in CANONICAL_NORMS for norm in norms)
+def _values_in(section: Section, part: str) -> dict[str, Any]:
+    return {name: value[part] if isinstance(value, PerPart) else value for name, value in section}

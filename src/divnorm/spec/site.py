@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from divnorm.nn.architecture import DivisivePath
-from divnorm.spec.fields import Count, Number, PerPart, Section, UserPath, both, per_part
+from divnorm.spec.fields import ByDataset, Count, Number, PerPart, Section, TargetName, UserPath, both, per_part
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -18,9 +18,12 @@ def _options(text: str | None) -> str | None:
     return text
 
 
-class Sources(Section):
+class Sources(ByDataset):
+    __pydantic_extra__: dict[TargetName, UserPath | None] = Field(init=False)
     cifar100: UserPath | None = None
     """The official archive or its folder, Parquet files, or class folders. Downloaded if not set."""
+    cifar10: UserPath | None = None
+    """The same for CIFAR-10."""
     imagenette: UserPath | None = None
     """The archive, or class folders. Downloaded if not set."""
     imagenet: UserPath | None = None
@@ -39,6 +42,9 @@ class Download(Section):
 class Downloads(Section):
     cifar100: Download = Download(
         url="https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", md5="eb9058c3a382ffc7106e4002c42a8d85"
+    )
+    cifar10: Download = Download(
+        url="https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", md5="c58f30108f718f92721af3b95e74349a"
     )
     imagenette: Download = Download(
         url="https://s3.amazonaws.com/fast-ai-imageclas/imagenette2.tgz",
@@ -71,6 +77,7 @@ class Slurm(Section):
 
 class Site(Section):
     sources: Sources = Sources()
+    """Where each data set is. One that a study adds goes under its own name."""
     downloads: Downloads = Downloads()
     data_dir: UserPath = Path("data")
     """Where downloads and packed data sets go. Shared between studies."""

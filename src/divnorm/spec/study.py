@@ -1,15 +1,13 @@
 """All settings of a study. The defaults are the paper's."""
 
-import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, JsonValue, Tag
 
-from divnorm.errors import suggestion
-from divnorm.nn.architecture import BUILT_IN_NORMS
-from divnorm.spec.analyses import Analyses, CustomMeasurement, MeasurementName, Sweep
+from divnorm.spec.analyses import Analyses, CustomFigure, CustomMeasurement, Seed, Sweep
 from divnorm.spec.fields import (
-    IMPORT_PATH,
+    PARTS,
+    ByDataset,
     Count,
     Distinct,
     Listed,
@@ -19,11 +17,14 @@ from divnorm.spec.fields import (
     PerPart,
     Section,
     StudyName,
+    TargetName,
     Whole,
     per_part,
+    untyped,
 )
+from divnorm.spec.models import Model, PretrainedSource, WrittenModel
 from divnorm.spec.recipe_sections import Divisive, ModelException, Network, Packing, Stabilizer, Training
-from divnorm.spec.site import Site
+from divnorm.spec.site import Site, Text
 from divnorm.spec.style import Style
 
 PAPER_MODELS = {
@@ -39,18 +40,30 @@ PAPER_MODELS = {
 }
 
 
-def _norm(name: str) -> str:
-    if name.lower() in BUILT_IN_NORMS:
-        return name.lower()
-    if not re.fullmatch(IMPORT_PATH, name):
-        raise ValueError(f"is neither a normalization nor an import path. {suggestion(name, BUILT_IN_NORMS)}")
-    return name
+_SeedList = Annotated[list[Seed], Distinct, Field(min_length=1, max_length=1000), AfterValidator(sorted), Tag("list")]
+Seeds = Annotated[
+    Annotated[Count, Field(le=1000), Tag("count")] | _SeedList,
+    Discriminator(lambda value: "list" if isinstance(value, list) else "count"),
+]
+Pair = Annotated[list[Text], Distinct, Field(min_length=2, max_length=2)]
 
 
-NormList = Annotated[list[Annotated[str, AfterValidator(_norm)]], Listed, Distinct]
+def _dotted(settings: Any, prefix: str = "") -> Any:
+    """`{training: {epochs: [3, 6]}}` is another way to write `{training.epochs: [3, 6]}`."""
+    if not isinstance(settings, dict):
+        return settings
+    found: dict[str, Any] = {}
+    for key, value in settings.items():
+        found |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": untyped(value)}
+    return found
 
 
-class Datasets(Section):
+class OwnDataset(Section):
+    like: PaperPart
+
+
+class Datasets(ByDataset):
+    __pydantic_extra__: dict[TargetName, OwnDataset | None] = Field(init=False)
     cifar100: Literal["cifar100", "shapes32"] | None = "cifar100"
     """What takes CIFAR-100's place: `cifar100`, `shapes32` (generated), or `null` to leave it out."""
     imagenet: Literal["imagenet", "imagenette", "shapes224"] | None = "imagenet"
@@ -61,13 +74,18 @@ class Study(Site):
     name: StudyName = "paper"
     """Outputs go to `<results_dir>/<name>/`. A study file that sets none is named after the file."""
     datasets: Datasets = Datasets()
-    seeds: PerPart[Annotated[Count, Field(le=1000)]] = per_part(30, 1)
-    """Runs of each model, with seeds from 0. At most 1,000."""
-    models: dict[Name, NormList] = PAPER_MODELS
-    """Each model's normalizations in order: `divisive`, `batch`, `group`, `layer`, `instance`, `lrn`, or an
-    import path. An entry adds a model, or replaces the one of that name."""
+    """Any other name adds a data set, as in `flowers: {like: imagenet}`. It gets the image size and the settings of
+    `cifar100` or `imagenet`, but for those given under its own name."""
+    seeds: PerPart[Seeds] = per_part(30, 1)
+    """Runs of each model: a number, for seeds from 0, or a list of seeds. At most 1,000."""
+    models: dict[Name, WrittenModel] = PAPER_MODELS
+    """Each model's normalizations in order: `divisive`, `batch`, `group`, `layer`, `instance`, `lrn`, `square`, or
+    an import path. See docs/models.md for their options and for other networks. An entry adds a model, or replaces
+    the one of that name."""
+    pretrained: dict[Name, PretrainedSource] = Field(default={})
+    """Models that are measured on the photographs and never trained, by name: `timm:NAME`, or an import path."""
     only_models: Annotated[Names, Field(min_length=1)] | None = None
-    """If set, the other models are left out."""
+    """If set, the other `models` are left out."""
     imagenet_only: Names = Field(default=["LRN"])
     """Models that are not trained on CIFAR-100."""
     network: Network = Network()
@@ -78,6 +96,12 @@ class Study(Site):
     """Help for the models that have no canonical norm. Divisive does not learn without it."""
     training: Training = Training()
     packing: Packing = Packing()
+    vary: Annotated[dict[str, list[JsonValue]], BeforeValidator(_dotted)] = Field(default={})
+    """Settings of `training`, `network`, `divisive`, `stabilizer` or `exceptions`, each with a list of values. Every
+    combination is trained. An empty list stops varying a setting."""
+    compare: list[Pair] = Field(default=[])
+    """Pairs of models for the target `comparison`, which takes the second's accuracy from the first's. Without any,
+    it compares each model that has `divisive` with the same model without it."""
     keep_epochs: Annotated[list[Whole], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
     partial: bool = False
@@ -89,23 +113,43 @@ class Study(Site):
     """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
     which are measured for it. 0 leaves that out."""
     style: Style = Style()
-    measurements: dict[MeasurementName, CustomMeasurement] = Field(default={})
-    """Your own measurements, by name: a `function` (an import path), its `settings`, and the `datasets` it runs
-    on. See docs/extending.md."""
+    measurements: dict[TargetName, CustomMeasurement] = Field(default={})
+    """Your own measurements, by name: a `function` (an import path), its `settings`, the `datasets` it runs on, and
+    whether it gets a `gpu`. See docs/extending.md."""
+    figures: dict[TargetName, CustomFigure] = Field(default={})
+    """Your own figures, by name: a `function`, the `measurements` it needs, whether of the kept `epochs` too, its
+    `dataset` and a `caption`."""
 
-    def dataset_in(self, part: PaperPart) -> str | None:
-        name: str | None = getattr(self.datasets, part)
+    @property
+    def own_datasets(self) -> dict[str, PaperPart]:
+        """Those that the study adds, each with the paper's that it is like."""
+        return {name: own.like for name, own in sorted(self.datasets.own.items()) if own}
+
+    @property
+    def parts(self) -> list[str]:
+        """The paper's two, even if they are left out, and one for each added data set."""
+        return [*PARTS, *self.own_datasets]
+
+    def like(self, part: str) -> PaperPart:
+        return self.own_datasets.get(part, "imagenet" if part == "imagenet" else "cifar100")
+
+    def dataset_in(self, part: str) -> str | None:
+        name: str | None = getattr(self.datasets, part) if part in PARTS else part if part in self.parts else None
         return name
 
-    def part_of(self, dataset: str) -> PaperPart:
-        return "imagenet" if dataset == self.datasets.imagenet else "cifar100"
+    def part_of(self, dataset: str) -> str:
+        return next((part for part in self.parts if self.dataset_in(part) == dataset), "cifar100")
 
     def threads_for(self, dataset: str) -> int:
         return self.threads[self.part_of(dataset)]
 
-    def models_in(self, part: PaperPart) -> list[str]:
-        return [
-            model
-            for model in self.models
-            if model in (self.only_models or self.models) and (part == "imagenet" or model not in self.imagenet_only)
-        ]
+    def seeds_in(self, part: str) -> list[int]:
+        seeds = self.seeds[part]
+        return list(range(seeds)) if isinstance(seeds, int) else seeds
+
+    def model(self, name: str) -> Model:
+        return Model.read(self.models[name])
+
+    def models_in(self, part: str) -> list[str]:
+        left_out = [] if self.like(part) == "imagenet" else self.imagenet_only
+        return [model for model in self.models if model in (self.only_models or self.models) and model not in left_out]

@@ -12,11 +12,11 @@ from torch.optim.sgd import sgd
 
 from divnorm.networks.build import build_network
 from divnorm.networks.hardware import choose_divisive_path
-from divnorm.nn.alexnet import streamline
-from divnorm.nn.architecture import BUILT_IN_NORMS, LOWER_BOUNDS, DivisivePath
-from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.alexnet import AlexNet, streamline
+from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
 from divnorm.spec.recipe import Recipe
 from divnorm.train.graph import State, Step, checked_graph
+from divnorm.train.scalars import divisive_layers
 
 
 class Stream(IntEnum):
@@ -43,14 +43,14 @@ class Learner:
         self.recipe, self.seed, self.device, self.precision = recipe, seed, device, precision
         self._seed_torch(Stream.WEIGHTS)
         self.model = build_network(recipe.network, classes)
-        self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        is_ours = recipe.network.network in BUILT_IN_NETWORKS  # a user's may call `view`, which channels-last maps fail
+        self.model.to(device, memory_format=torch.channels_last if is_ours else torch.contiguous_format)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
-        streamline(self.model, cpu_kernels=device.type == "cpu" and (self.divisive_path or path) in ("auto", "fused"))
-        self.divisive = {
-            name.partition(".")[0]: layer
-            for name, layer in self.model.named_modules()
-            if isinstance(layer, DivisiveNorm)
-        }
+        if isinstance(self.model, AlexNet):
+            fused = (self.divisive_path or path) in ("auto", "fused")
+            streamline(self.model, cpu_kernels=device.type == "cpu" and fused)
+        self.divisive = divisive_layers(self.model)
+        self._of_divisive = {weight for layer in self.divisive.values() for weight in layer.parameters()}
         self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]
         self._bounds = torch.tensor(list(LOWER_BOUNDS.values()) * len(self.divisive), device=device)
         self._momentum = {weight: torch.zeros_like(weight) for weight in self.model.parameters()}
@@ -95,7 +95,7 @@ class Learner:
             return eager
         if learning_rate not in self._graphs:
             self._graphs.clear()
-            if own := [name for name in self.recipe.network.norms if name not in BUILT_IN_NORMS]:
+            if own := self.recipe.network.imported:
                 self._give_up_graphs(f"a replay would skip the Python code of {own[0]}")
                 return eager
             try:
@@ -135,11 +135,11 @@ class Learner:
             self._steps_at_bound += torch.stack(self._scalars) < self._bounds
 
     def _descend(self, learning_rate: float) -> None:
-        recipe, scalars = self.recipe, set(self._scalars)
+        recipe, learning = self.recipe, [weight for weight in self._momentum if weight.grad is not None]
         if recipe.clip_norm:
-            nn.utils.clip_grad_norm_(self._momentum, recipe.clip_norm)
-        weights = [weight for weight in self._momentum if weight not in scalars and weight.grad is not None]
-        for group, decay in ((weights, recipe.weight_decay), (self._scalars, recipe.divisive_weight_decay)):
+            nn.utils.clip_grad_norm_(learning, recipe.clip_norm)
+        for is_divisive, decay in ((False, recipe.weight_decay), (True, recipe.divisive_weight_decay)):
+            group = [weight for weight in learning if (weight in self._of_divisive) == is_divisive]
             # The function behind torch.optim.SGD: the class imports the compiler, which costs each job seconds.
             sgd(
                 list(group),

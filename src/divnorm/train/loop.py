@@ -53,7 +53,7 @@ class Loop:
             if position.probe and not agree(position.probe, self.probe()):
                 raise changed_network(self.folder)
             self.position = position
-            path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive else {}
+            path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive_path else {}
             position.resumed_on.append(hardware.describe(self.trainer.device) | path)
             self._say(f"resuming at epoch {position.epoch}, step {position.step}")
         else:
@@ -110,7 +110,7 @@ class Loop:
 
     def _record(self, epoch: int, results: dict[str, float]) -> None:
         columns = "learning_rate training_loss training_accuracy validation_loss validation_accuracy seconds"
-        row = {"epoch": epoch, **dict.fromkeys(columns.split()), **results, **self.trainer.divisive_values()}
+        row = {"epoch": epoch, **dict.fromkeys(columns.split()), **results, **self.trainer.scalars()}
         self.position.history.append(row)
         write_rows(self.folder / HISTORY, self.position.history)
         if epoch in self.keep_epochs and epoch < self.trainer.recipe.epochs:

@@ -14,8 +14,7 @@ from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner, Stream
-
-FIRST_FILTERS = "block1.conv.weight"
+from divnorm.train.scalars import other_scalars
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Trainer(Learner):
         if not self.steps_per_epoch:
             raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path, cuda_graph=cuda_graph)
-        self._first_filters = self.model.get_parameter(FIRST_FILTERS).detach().flatten().cpu().clone()
+        self._initial_filters = self._first_filters().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
 
@@ -59,15 +58,19 @@ class Trainer(Learner):
 
     def likeness_to_initial_filters(self) -> float:
         """The correlation of the first layer's weights with their initial values."""
-        now = self.model.get_parameter(FIRST_FILTERS).detach().flatten().cpu()
-        return torch.corrcoef(torch.stack([self._first_filters, now]).double())[0, 1].nan_to_num().item()
+        both = torch.stack([self._initial_filters, self._first_filters()])
+        return torch.corrcoef(both.double())[0, 1].nan_to_num().item()
 
-    def divisive_values(self) -> dict[str, float]:
-        """Each block's bounded λ, α, β and k, and the share of this epoch's steps that found it below its bound."""
+    def _first_filters(self) -> Tensor:
+        return next(weight for weight in self.model.parameters() if weight.dim() > 1).detach().flatten().cpu()
+
+    def scalars(self) -> dict[str, float]:
+        """Each bounded λ, α, β and k, the share of this epoch's steps that found it below its bound, and any others."""
         names = [f"{block}_{name}" for block in self.divisive for name in LOWER_BOUNDS]
         values = [value.item() for layer in self.divisive.values() for value in layer.bounded().values()]
         shares = [steps / self.steps_per_epoch for steps in self._steps_at_bound.tolist()]
-        return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True))
+        others = {name: weight.item() for name, weight in other_scalars(self.model).items()}
+        return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True)) | others
 
     @torch.no_grad()
     def score(self, data: Batches, *, augmented: bool = False) -> Score:

@@ -16,7 +16,8 @@ _PACKAGE_PARENT = str(Path(__file__).parents[2])
 _COUNTED = (
     *(f"divnorm.{name}." for name in ("analysis", "measure", "figures", "claims", "report")),
     *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "sources.shapes")),
-    *("divnorm.results.reader", "divnorm.spec.families", "divnorm.spec.published"),
+    *(f"divnorm.results.{name}" for name in ("comparison", "frames", "reader", "table_files")),
+    *("divnorm.spec.families", "divnorm.spec.published"),
 )
 _NOT_COUNTED = "divnorm.measure.checkpoint"
 _IGNORED_FIELDS = ("annotation", "returns", "msg")
@@ -65,9 +66,9 @@ def closure(*modules: str) -> set[str]:
 
 
 @cache
-def own_code_hash(norms: tuple[str, ...]) -> str | None:
-    """Of the normalizations that a user wrote, rather than took from a library. None if there are none."""
-    modules = [norm.partition(":")[0] if ":" in norm else norm.rpartition(".")[0] for norm in norms]
+def own_code_hash(paths: tuple[str, ...]) -> str | None:
+    """Of the layers and networks that a user wrote, rather than took from a library. None if there are none."""
+    modules = [path.partition(":")[0] if ":" in path else path.rpartition(".")[0] for path in paths]
     own = [
         module for module in modules if module and (path := source_file(module)) and "site-packages" not in path.parts
     ]

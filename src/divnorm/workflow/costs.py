@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from divnorm.data.sources.shapes import CLASSES
 from divnorm.nn import architecture
+from divnorm.results.manifest import read_manifest
 from divnorm.results.run import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
@@ -17,6 +18,14 @@ from divnorm.spec.study import Study
 GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
 # A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
 PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
+GUESSED_SIZE = 100, 50_000, 10_000
+# The weights, operations and units of a network at full width, by the side of its images. Any other is taken for
+# about a ResNet-50.
+SIZES = {
+    "resnet18": {32: (11.2e6, 1.11e9, 0.61e6), 224: (11.7e6, 3.63e9, 2.48e6)},
+    "vgg11": {32: (9.8e6, 0.31e9, 0.15e6), 224: (133e6, 15.2e9, 7.43e6)},
+    "unknown": {32: (25e6, 2.5e9, 3e6), 224: (25e6, 8e9, 11e6)},
+}
 
 
 class Cost(NamedTuple):
@@ -24,26 +33,34 @@ class Cost(NamedTuple):
     seconds: float
 
 
-def dataset_size(spec: DataSpec) -> tuple[int, int, int]:
-    """Classes, training images and validation images of the standard set."""
-    per_class = spec.per_class or 0
-    return spec.dataset.full_size or (len(CLASSES), len(CLASSES) * per_class, len(CLASSES) * (per_class // 4))
+def dataset_size(study: Study, spec: DataSpec) -> tuple[int, int, int]:
+    """Classes, training images and validation images. Those of a user's own set are a guess until it is packed."""
+    if spec.per_class:
+        return len(CLASSES), len(CLASSES) * spec.per_class, len(CLASSES) * (spec.per_class // 4)
+    if spec.side and (manifest := read_manifest(spec.folder(study.data_dir))):
+        return len(manifest.classes), manifest.splits["train"].images, manifest.splits["validation"].images
+    return spec.dataset.full_size or GUESSED_SIZE
 
 
-def packed_bytes(spec: DataSpec) -> int:
+def packed_bytes(study: Study, spec: DataSpec) -> int:
     photo = round(PHOTO_BYTES * (spec.short_side / 256) ** 2) if spec.short_side else ORIGINAL_BYTES
-    return sum(dataset_size(spec)[1:]) * (photo if spec.dataset.photos else 3072)
+    return sum(dataset_size(study, spec)[1:]) * (photo if spec.dataset.photos else 3072)
 
 
 def network_size(recipe: Recipe) -> architecture.NetworkSize:
-    network, classes = recipe.network, dataset_size(recipe.data)[0]
-    layout = architecture.LAYOUTS[network.layout]
-    return architecture.network_size(layout, network.width, network.second_filter, classes)
+    network, data = recipe.network, recipe.data
+    if network.network == "alexnet":
+        classes = len(CLASSES) if data.per_class else (data.dataset.full_size or GUESSED_SIZE)[0]
+        layout = architecture.LAYOUTS[network.layout]
+        return architecture.network_size(layout, network.width, network.second_filter, classes)
+    weights, flops, units = SIZES.get(network.network, SIZES["unknown"])[data.dataset.side]
+    scaled = weights * network.width**2, flops * network.width**2, units * network.width
+    return architecture.NetworkSize(*map(round, scaled))
 
 
 def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
     threads = study.threads_for(spec.name)
-    return Cost(2 + 0.5 * threads, sum(dataset_size(spec)[1:]) * 0.05 / threads)
+    return Cost(2 + 0.5 * threads, sum(dataset_size(study, spec)[1:]) * 0.05 / threads)
 
 
 def training(study: Study, run: Run, gpu: bool) -> Cost:
@@ -54,26 +71,30 @@ def training(study: Study, run: Run, gpu: bool) -> Cost:
     if recipe.data.dataset.photos:
         seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads))
         # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
-        gigabytes += threads * recipe.batch_size / 128 + packed_bytes(recipe.data) / 1e9
+        gigabytes += threads * recipe.batch_size / 128 + packed_bytes(study, recipe.data) / 1e9
     gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
-    return Cost(gigabytes, seconds * recipe.epochs * dataset_size(recipe.data)[1])
+    _, training_images, validation_images = dataset_size(study, recipe.data)
+    return Cost(gigabytes, seconds * (recipe.epochs * training_images or validation_images))
 
 
 def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
     """Over the validation images. Sorting for the Gini index uses one core."""
     size = network_size(run.recipe)
-    return Cost(4, dataset_size(run.recipe.data)[2] * (size.flops / _flops(study, run, gpu) + size.units * 2e-7))
+    return Cost(
+        max(4, 2 + size.units * 5e-7),
+        dataset_size(study, run.recipe.data)[2] * (size.flops / _flops(study, run, gpu) + size.units * 2e-7),
+    )
 
 
 def attacks(study: Study, run: Run, gpu: bool) -> Cost:
-    settings, images = study.analyses.attacks, dataset_size(run.recipe.data)[2]
+    settings, images = study.analyses.attacks, dataset_size(study, run.recipe.data)[2]
     passes = 3 * (settings.steps or 50) * settings.points * len(settings.norms) * min(images, settings.images)
     return Cost(6, 3 * passes * network_size(run.recipe).flops / _flops(study, run, gpu))
 
 
 def manifolds(study: Study, run: Run, _gpu: bool, trials: int = 0) -> Cost:
     settings, size = study.analyses.manifolds, network_size(run.recipe)
-    points = min(dataset_size(run.recipe.data)[0], settings.classes) * settings.images
+    points = min(dataset_size(study, run.recipe.data)[0], settings.classes) * settings.images
     flops = points * (20 * size.flops + 2 * 4 * size.units * settings.dimensions) + 7 * 12 * trials * 4 * points**3
     return Cost(min(10, 4 + points * size.units / 4e8), settings.samples * flops / _flops(study, run, gpu=False))
 

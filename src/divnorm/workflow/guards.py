@@ -34,6 +34,8 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
         dataset, source = plan.datasets[name].dataset, plan.source(name)
         if dataset.generated or plan.download(name) or read_manifest(plan.packed(name)):
             continue
+        if source is None and name in plan.study.own_datasets:
+            raise UserError(f"sources.{name} is not set. Say where its images are, as `sources: {{{name}: /path}}`.")
         if source is None:
             raise UserError(
                 f"{dataset.title} cannot be downloaded, and sources.{name} is not set. Put its path in "

@@ -15,7 +15,7 @@ import typer
 from divnorm.errors import UserError
 from divnorm.files import write_text
 from divnorm.results.manifest import read_manifest
-from divnorm.results.measurement import check_measurable, state_of, write_measurement
+from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, state_of, weights_of, write_measurement
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished, read_record, weights_name
 from divnorm.train.stopping import Interrupted
@@ -67,6 +67,16 @@ def pack(dataset: str, threads: int = 1) -> None:
 
 
 @app.command()
+def fetch(run_id: str) -> None:
+    """Brings a pretrained model into its library's cache, where a node without internet finds it."""
+    run = Plan(frozen_study()).run_at(run_id)
+    if not is_finished(run.folder):
+        with _importing():
+            from divnorm.networks.pretrained import pretrained_network
+        pretrained_network(run.recipe.network.network, with_weights=True)
+
+
+@app.command()
 def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     plan = Plan(frozen_study())
     study, run = plan.study, plan.run_at(run_id)
@@ -88,7 +98,7 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
             node_dir=study.node_dir,
             divisive_path=study.divisive_path,
             cuda_graph=study.cuda_graph,
-            layer_code=own_code_hash(run.recipe.network.norms),
+            layer_code=own_code_hash(run.recipe.network.imported),
         )
         if (weights := run.folder / weights_name()).exists():
             remembered_checksum(weights)  # here, and not for all runs at once on the login node
@@ -104,12 +114,12 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
         read_record(run.folder),
         labels.measurement(plan, name, Code.parse(code), ast.literal_eval(settings)),
     )
-    if run.folder / wanted.file != output:
+    if run.folder / at_epoch(wanted.file, epoch_of(output)) != output:
         raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
     function, code_hash = wanted.code.function, wanted.code.hash
     if state_of(output, record, function, code_hash, remembered_checksum) == "due":
         check_measurable(output, record)
-    elif not (is_forced(name) and (run.folder / weights_name()).exists()):
+    elif not (is_forced(name) and weights_of(output).exists()):
         log.info("measured before; left as it is")
         return
 
@@ -123,6 +133,7 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
 
     device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
     checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
+    checkpoint.epoch = epoch_of(output)
     origin = [function, code_hash, wanted.settings, record.model_dump(mode="json")]
     checkpoint.steps = Steps(output.with_name(f".{output.stem}.steps.json"), origin, study.save_every_seconds)
     if len(checkpoint.steps):

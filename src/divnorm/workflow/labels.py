@@ -1,6 +1,6 @@
 """What the jobs that draw are told about their inputs: which model each run is, and how it was measured."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from divnorm.results.measurement import file_name
 from divnorm.results.plan import Plan
 from divnorm.results.request import MeasurementRef, Request, RunRef
 from divnorm.results.run import Run
-from divnorm.spec.datasets import DATASETS, Dataset
+from divnorm.spec.datasets import Dataset
 from divnorm.spec.families import Selection
 from divnorm.spec.site import Site
 from divnorm.spec.study import PAPER_MODELS
@@ -31,10 +31,21 @@ def measurement(plan: Plan, name: str, code: Code, settings: dict[str, Any]) -> 
 
 
 def request(
-    plan: Plan, target: str, selection: Selection, runs: list[Run], measurements: Mapping[str, Measurement]
+    plan: Plan,
+    target: str,
+    selection: Selection,
+    runs: list[Run],
+    measurements: Mapping[str, Measurement],
+    details: Callable[[Run], dict[str, Any]] = lambda _: {},
 ) -> dict[str, Any]:
+    """`details` gives a run's kept `epochs`, and the `files` in which it differs from `measurements`."""
     study, name = plan.study, plan.study.dataset_in(selection.part)
-    dataset = DATASETS[name] if name else Dataset(f"no data set, since datasets.{selection.part} is left out", 0)
+    dataset = (
+        plan.datasets[name].dataset if name else Dataset(f"no data set, since datasets.{selection.part} is left out", 0)
+    )
+    every = {run.model: run for own in plan.main_runs.values() for run in own}
+    added = [model for model, norms in study.models.items() if PAPER_MODELS.get(model) != norms]
+    added += [model for model, run in every.items() if PAPER_MODELS.get(run.plain_name) != list(run.norms)]
     return Request(
         study=study.name,
         target=target,
@@ -43,12 +54,15 @@ def request(
         planned_runs=len(plan.select(selection)) if study.partial else None,
         dataset=dataset.title,
         part=selection.part,
-        generated=bool(name) and dataset.generated,
+        generated=dataset.generated,
         full_size=dataset.full_size,
-        runs=[RunRef(id=run.id, model=run.model, norms=run.norms, seed=run.seed) for run in runs],
+        runs=[
+            RunRef(id=run.id, model=run.model, norms=run.norms, seed=run.seed, varied=run.varied, **details(run))
+            for run in runs
+        ],
         style=study.style,
         matplotlibrc=checksum(MATPLOTLIBRC) if MATPLOTLIBRC.exists() else None,
-        added_models=[model for model, norms in study.models.items() if PAPER_MODELS.get(model) != norms],
+        added_models=list(dict.fromkeys(added)),
         measurements={
             name: MeasurementRef(file=each.file, settings=each.settings, code=each.code.hash)
             for name, each in measurements.items()

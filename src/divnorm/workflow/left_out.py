@@ -10,7 +10,7 @@ FOLDER = "left-out"
 
 
 def outputs(plan: Plan) -> list[Path]:
-    parts = [part for part in PARTS if not plan.study.dataset_in(part)]
+    parts = [part for part in (*PARTS, *plan.study.datasets.own) if not plan.study.dataset_in(part)]
     folders = ("tables", "figures", "measurements") if parts else ()
     files = sorted(file for folder in folders for file in (plan.outputs / folder).rglob("[!.]*.*"))
 

@@ -62,23 +62,29 @@ def _edited_norms(plan: Plan) -> Iterator[str]:
     edited = {
         run.folder.parent
         for run in plan.runs.values()
-        if (code := own_code_hash(run.recipe.network.norms))
+        if (code := own_code_hash(run.recipe.network.imported))
         and (start := read_start(run.folder))
         and start.layer_code not in (None, code)
     }
     for folder in sorted(edited):
         yield (
-            f"Warning: the code of your normalization has changed since {folder} was trained. Its runs and their "
-            "measurements show the old code. If the new one computes something else, they cannot be measured again; "
-            "move that folder away to train with it."
+            f"Warning: the code of your normalization or network has changed since {folder} was trained. Its runs "
+            "and their measurements show the old code. If the new one computes something else, they cannot be "
+            "measured again; move that folder away to train with it."
         )
 
 
 def _changed_settings(plan: Plan) -> Iterator[str]:
     for dataset, runs in plan.main_runs.items():
         folders_by_change = defaultdict(list)
+        first = plan.study.seeds_in(plan.study.part_of(dataset))[0]
         for run in runs:
-            if run.seed == 0 and not read_start(run.folder) and (change := _smallest_change(run)):
+            if (
+                run.seed == first
+                and not run.varied
+                and not read_start(run.folder)
+                and (change := _smallest_change(run))
+            ):
                 folders_by_change[change].append(run.folder.parent.name)
         for change, folders in folders_by_change.items():
             yield (
@@ -90,7 +96,7 @@ def _changed_settings(plan: Plan) -> Iterator[str]:
 def _smallest_change(run: Run) -> str | None:
     new = _flat(run.recipe.model_dump(mode="json"))
     changes: list[list[str]] = []
-    for folder in sorted(run.folder.parents[1].glob(f"{run.model}-{'?' * len(run.recipe.key)}/seed0")):
+    for folder in sorted(run.folder.parents[1].glob(f"{run.model}-{'?' * len(run.recipe.key)}/seed{run.seed}")):
         if start := read_start(folder):
             old = _flat(start.settings.model_dump(mode="json"))
             # The schedule's drops are cut off at the last epoch, so that is no change of its own.

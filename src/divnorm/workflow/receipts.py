@@ -38,6 +38,9 @@ class Receipts:
     def run(self, run_id: str) -> str:
         return f"{self._folder}/{run_id}.trained"
 
+    def fetched(self, run_id: str) -> str:
+        return f"{self._folder}/{run_id}.fetched"
+
     def data(self, dataset: str, run: Run | None = None) -> str:
         return self.packing(dataset, self._packings.get(run.id if run else str(self._plan.packed(dataset)), "unknown"))
 
@@ -64,6 +67,8 @@ class Receipts:
         for run in runs:
             self._packings |= {} if run.id in finished else {run.id: now}
             _keep(self.run(run.id), run.id in finished, str(run.folder))
+            if run.recipe.network.pretrained:
+                _keep(self.fetched(run.id), run.id in finished)
         for name in {*past, now}:
             done = packed or name != now
             _keep(self.packing(dataset, name), done)

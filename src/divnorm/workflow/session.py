@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ from snakemake.io import ancient
 
 from divnorm.errors import UserError
 from divnorm.files import write_text
+from divnorm.results.listing import group_of, write_measurement_list, write_run_list
 from divnorm.results.manifest import read_manifest
+from divnorm.results.measurement import at_epoch, weights_of
+from divnorm.results.pairs import check_names
 from divnorm.results.plan import Plan
 from divnorm.results.record import FINISHED, weights_name
 from divnorm.results.run import Run
@@ -31,7 +35,6 @@ from divnorm.workflow.logs import plain_errors
 from divnorm.workflow.notices import notices
 from divnorm.workflow.receipts import OUTDATED, Receipts, renew
 from divnorm.workflow.resources import is_on_cluster, local_gpus, prepare_to_submit
-from divnorm.workflow.run_list import write_run_list
 
 
 class Session(ABC):
@@ -63,8 +66,11 @@ class Session(ABC):
         print(*notices(plan), sep="\n", file=sys.stderr, flush=True)
         for dataset in plan.datasets:
             guards.check_fingerprints(plan, dataset)
-        for own in study.measurements.values():
-            str(Code(own.function))  # a wrong import path is named before anything trains
+        check_names(plan)
+        for function in [own.function for own in study.measurements.values()] + [
+            own.function for own in study.figures.values()
+        ]:
+            str(Code(function))  # a wrong import path is named before anything trains
         freeze(study, as_arguments(study, files, overrides))
         os.environ["DIVNORM_PACKAGE"] = str(package_alone())
         prepare_to_submit(workflow)
@@ -102,6 +108,7 @@ class Session(ABC):
                 if {"run", "key"} <= set(job.wildcards.keys()):
                     self._check_weights(self.plan.run_at(job.wildcards.run), Path(job.output[0]))
             write_run_list(self.plan)
+            self._list_measurements()
             left_out.set_aside(self.plan)
         # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead.
         for path in {str(path) for job in jobs for path in job.input}:
@@ -111,7 +118,7 @@ class Session(ABC):
 
     def _check_weights(self, run: Run, measurement: Path) -> None:
         """Snakemake deletes the output of a cluster job that fails, and this one could not be made again."""
-        record, weights = self._checks.record(run), run.folder / weights_name()
+        record, weights = self._checks.record(run), weights_of(measurement)
         if record and record.status == "learned" and not weights.exists():
             raise UserError(
                 f"{measurement} is missing, damaged or forced, and making it needs {weights}, which is not there. "
@@ -121,6 +128,19 @@ class Session(ABC):
     def after_jobs(self) -> None:
         with plain_errors():
             print(write_run_list(self.plan), file=sys.stderr)
+
+    def _list_measurements(self) -> None:
+        """For `open_study`: a run also holds the files of other studies, with other settings."""
+        groups = {group_of(run.dataset, run.recipe.network.pretrained): run for run in self.plan.runs.values()}
+        listed: dict[str, dict[str, dict[str, str]]] = {group: {} for group in groups}
+        for (group, run), name in product(groups.items(), self.measurement_names()):
+            with suppress(UserError):  # a broken rule stops only the targets that need it
+                wanted = self._measurement(name, run)
+                listed[group][name] = {"file": wanted.file, "code": wanted.code.hash}
+        write_measurement_list(self.plan.folder, listed)
+
+    @abstractmethod
+    def measurement_names(self) -> list[str]: ...
 
     @abstractmethod
     def _measurement(self, name: str, run: Run) -> labels.Measurement:
@@ -133,8 +153,7 @@ class Session(ABC):
             return runs
 
         def is_ready(run: Run) -> bool:
-            wanted = [self._measurement(name, run) for name in selection.measurements]
-            due = any(self._checks.is_due(run, run.folder / each.file, each.code) for each in wanted)
+            due = any(self._checks.is_due(run, *each) for each in self._measured(selection, run))
             return bool(self._checks.record(run)) and not due
 
         return list(filter(is_ready, runs))
@@ -143,10 +162,31 @@ class Session(ABC):
         """A partial study is given files that no rule makes, and that a running workflow has not locked."""
         with plain_errors():
             runs, names = self._ready(selection), selection.measurements
-            files = [f"{run.folder}/{self._measurement(name, run).file}" for run in runs for name in names]
+            files = [str(file) for run in runs for file, _ in self._measured(selection, run)]
         if self.plan.study.partial:
             files = [f"{file.removesuffix('.csv')}.json" for file in files]
         return files if names else [self._run_file(run) for run in runs]
+
+    def _measured(self, selection: Selection, run: Run) -> list[tuple[Path, Code]]:
+        wanted, epochs = [self._measurement(name, run) for name in selection.measurements], self._epochs(selection, run)
+        return [(run.folder / at_epoch(each.file, epoch), each.code) for each in wanted for epoch in (*epochs, None)]
+
+    def _epochs(self, selection: Selection, run: Run) -> list[int]:
+        """Those of `keep_epochs` that can be had. A run may have been trained before the study asked for them."""
+        if not selection.epochs:
+            return []
+        record = self._checks.record(run)
+
+        def can_be_had(epoch: int) -> bool:
+            files = [run.folder / at_epoch(self._measurement(name, run).file, epoch) for name in selection.measurements]
+            is_there = (run.folder / weights_name(epoch)).exists() or all(file.exists() for file in files)
+            return is_there or not record or record.status != "learned"
+
+        return [
+            epoch
+            for epoch in sorted(set(self.plan.study.keep_epochs))
+            if epoch < run.recipe.epochs and can_be_had(epoch)
+        ]
 
     def _run_file(self, run: Run) -> str:
         return str(run.folder / FINISHED) if self.plan.study.partial else self._receipts.run(run.id)
@@ -154,7 +194,13 @@ class Session(ABC):
     def _request(self, target: str, selection: Selection) -> dict[str, Any]:
         runs = self._ready(selection)
         measurements = {name: self._measurement(name, run) for name in selection.measurements for run in runs[:1]}
-        return labels.request(self.plan, target, selection, runs, measurements)
+
+        def details(run: Run) -> dict[str, Any]:
+            files = {name: self._measurement(name, run).file for name in measurements}
+            own = {name: file for name, file in files.items() if file != measurements[name].file}
+            return {"epochs": self._epochs(selection, run), "files": own}
+
+        return labels.request(self.plan, target, selection, runs, measurements, details)
 
     def _signal(self, outdated: Path | None) -> str:
         """The input that has Snakemake make an `outdated` file again. It is the same path if there is none."""

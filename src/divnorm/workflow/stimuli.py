@@ -12,20 +12,24 @@ NAME = "cue_conflict"
 
 
 def location(plan: Plan, run: Run) -> Path | None:
-    """No other real data set than ImageNet has classes in all of their categories."""
-    return plan.source(NAME) or plan.archive(NAME) if run.dataset == "imagenet" else None
+    """For networks whose classes may cover the categories. For a user's own photographs, nothing is downloaded."""
+    if run.dataset == "imagenet" or run.recipe.network.pretrained:
+        return plan.source(NAME) or plan.archive(NAME)
+    return plan.source(NAME) if run.recipe.data.side and run.recipe.data.dataset.photos else None
 
 
 def are_downloaded(plan: Plan, run: Run) -> bool:
     return bool(location(plan, run) and plan.download(NAME))
 
 
+def settings(plan: Plan, run: Run) -> dict[str, str | None]:
+    return {"stimuli": _identity(plan) if location(plan, run) else None}
+
+
 @cache
-def settings(plan: Plan, dataset: str) -> dict[str, str | None]:
+def _identity(plan: Plan) -> str:
     source = plan.source(NAME)
-    if dataset != "imagenet":
-        return {"stimuli": None}
     try:
-        return {"stimuli": identity(source) if source else plan.study.downloads.cue_conflict.md5 or PUBLISHED}
+        return identity(source) if source else plan.study.downloads.cue_conflict.md5 or PUBLISHED
     except (UserError, OSError):
-        return {"stimuli": "unreadable"}  # an error only if a job needs them; see guards.check_stimuli
+        return "unreadable"  # an error only if a job needs them; see guards.check_stimuli

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,14 @@ from snakemake.iocontainers import Wildcards
 from divnorm.claims.sources import SOURCES
 from divnorm.errors import UserError
 from divnorm.report.captions import CAPTIONS
-from divnorm.results.measurement import file_name
+from divnorm.results.listing import group_of
+from divnorm.results.measurement import at_epoch, epoch_of, file_name, weights_of
 from divnorm.results.output import is_current
+from divnorm.results.pairs import pairs_on
 from divnorm.results.record import weights_name
 from divnorm.results.run import Run
 from divnorm.spec.families import Choice, Selection, everything
-from divnorm.spec.fields import PARTS, PaperPart
+from divnorm.spec.fields import PARTS
 from divnorm.workflow import labels, stimuli
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.costs import Cost
@@ -40,6 +43,7 @@ class StudyFiles(Session):
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
         self.packed = self._receipts.packing("{dataset}", "{packing}")
         self.trained = self._receipts.run("{run}")
+        self.fetched = self._receipts.fetched("{run}")
 
     # Outputs
 
@@ -75,15 +79,35 @@ class StudyFiles(Session):
         self._settle(self._receipts.run(run.id))
         return [self._receipts.data(run.dataset, run)]
 
+    def fetch(self, wildcards: Any) -> list[str]:
+        """Nothing unless the run is a pretrained model."""
+        run = self.plan.run_at(wildcards.run)
+        if not (self._plans and run.recipe.network.pretrained):
+            return []
+        self._settle(self._receipts.fetched(run.id))
+        return [self._receipts.fetched(run.id)]
+
     def stimuli(self, wildcards: Any) -> list[str]:
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
         return [self._receipts.packing(stimuli.NAME, "once", "downloaded")] if wanted else []
 
-    def runs(self, part: PaperPart, models: Choice = everything, *, sweep: bool = False, control: bool = False) -> Runs:
+    def runs(self, part: str, models: Choice = everything, *, sweep: bool = False, control: bool = False) -> Runs:
         return Runs(Selection(part, models, (), sweep, control), self._files)
 
-    def measurements(self, names: str | list[str], part: PaperPart, models: Choice = everything) -> Runs:
-        return Runs(Selection(part, models, (names,) if isinstance(names, str) else tuple(names)), self._files)
+    def measurements(
+        self, names: str | list[str], part: str, models: Choice = everything, *, epochs: bool = False
+    ) -> Runs:
+        """With `epochs`, those of `keep_epochs` too."""
+        names = [names] if isinstance(names, str) else names
+        return Runs(Selection(part, models, tuple(names), epochs=epochs), self._files)
+
+    def compared(self) -> dict[str, Runs]:
+        """By data set, the runs of the models in `compare`."""
+        named = {name: tuple(model for pair in pairs for model in pair) for name, pairs in self._pairs.items()}
+        return {
+            f"on_{name}": Runs(Selection(self.settings.part_of(name), control=True, named=models), self._files)
+            for name, models in named.items()
+        }
 
     def evidence(self) -> dict[str, Runs]:
         """What the claims rest on."""
@@ -131,7 +155,7 @@ class StudyFiles(Session):
         return json.loads(json.dumps(own.settings if own else self.settings.analyses.of(name), sort_keys=True))
 
     def stimuli_settings(self, wildcards: Any) -> dict[str, Any]:
-        return stimuli.settings(self.plan, wildcards.run.partition("/")[0])
+        return stimuli.settings(self.plan, self.plan.run_at(wildcards.run))
 
     def stored_weights(self, wildcards: Any) -> str:
         return str(self._named(wildcards).folder / weights_name())
@@ -154,8 +178,18 @@ class StudyFiles(Session):
         selections = selections_of(self._rules.making(output[0])).items()
         return {name.replace("_", " "): self._request(name, each) for name, each in selections if self._has(each)}
 
+    def pairs(self, _wildcards: Any) -> dict[str, list[list[str]]]:
+        """The models to compare, under the names of `compared`'s inputs in `evidence_labels`."""
+        if not self._pairs:
+            with plain_errors():
+                raise UserError("There is nothing to compare. Set `compare` to pairs of the study's models.")
+        return {f"on_{name}".replace("_", " "): list(map(list, pairs)) for name, pairs in self._pairs.items()}
+
     def contents(self, _wildcards: Any, output: Any) -> dict[str, Any]:
-        captions = {name: rule.params.get("caption") or CAPTIONS.get(name, "") for name, rule in self._shown().items()}
+        captions = {
+            name: params_of(rule, Wildcards(), "caption").get("caption") or CAPTIONS.get(name, "")
+            for name, rule in self._shown().items()
+        }
         return labels.contents(self.plan, self._runs_behind_all(), captions)
 
     def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
@@ -192,19 +226,27 @@ class StudyFiles(Session):
 
     def gathered(self, name: str, _wildcards: Any) -> list[str]:
         """One measurement's files, for the data sets that the study uses it on."""
+        return [self.path(f"measurements/{dataset}/{name}.csv") for dataset in self._measured_on(name)]
+
+    def by_epoch(self, name: str, _wildcards: Any) -> list[str]:
+        """The same for its figures by epoch."""
+        return [path for dataset in self._measured_on(name) for path in self.figure(f"{dataset}/{name}_by_epoch")]
+
+    def _measured_on(self, name: str) -> list[str]:
         own = self.settings.measurements.get(name)
         rules = exhibits(self._workflow.rules, self.plan.outputs).values()
         selections = [*SOURCES.values(), *(each for rule in rules for each in selections_of(rule).values())]
         usual = {each.part for each in selections if name in each.measurements and not each.repeat}
-        parts = own.datasets if own else usual or PARTS
-        datasets = [self.settings.dataset_in(part) for part in PARTS if part in parts]
-        return [self.path(f"measurements/{dataset}/{name}.csv") for dataset in datasets if dataset]
+        parts = own.datasets if own else [*(usual or PARTS), *self.settings.own_datasets]
+        return [
+            dataset for part in self.settings.parts if part in parts and (dataset := self.settings.dataset_in(part))
+        ]
 
     def measurement_names(self) -> list[str]:
         """Of the rules so far."""
         return [name for rule in self._workflow.rules if (name := measurement_of(rule))]
 
-    def figures_on(self, part: PaperPart) -> Iterator[tuple[str, list[Runs], dict[str, Any]]]:
+    def figures_on(self, part: str) -> Iterator[tuple[str, list[Runs], dict[str, Any]]]:
         """The name, inputs and params of each figure so far, as if it were of this data set. Not the sweep's."""
         for name, rule in exhibits(self._workflow.rules, self.plan.outputs).items():
             selections = selections_of(rule)
@@ -217,7 +259,15 @@ class StudyFiles(Session):
 
     def _shown(self) -> dict[str, Any]:
         rules = exhibits(self._workflow.rules, self.plan.outputs).items()
-        return {name: rule for name, rule in rules if all(map(self._has, selections_of(rule).values()))}
+        shown = {name: rule for name, rule in rules if all(map(self._has, selections_of(rule).values()))}
+        if self.settings.compare and self._pairs:
+            with suppress(KeyError):  # rules from before `comparison`
+                shown["comparison"] = self._rules.making(self.path("comparison.png"))
+        return shown
+
+    @cached_property
+    def _pairs(self) -> dict[str, list[tuple[str, str]]]:
+        return {name: pairs for name in self.plan.datasets if (pairs := pairs_on(self.plan, name))}
 
     def _selections(self) -> list[Selection]:
         return [*(each for rule in self._shown().values() for each in selections_of(rule).values()), *SOURCES.values()]
@@ -233,24 +283,24 @@ class StudyFiles(Session):
             raise UserError(f"The study has no seed {wildcards.seed} of {wildcards.model} on {wildcards.dataset}.")
 
     def _measurement(self, name: str, run: Run) -> Measurement:
-        if (name, run.dataset) not in self._measurements:
+        if (key := (name, group_of(run.dataset, run.recipe.network.pretrained))) not in self._measurements:
             params = params_of(self._rules.measuring(name), Wildcards(fromdict={"run": run.id}), "code", "settings")
             found = labels.measurement(self.plan, name, Code.parse(params["code"]), params["settings"])
-            self._measurements[name, run.dataset] = found
-        return self._measurements[name, run.dataset]
+            self._measurements[key] = found
+        return self._measurements[key]
 
     def _check_measurement(self, rule: Any, wildcards: Any) -> list[str]:
         run, name = self.plan.run_at(wildcards.run), str(measurement_of(rule))
         wanted = self._measurement(name, run)
-        file, asked = run.folder / wanted.file, self._workflow.dag_settings
+        file, asked = run.folder / at_epoch(wanted.file, epoch_of(wildcards.key)), self._workflow.dag_settings
         if asked.forceall or {rule.name, str(file)} & {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}:
             force(name)
         due = self._checks.is_due(run, file, wanted.code)
         inputs = [self._signal(file if due else None)]
-        if not due and not (run.folder / weights_name()).exists():
+        if not due and not weights_of(file).exists():
             self._settle(str(file))
         # A finished run hangs below the packing that it was trained from, which may since have been purged.
-        has_work = (due or is_forced(name)) and self._checks.record(run) and (run.folder / weights_name()).exists()
+        has_work = (due or is_forced(name)) and self._checks.record(run) and weights_of(file).exists()
         if has_work and rule.input.get("data") and not self._checks.is_packed(run.dataset):
             inputs.append(self._receipts.data(run.dataset))
         return inputs

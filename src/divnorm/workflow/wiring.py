@@ -21,7 +21,7 @@ from divnorm.results.output import is_current
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.results.run import Run
-from divnorm.spec.families import FAMILIES, Choice, Selection, all_but_lrn, everything, exactly, family
+from divnorm.spec.families import FAMILIES, Choice, Selection, all_but_lrn, everything, exactly, family, or_pretrained
 from divnorm.spec.fields import PARTS, PaperPart
 from divnorm.workflow import costs, job, labels, stimuli
 from divnorm.workflow.code_hash import Code
@@ -81,7 +81,7 @@ _DRAWING = {
         f"fig{number}": _Drawing("figures.attacks:curves", _ATTACKED, {"attack": name})
         for number, name in enumerate(("pgd", "fgsm", "noise"), 24)
     },
-    **_figures(27, "shape_bias:by_category", "imagenet", "shape_bias", family("batch")),
+    **_figures(27, "shape_bias:by_category", "imagenet", "shape_bias", or_pretrained(family("batch"))),
     **_figures(28, "correlation:by_distance", "imagenet", "correlation", *_FAMILIES),
     **_figures(31, "orientation:violins", "imagenet", "circular_variance", all_but_lrn),
 }
@@ -125,6 +125,9 @@ class Wiring(Session):
     @property
     def command(self) -> str:
         return self._python("divnorm.workflow.wiring")
+
+    def measurement_names(self) -> list[str]:
+        return list(self.kinds)
 
     def rule_name(self, measurement: str) -> str:
         return f"my_{measurement}" if measurement in self.study.measurements else measurement
@@ -186,7 +189,7 @@ class Wiring(Session):
         draw(self.outputs(name), self._params(name), sources_of(self._inputs(name)))
 
     def _add_targets(self) -> None:
-        def add(target: str, name: str, drawing: _Drawing, part: PaperPart) -> list[str]:
+        def add(target: str, name: str, drawing: _Drawing, part: str) -> list[str]:
             dataset = self.study.dataset_in(part)
             selection = replace(drawing.selection, part=part)
             self.drawings[name.format(dataset)] = drawing._replace(selection=selection)
@@ -211,7 +214,7 @@ class Wiring(Session):
     def _measurement(self, name: str, run: Run) -> labels.Measurement:
         kind, own = self.kinds[name], self.study.measurements.get(name)
         settings = own.settings if own else self.study.analyses.of(name)
-        settings = stimuli.settings(self.plan, run.dataset) if kind.reads == "stimuli" else settings
+        settings = stimuli.settings(self.plan, run) if kind.reads == "stimuli" else settings
         code = Code(kind.function, ("divnorm.data.images",) if kind.reads == "images" else ())
         return labels.measurement(self.plan, name, code, settings)
 

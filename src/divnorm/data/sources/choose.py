@@ -15,7 +15,11 @@ from divnorm.errors import UserError
 from divnorm.spec.datasets import DataSpec
 
 # Matched against paths in lower case, without hyphens, underscores and spaces.
-_NAMES = {"imagenet": r"(?<!tiny)(?<!mini)imagenet(?!te|2[12]k)|ilsvrc", "cifar100": r"cifar100(?!\d)"}
+_NAMES = {
+    "imagenet": r"(?<!tiny)(?<!mini)imagenet(?!te|2[12]k)|ilsvrc",
+    "cifar100": r"cifar100(?!\d)",
+    "cifar10": r"cifar10(?!\d)",
+}
 _WELL_KNOWN = "cifar10|imagenet|ilsvrc|imagewoof|mnist|svhn|stl10|coco|caltech|places365|food101"
 # Such an archive may hold 148 GB, and cannot be all of a data set.
 _ONE_SPLIT = re.compile(r"(?<![a-z])(train|val|validation|test|devkit)(?![a-z])")
@@ -51,7 +55,7 @@ class Candidate:
 
 
 def choose(root: Path, spec: DataSpec | None) -> Candidate | None:
-    own_name = _NAMES.get(spec.name, re.escape(spec.name)) if spec else "^"
+    own_name = _NAMES.get(spec.name, re.escape(spec.name.replace("_", ""))) if spec else "^"
     photos = bool(spec and spec.dataset.photos)
 
     def may_be_meant(each: Candidate) -> bool:
@@ -71,6 +75,10 @@ def choose(root: Path, spec: DataSpec | None) -> Candidate | None:
     def has_all_classes(each: Candidate) -> bool:
         return bool(spec and spec.dataset.full_size and len(each.classes) == spec.dataset.full_size[0])
 
+    def is_all_there_is(each: Candidate) -> bool:
+        """Another data set, but nothing else can be meant. One CIFAR is never taken for the other."""
+        return bool(each.alone and each.offer and {each.offer.dataset, spec and spec.name} != {"cifar10", "cifar100"})
+
     meant = list(filter(may_be_meant, seen))
     folders = [each for each in meant if each.offer]
     named = [each for each in meant if each.is_named(own_name) or (each.alone and each.offer)]
@@ -79,7 +87,7 @@ def choose(root: Path, spec: DataSpec | None) -> Candidate | None:
         or list(filter(has_all_classes, folders))
         or named
         or folders
-        or [each for each in seen if each.alone and each.offer]  # another data set, but nothing else can be meant
+        or [each for each in seen if is_all_there_is(each)]
         or [each for each in meant if each.alone]
     )
     if not pool and (others := [each for each in seen if each.offer]):
@@ -111,7 +119,9 @@ def _only(root: Path, pool: list[Candidate], own_name: str, has_all_classes: Cal
     downloaded = {name.replace("--", "___") for each in pool for name in re.findall("datasets--([^/]+)", each.name)}
     pool = [each for each in pool if downloaded.isdisjoint(each.name.split("/"))]
     distinct = {(each.place.resolve(), each.offer and each.offer.prefix) for each in pool}
-    official = all(re.match(r"cifar-100-(python|binary|matlab)(\.tar\.gz)?$", each.place.name) for each in pool)
+    official = all(
+        re.match(r"cifar-100?-(python|binary|matlab|batches-\w+)(\.tar\.gz)?$", each.place.name) for each in pool
+    )
     if len(distinct) == 1 or (official and len({each.place.parent for each in pool}) == 1):
         return pool[0]
     if isinstance(pool[0].opened, UserError):

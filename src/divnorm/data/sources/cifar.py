@@ -1,4 +1,4 @@
-"""CIFAR-100's three official versions: Python 2 pickles, binary records and MATLAB files."""
+"""The three official versions of CIFAR-100 and of CIFAR-10: Python 2 pickles, binary records and MATLAB files."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from divnorm.data.pictures import Picture, part_of
 from divnorm.data.sources.found import Count, Found, Offer, Reader
 from divnorm.data.sources.listing import present
 from divnorm.errors import UserError
+from divnorm.spec.datasets import DATASETS
 
 PIXEL_BYTES = 3 * 32 * 32
 Fields = dict[str, Any]  # under the pickles' names
@@ -40,9 +41,10 @@ def _pickled(path: Path) -> Fields:
 
 def _binary(path: Path) -> Fields:
     if path.suffix == ".txt":
-        return {"fine_label_names": path.read_text(encoding="utf-8-sig").split()}
-    records = np.fromfile(path, np.uint8).reshape(-1, 2 + PIXEL_BYTES)  # the superclass, the class, the pixels
-    return {"fine_labels": records[:, 1], "data": records[:, 2:]}
+        return dict.fromkeys(("fine_label_names", "label_names"), path.read_text(encoding="utf-8-sig").split())
+    labels = 1 if "batch" in path.name else 2  # CIFAR-100 has the superclass first
+    records = np.fromfile(path, np.uint8).reshape(-1, labels + PIXEL_BYTES)
+    return {**dict.fromkeys(("fine_labels", "labels"), records[:, labels - 1]), "data": records[:, labels:]}
 
 
 def _matlab(path: Path) -> Fields:
@@ -50,36 +52,52 @@ def _matlab(path: Path) -> Fields:
 
 
 class Version(NamedTuple):
+    dataset: str
     title: str
     load: Callable[[Path], Fields]
-    train: str
+    train: str  # CIFAR-10 has five, and a number in place of the braces
     validation: str
     names: str
 
+    def field(self, name: str) -> str:
+        return f"fine_{name}" if self.dataset == "cifar100" else name
+
+    def training_files(self) -> list[str]:
+        return list(dict.fromkeys(self.train.format(number) for number in range(1, 6)))
+
 
 VERSIONS = (
-    Version("Python", _pickled, "train", "test", "meta"),
-    Version("binary", _binary, "train.bin", "test.bin", "fine_label_names.txt"),
-    Version("MATLAB", _matlab, "train.mat", "test.mat", "meta.mat"),
+    Version("cifar100", "Python", _pickled, "train", "test", "meta"),
+    Version("cifar100", "binary", _binary, "train.bin", "test.bin", "fine_label_names.txt"),
+    Version("cifar100", "MATLAB", _matlab, "train.mat", "test.mat", "meta.mat"),
+    Version("cifar10", "Python", _pickled, "data_batch_{}", "test_batch", "batches.meta"),
+    Version("cifar10", "binary", _binary, "data_batch_{}.bin", "test_batch.bin", "batches.meta.txt"),
+    Version("cifar10", "MATLAB", _matlab, "data_batch_{}.mat", "test_batch.mat", "batches.meta.mat"),
 )
 
 
 def offers(folder: Path) -> Iterator[Offer]:
     for version in VERSIONS:
         # Other data sets have a `train.bin` too.
-        if (folder / version.train).is_file() and ((folder / version.names).exists() or "cifar" in folder.name):
-            yield Offer(folder, partial(_open, folder, version), dataset="cifar100")
+        if (folder / version.train.format(1)).is_file() and (
+            (folder / version.names).exists() or "cifar" in folder.name
+        ):
+            yield Offer(folder, partial(_open, folder, version), dataset=version.dataset)
 
 
 def _open(folder: Path, version: Version) -> Found:
-    (names,) = _fields(version, folder / version.names, "fine_label_names")
-    train, validation = (_reader(version, present(folder / name)) for name in (version.train, version.validation))
-    return Found(f"CIFAR-100's {version.title} version", lambda: [str(name) for name in names], train, validation)
+    (names,) = _fields(version, folder / version.names, version.field("label_names"))
+    train, validation = (
+        _reader(version, [present(folder / name) for name in files])
+        for files in (version.training_files(), [version.validation])
+    )
+    layout = f"{DATASETS[version.dataset].title}'s {version.title} version"
+    return Found(layout, lambda: [str(name) for name in names], train, validation)
 
 
-def _reader(version: Version, path: Path) -> Reader:
-    count = Count(len(_records(version, path)[1]))
-    return Reader(lambda: count, lambda: [part_of([path], partial(_pictures, version, path))])
+def _reader(version: Version, paths: list[Path]) -> Reader:
+    count = Count(sum(len(_records(version, path)[1]) for path in paths))
+    return Reader(lambda: count, lambda: [part_of([path], partial(_pictures, version, path)) for path in paths])
 
 
 def _fields(version: Version, path: Path, *names: str) -> list[Any]:
@@ -88,11 +106,13 @@ def _fields(version: Version, path: Path, *names: str) -> list[Any]:
         content = version.load(path)
         return [content[name] for name in names]
     except Exception as error:  # a damaged pickle can raise anything
-        raise UserError(f"Cannot read {path} as a CIFAR-100 file: {error}. Get a fresh copy.") from error
+        raise UserError(
+            f"Cannot read {path} as a {DATASETS[version.dataset].title} file: {error}. Get a fresh copy."
+        ) from error
 
 
 def _records(version: Version, path: Path) -> list[Any]:
-    rows, labels = _fields(version, path, "data", "fine_labels")
+    rows, labels = _fields(version, path, "data", version.field("labels"))
     if np.shape(rows) != (np.size(labels), PIXEL_BYTES) or np.asarray(rows).dtype != np.uint8:
         raise UserError(f"{path} should hold one row of 3,072 bytes for each label. Get a fresh copy.")
     return [rows, labels]

@@ -17,7 +17,7 @@ _NOT_SEARCHED = (*TRAIN_NAMES, *VALIDATION_NAMES, "ilsvrc2012_img_train", "annot
 
 def offers_in(folder: Path, *, photos: bool) -> list[Offer]:
     """In order of preference."""
-    if not any(re.search("train|ilsvrc|^data$", entry.name.lower()) for entry in entries(folder)):
+    if not any(re.search("train|ilsvrc|^data$|^data_batch", entry.name.lower()) for entry in entries(folder)):
         return []  # without listing it again for each layout
     found = [*tables.offers(folder), *cifar.offers(folder), *splits.offers(folder, photos=photos)]
     return sorted([*found, *tar_shards.offers(folder)], key=lambda offer: bool(offer.prefix))

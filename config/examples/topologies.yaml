@@ -1,0 +1,17 @@
+# The paper's closing question: does it matter which units share a pool?
+extends: laptop
+datasets: {imagenet: null}
+sweep: {models: []}
+
+models:
+  Ring: [{divisive: {pool: ring}}, batch]
+  Sheet: [{divisive: {pool: sheet}}, batch]
+  Cube: [{divisive: {pool: cube}}, batch]
+  Surround: [{divisive: {surround: 3}}, batch]      # across space too
+only_models: [DivisiveBatch, Ring, Sheet, Cube, Surround]
+
+compare:
+  - [Ring, DivisiveBatch]
+  - [Sheet, DivisiveBatch]
+  - [Cube, DivisiveBatch]
+  - [Surround, DivisiveBatch]

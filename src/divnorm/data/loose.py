@@ -1,0 +1,38 @@
+"""Images that belong to no study, packed for one measurement."""
+
+from functools import partial
+from pathlib import Path
+
+from divnorm.data.pack import write_packed
+from divnorm.data.pictures import Source
+from divnorm.data.sources import folders
+from divnorm.data.sources.detect import open_source
+from divnorm.data.sources.listing import TRAIN_NAMES, present, subfolders
+from divnorm.data.sources.search import offers_in
+from divnorm.errors import UserError
+from divnorm.results.manifest import Split, read_manifest
+from divnorm.spec.datasets import DataSpec
+from divnorm.spec.recipe_sections import Packing
+
+
+def packed_split(path: Path, split: Split, side: int | None, scratch: Path) -> Path:
+    """Packed as a study would, to give the workflow's numbers. By default `side` is 32 only if the images are."""
+    if path.is_dir() and (manifest := read_manifest(path)):
+        if side and (side == 32) != (manifest.encoding == "raw"):
+            raise UserError(f"The images in {path} were not packed for a size of {side}.")
+        return path
+    source = _open(present(path), split, scratch / "unpacked")
+    side = side or (32 if next(iter(source.splits[split][0].read())).decode().size == (32, 32) else 224)
+    packing = Packing().model_dump(include={"short_side", "jpeg_quality"}) if side > 32 else {}
+    write_packed(DataSpec(name=path.name, side=side, **packing), source, path, scratch / "packed", 1, False)
+    return scratch / "packed"
+
+
+def _open(path: Path, split: Split, scratch: Path) -> Source:
+    """A folder without splits serves as either."""
+    inner = subfolders(path) if path.is_dir() and path.name.lower() not in TRAIN_NAMES else []
+    if path.is_file() or any(map(partial(offers_in, photos=True), [path, *inner])):
+        source = open_source(path, scratch)
+        return Source(source.classes, {split: source.splits[split]})
+    classes = folders.classes_in(path) if subfolders(path) else {path.name: path}
+    return Source(list(classes), {split: folders.reader(classes).parts()})

@@ -1,0 +1,108 @@
+"""torchvision's ResNet-18 and VGG-11, and a user's own network, with a model's normalizations."""
+
+from collections import OrderedDict
+from itertools import takewhile
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from divnorm.nn.architecture import CANONICAL_NORMS, HIDDEN_UNITS, scaled
+from divnorm.nn.insertion import put_after_relus, sites
+from divnorm.nn.norms import Norms, made_by
+
+SMALL_SIDE = 32
+
+
+class NarrowShortcut(nn.Conv2d):
+    """A 1 x 1 convolution with a stride. On a CPU, torch's own backward pass crashes if it has very few channels."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return nn.functional.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
+
+
+def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, width: float) -> nn.Module:
+    """Canonical norms at the head of the list stand where the network has batch norm. The rest follow its ReLUs.
+
+    So `[batch]` at width 1 is torchvision's `resnet18` or `vgg11_bn`, with the same state dict.
+    """
+    model = (_resnet18 if name == "resnet18" else _vgg11)(side, num_classes, width)
+    block_of = _resnet_block if name == "resnet18" else None
+    batch_norms, relus = (sites(model, kind, side, block_of) for kind in (nn.BatchNorm2d, nn.ReLU))
+    leading = len(list(takewhile(CANONICAL_NORMS.__contains__, norms.names)))
+    for path, (site,) in batch_norms.items():
+        layers = norms.layers(*site, slice(leading)) if site else {}
+        only = next(iter(layers.values()), nn.Identity())
+        model.set_submodule(path, nn.Sequential(OrderedDict(layers)) if len(layers) > 1 else only)
+    put_after_relus(model, relus, norms, slice(leading, None))
+    return model
+
+
+def own_network(path: str, norms: Norms, *, side: int, num_classes: int) -> nn.Module:
+    """`path(num_classes=...)`, with the normalizations after each of its nn.ReLU modules that is given maps."""
+    model = as_classifier(made_by(path, num_classes=num_classes))
+    try:
+        relus = sites(model, nn.ReLU, side)
+    except RuntimeError as error:
+        raise ValueError(f"The network {path} fails on images of {side} x {side} pixels: {error}") from error
+    blocks = {call.block for calls in relus.values() for call in calls if call}
+    for name, options in zip(norms.names, norms.options or [{}] * len(norms.names), strict=True):
+        if blocks.isdisjoint(options.get("blocks", blocks)):
+            raise ValueError(f"The network {path} has no nn.ReLU module for {name} to follow in the blocks asked for")
+    put_after_relus(model, relus, norms, slice(None))
+    return model
+
+
+def as_classifier(model: nn.Module) -> nn.Module:
+    """Has someone else's network take our batches, and return bare logits. `view` would fail on channels-last maps."""
+    model.register_forward_pre_hook(_contiguous)
+    model.register_forward_hook(_logits)
+    return model
+
+
+def _contiguous(_model: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    return inputs[0].contiguous()
+
+
+def _logits(_model: nn.Module, _inputs: object, output: Any) -> Any:
+    return getattr(output, "logits", output)
+
+
+def _resnet18(side: int, num_classes: int, width: float) -> nn.Module:
+    from torchvision.models import resnet18  # it takes seconds, which AlexNet's jobs are spared
+
+    model: nn.Module = resnet18()
+    if side == SMALL_SIDE:
+        model.conv1, model.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    model.fc = nn.Linear(scaled(512, width), num_classes)
+    return _at_width(model, width)
+
+
+def _resnet_block(path: str) -> int:
+    """The stem, then layer1 to layer4."""
+    return int(path[len("layer")]) + 1 if path.startswith("layer") else 1
+
+
+def _vgg11(side: int, num_classes: int, width: float) -> nn.Module:
+    from torchvision.models import vgg11_bn
+
+    with torch.device("meta"):  # every layer that has weights is made anew, and its classifier has 124 million
+        model = vgg11_bn(init_weights=False)
+    last_side, hidden = (1, scaled(512, width)) if side == SMALL_SIDE else (7, scaled(HIDDEN_UNITS, width))
+    model.avgpool = nn.AdaptiveAvgPool2d(last_side)
+    model.classifier[0] = nn.Linear(scaled(512, width) * last_side**2, hidden)
+    model.classifier[3], model.classifier[6] = nn.Linear(hidden, hidden), nn.Linear(hidden, num_classes)
+    return _at_width(model, width)
+
+
+def _at_width(model: nn.Module, width: float) -> nn.Module:
+    """torchvision has no argument for it."""
+    for path, old in list(model.named_modules()):
+        if isinstance(old, nn.Conv2d):
+            inputs = 3 if old.in_channels == 3 else scaled(old.in_channels, width)
+            shape = {name: getattr(old, name) for name in ("kernel_size", "stride", "padding")}
+            kind = NarrowShortcut if old.kernel_size == (1, 1) and inputs < 16 else nn.Conv2d
+            model.set_submodule(path, kind(inputs, scaled(old.out_channels, width), **shape, bias=old.bias is not None))
+        elif isinstance(old, nn.BatchNorm2d):
+            model.set_submodule(path, nn.BatchNorm2d(scaled(old.num_features, width)))
+    return model

@@ -1,0 +1,66 @@
+"""runs.csv and study.json: the runs of a study and the files of its measurements, as of its last start."""
+
+import csv
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from divnorm.files import Damaged, read_versioned, write_json, write_rows
+from divnorm.results.plan import Plan
+from divnorm.results.record import is_finished, read_record, read_start
+from divnorm.results.run import Run
+from divnorm.spec.vary import value_as_text
+
+FORMAT_VERSION = 1
+RUNS, STUDY = "runs.csv", "study.json"
+
+
+def write_run_list(plan: Plan) -> str:
+    """Returns the number of runs in each state, as a sentence."""
+    main = [run for runs in (*plan.main_runs.values(), *plan.control_runs.values()) for run in runs]
+    shared = {run.id for run in main}
+    rows = [_row(run, False) for run in main] + [_row(run, True) for run in plan.runs.values() if run.id not in shared]
+    if rows:
+        write_rows(plan.folder / RUNS, rows)
+    counts = Counter({row["folder"]: row["status"].replace("_", " ") for row in rows}.values())
+    return f"Runs: {', '.join(f'{count} {status}' for status, count in counts.items())}. See {plan.folder}/{RUNS}."
+
+
+def read_run_list(folder: Path) -> list[dict[str, str]]:
+    with suppress(ValueError, KeyError, csv.Error):
+        rows = list(csv.DictReader((folder / RUNS).read_text(encoding="utf-8-sig").splitlines()))
+        if rows and all(row["folder"] and row["sweep_only"] for row in rows):
+            return rows
+    raise Damaged(f"{folder / RUNS} is damaged. That study's workflow writes it again.")
+
+
+def group_of(dataset: str, pretrained: bool) -> str:
+    """The runs of a group have the same measurement files."""
+    return f"{dataset}/pretrained" if pretrained else dataset
+
+
+def write_measurement_list(folder: Path, by_group: Mapping[str, Mapping[str, Mapping[str, str]]]) -> None:
+    """Each measurement has a `file`, and the hash of its `code`."""
+    write_json(folder / STUDY, {"format_version": FORMAT_VERSION, "measurements": by_group})
+
+
+def read_measurement_list(folder: Path) -> dict[str, dict[str, dict[str, str]]] | None:
+    """None for a study that an earlier release made."""
+    return read_versioned(folder / STUDY, FORMAT_VERSION)["measurements"] if (folder / STUDY).exists() else None
+
+
+def _row(run: Run, sweep_only: bool) -> dict[str, Any]:
+    record = read_record(run.folder) if is_finished(run.folder) else None
+    return {
+        "dataset": run.dataset,
+        "synthetic": run.recipe.data.dataset.generated,
+        "model": run.model,
+        "seed": run.seed,
+        "folder": f"runs/{run.id}",
+        "status": record.status if record else "unfinished" if read_start(run.folder) else "not_started",
+        "accuracy": record and record.validation_accuracy,
+        "sweep_only": sweep_only,
+        **{name: value_as_text(value) for name, value in run.varied.items()},
+    }

@@ -1,0 +1,56 @@
+"""A pretrained model as a run of no epochs, which is then measured like any other."""
+
+import shutil
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from divnorm.data.images import PHOTO_SIZE, Images
+from divnorm.data.sources.found import wordnet_ids
+from divnorm.errors import UserError
+from divnorm.files import write_json, write_rows
+from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by
+from divnorm.networks.probe import probe
+from divnorm.networks.weights import save_tensors
+from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, Expected, weights_name
+from divnorm.results.run import Run
+from divnorm.train.records import describe_start, finish, write_predictions
+
+
+@torch.no_grad()
+def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: str | None) -> None:
+    """It chooses among the data set's classes. If it does not know them all, it has no accuracy."""
+    began, folder, source = time.monotonic(), run.folder, run.recipe.network.network
+    model = pretrained_network(source, with_weights=True).to(device)
+    expected = _expected_by(model, source, device)
+    data = Images(packed, "validation", device, resize=run.recipe.validation_resize, standard=expected)
+    start = describe_start(run, data, layer_code=layer_code, precision="float32")
+    shutil.rmtree(folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
+    write_json(folder / STARTED, start.model_dump(mode="json"))
+    accuracy = None
+    if outputs := expected.outputs_for(data.manifest.classes):
+        batches = data.standardised(run.recipe.batch_size, None)
+        predictions = torch.cat([model(images)[:, outputs].argmax(dim=1) for images, _ in batches]).cpu().numpy()
+        accuracy = 100 * float((predictions == data.packed.labels).mean())
+        write_predictions(folder, data.packed.labels, predictions)
+    write_rows(folder / HISTORY, [{"epoch": 0, "training_accuracy": None, "validation_accuracy": accuracy}])
+    save_tensors(folder / weights_name(), model.state_dict())
+    results = {"validation_accuracy": accuracy, "probe": probe(model, PHOTO_SIZE), "pretrained": expected}
+    finish(folder, start, status="learned", epochs_completed=0, seconds=time.monotonic() - began, **results)
+    (folder / STARTED).unlink()
+
+
+def _expected_by(model: nn.Module, source: str, device: torch.device) -> Expected:
+    try:
+        _, outputs = model(torch.zeros(1, 3, PHOTO_SIZE, PHOTO_SIZE, device=device)).shape
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise UserError(
+            f"{source} gives no logits for images of {PHOTO_SIZE} x {PHOTO_SIZE} pixels: {error}"
+        ) from error
+    classes = wordnet_ids() if outputs == len(wordnet_ids()) else [f"output {number}" for number in range(outputs)]
+    expected = Expected.model_validate({"classes": classes, **IMAGENET, **stated_by(model)})
+    if len(expected.classes) != outputs:
+        raise UserError(f"{source} names {len(expected.classes)} classes, and has {outputs} outputs.")
+    return expected

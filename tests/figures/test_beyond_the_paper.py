@@ -1,0 +1,58 @@
+"""The figures with other networks, repeated layers and kept epochs."""
+
+import pandas as pd
+import pytest
+
+from divnorm.figures import by_epoch
+from divnorm.results.measurement import at_epoch
+from divnorm.results.reader import Results
+from divnorm.results.request import Request
+from divnorm.spec.analyses import SECTIONS_READ
+from divnorm.spec.families import Selection
+from divnorm.workflow import job
+
+
+@pytest.fixture(scope="module")
+def bench(bench_with):
+    models = {"ResNet": {"network": "resnet18", "norms": ["batch"]}, "Twice": ["batch", "square", "batch"]}
+    return bench_with(seeds=1, models=models, exceptions={}, only_models=["Batch", *models], sweep={"models": []})
+
+
+@pytest.mark.parametrize("figure", ["fig06", "fig17", "fig28"])
+def test_a_figure_has_room_for_all_layers(figure, bench):
+    numbers = pd.read_csv(bench.make(figure).with_suffix(".csv"))
+    assert numbers.groupby("model").layer.max()["ResNet"] == 17 and numbers.model.nunique() == 3
+
+
+def test_each_measurement_has_a_figure_by_epoch():
+    assert by_epoch.TRENDS.keys() == SECTIONS_READ.keys()
+
+
+@pytest.mark.parametrize("name", [*SECTIONS_READ, "own"])
+def test_any_measurement_is_drawn_by_epoch(name, bench_with, tmp_path, monkeypatch):
+    """The last weights stand in for epoch 1, so it must get the same numbers. Epoch 2 was not kept."""
+    own = {"own": {"function": "own_parts:sizes"}}
+    quick = {"manifolds": {"images": 3, "samples": 1, "dimensions": 40}, "mean_field": {"probes": 10, "rank": 0}}
+    quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
+    bench = bench_with(seeds=[5], only_models=["Batch"], keep_epochs=[1, 2], measurements=own, analyses=quick)
+    (run,) = bench.runs("Batch")
+    last, wanted = bench.measured(name, run), bench.wiring._measurement(name, run)
+    (run.folder / "epoch001.safetensors").write_bytes((run.folder / "model.safetensors").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(job, "frozen_study", lambda: bench.plan.study)
+    monkeypatch.setattr("divnorm.networks.weights.check_file", lambda *_: None)  # training did not write that file
+    job.measure(run.id, run.folder / at_epoch(wanted.file, 1), str(wanted.code), repr(wanted.settings))
+
+    request = bench.wiring._request(name, Selection("cifar100", measurements=(name,), epochs=True))
+    by_epoch.draw(Results(Request(**request)), tmp_path / "drawn")
+    drawn = pd.read_csv(tmp_path / "drawn.csv").pivot(index="panel", columns="epoch", values="mean")
+    assert list(drawn) == [1, 3] and drawn[1].equals(drawn[3].rename(1)) and drawn[3].notna().any()
+    if name == "own":
+        assert drawn[3].to_dict() == pytest.approx(
+            {f"size, block {row.block}": row.size for row in pd.read_csv(last).itertuples()}
+        )
+
+
+def test_a_family_in_which_nothing_learned_gets_no_panel(bench_with):
+    bench = bench_with(seeds=1, only_models=["Batch", "Group"])
+    assert set(pd.read_csv(bench.make("fig06").with_suffix(".csv")).model) == {"Batch"}

@@ -1,0 +1,60 @@
+"""docs/tutorial.md, step by step, with the real Snakemake."""
+
+import re
+import shlex
+
+import pandas as pd
+import pytest
+from helpers import ROOT
+from scipy.stats import ttest_rel
+
+import divnorm
+from divnorm.analysis import filter_correlation
+
+
+def test_from_a_question_to_a_comparison(empty, monkeypatch):
+    steps = re.findall(r"(?:as `(\S+)`:\n\n)?```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    names, outcomes = {}, []
+    monkeypatch.chdir(empty.folder)
+    for file, language, text in steps:
+        if file:
+            (empty / file).write_text(text)
+        elif language == "sh":
+            program, *arguments = shlex.split(text)
+            outcomes.append(empty.snakemake(*arguments, study=None, module=program))
+        else:
+            exec(text, names)
+    assert outcomes[0].jobs == {"pack": 1, "train": 8, "comparison": 1, "losses": 1}
+    assert outcomes[1].jobs == {"correlation": 16, "correlation_by_epoch_cifar100": 1}
+    assert "Everything is needed" in outcomes[2].text
+
+    study, folder = names["study"], empty / "results/question"
+    comparison = pd.read_csv(folder / "comparison.csv")
+    assert list(comparison["training.learning_rate"]) == [0.005, 0.01] and comparison.synthetic.all()
+    assert "SYNTHETIC" in (folder / "comparison.md").read_text()
+    learned = study.runs[study.runs.status == "learned"].pivot(index="seed", columns="model", values="accuracy")
+    for row in comparison.itertuples():
+        both = learned.reindex(columns=[row.model, row.baseline]).dropna()
+        assert row.baseline == row.model.replace("Divisive", "Square") and (row.n, row.left_out) == (
+            len(both),
+            2 - row.n,
+        )
+    row = comparison[comparison.n == 2].iloc[0]
+    interval = ttest_rel(learned[row.model], learned[row.baseline]).confidence_interval()
+    assert (row.low, row.high) == pytest.approx(tuple(interval))
+    assert set(study.history.dropna(subset="learning_rate").eval("learning_rate == `training.learning_rate`")) == {True}
+
+    measured = study.measurement("correlation").query("model == @row.model and layer == 1 and distance == 1")
+    drawn = pd.read_csv(folder / "figures/shapes32/correlation_by_epoch.csv").set_index(["panel", "model", "epoch"])
+    for epoch in (0, 2):
+        weights = [study.load(row.model, seed, epoch=epoch).block1.conv.weight for seed in (0, 1)]
+        direct = [filter_correlation(each).mean[0] for each in weights]
+        assert list(measured[measured.epoch == epoch].correlation) == pytest.approx(direct)
+        assert drawn["mean"]["Layer 1", row.model, epoch] == pytest.approx(sum(direct) / 2)
+
+    # An edit of the figure's function draws it again, and nothing else runs.
+    empty.edit("my_figures.py", "height=3", "height=4")
+    again = empty.snakemake("comparison", "losses", "correlation_by_epoch_cifar100", "-n", study="question.yaml")
+    assert again.jobs == {"losses": 1}
+    with pytest.raises(ValueError, match=r"It has: DivisiveBatch \(learning_rate=0.005\); "):
+        divnorm.open_study(folder).load("DivisiveBatch")
