@@ -14,8 +14,18 @@ from divnorm.workflow import job
 
 @pytest.fixture(scope="module")
 def bench(bench_with):
-    models = {"ResNet": {"network": "resnet18", "norms": ["batch"]}, "Twice": ["batch", "square", "batch"]}
-    return bench_with(seeds=1, models=models, exceptions={}, only_models=["Batch", *models], sweep={"models": []})
+    models = {
+        "ResNet": {"network": "resnet18", "norms": ["batch", {"divisive": {"blocks": 5}}]},
+        "Twice": ["batch", {"divisive": {"k": 1, "exponent": 1}}, "batch"],
+    }
+    return bench_with(
+        seeds=1,
+        models=models,
+        exceptions={},
+        only_models=["Batch", *models],
+        sweep={"models": []},
+        network={"width": 0.125},
+    )
 
 
 @pytest.mark.parametrize("figure", ["fig06", "fig17", "fig28"])

@@ -70,18 +70,14 @@ def test_where_the_normalizations_go(network, norms, order):
     assert [kind for kind in kinds(built({"network": network, "norms": norms}), 2) if kind != "pool"] == order.split()
 
 
-def test_each_relu_of_a_residual_block_has_its_own_layer_even_after_a_pass_was_cut_short():
-    model, images = (
-        built({"network": "resnet18", "norms": ["batch", {"divisive": {"blocks": [1, 2]}}]}),
-        torch.randn(2, 3, 32, 32),
-    )
+def test_a_residual_block_has_the_layer_in_its_branch_alone_even_after_a_pass_was_cut_short():
+    model = built({"network": "resnet18", "norms": [{"divisive": {"blocks": [1, 2]}}, "batch"]})
     layers = {path: layer for path, layer in model.named_modules() if isinstance(layer, DivisiveNorm)}
-    assert len(layers) == 5 and all(path.startswith(("relu", "layer1")) for path in layers)
-    block, maps = model.layer1[0], torch.randn(2, 8, 5, 5)
-    first, second = layers["layer1.0.relu.0.divisive"], layers["layer1.0.relu.1.divisive"]
-    first.k.data.fill_(3)
-    inner = block.bn2(block.conv2(first(block.bn1(block.conv1(maps)).relu())))
-    assert torch.equal(block(maps), second((inner + maps).relu()))
+    assert list(layers) == ["relu.divisive", "layer1.0.relu.0.divisive", "layer1.1.relu.0.divisive"]
+    block, maps, images = model.layer1[0], torch.randn(2, 8, 5, 5), torch.randn(2, 3, 32, 32)
+    branch = block.relu[0].batch(block.relu[0].divisive(block.conv1(maps).relu()))
+    assert torch.equal(block(maps), (block.bn2(block.conv2(branch)) + maps).relu())
+    assert isinstance(block.bn2, nn.BatchNorm2d) and isinstance(model.layer2[0].downsample[1], nn.BatchNorm2d)
     whole = model(images)
     next(analysis.record_activations(model, images, operations=["layer1.0.relu.0.divisive"]))
     assert torch.equal(model(images), whole)

@@ -13,12 +13,12 @@ extends: tiny.yaml
 datasets: {cifar100: null, flowers: {like: imagenet}}
 sources: {flowers: my flowers, cue_conflict: stimuli}
 seeds: [4]
-network: {width: 0.125}
+network: {width: 0.125, groups: 1}
 divisive: {combined: {k: 1}}
-training: {epochs: {flowers: 3}, augmentation: flip, batch_size: 4, learning_rate: 0.003}
+training: {epochs: {flowers: 4}, augmentation: flip, learning_rate: 0.005}
 models:
-  Mine: [{"my_parts:Norm": {radius: 3, blocks: 2}}, {divisive: {learn: [], blocks: [1, 2]}}, batch]
-  DivisiveResNet: {network: resnet18, norms: [batch, divisive]}
+  Mine: [{"my_parts:Norm": {radius: 3, blocks: 2}}, {divisive: {learn: [], blocks: [1, 2]}}, group]
+  DivisiveResNet: {network: resnet18, norms: [group, divisive]}
 only_models: [Mine, DivisiveResNet]
 pretrained: {Borrowed: "my_parts:borrowed"}
 compare: [[DivisiveResNet, Mine], [Batch, Mine]]
@@ -75,7 +75,7 @@ def test_a_study_of_the_users_own_parts(empty, monkeypatch):
 
     folder = empty / "results/own"
     table = (folder / "tables/table_flowers.md").read_text()
-    assert "on flowers" in table and "3 epochs" in table and "Paper" not in table and "ImageNet" not in table
+    assert "on flowers" in table and "4 epochs" in table and "Paper" not in table and "ImageNet" not in table
     assert "Borrowed is my_parts:borrowed, which was trained elsewhere" in table.replace("\\", "")
     assert list(pd.read_csv(folder / "comparison.csv").baseline) == ["Mine"]
     assert set(pd.read_csv(folder / "figures/flowers/fig27.csv").model) == {"Borrowed"}
@@ -83,7 +83,7 @@ def test_a_study_of_the_users_own_parts(empty, monkeypatch):
     study = divnorm.open_study(folder)
     assert list(study.runs.seed) == [4, 4, 0] and set(study.runs.status) == {"learned"}
     mine = study.history.query("model == 'Mine'").dropna(axis=1, how="all")
-    assert mine.block2_my_parts_Norm_gain.nunique() == 4 and set(mine.block1_lam) == {10} and "block3_lam" not in mine
+    assert mine.block2_my_parts_Norm_gain.nunique() == 5 and set(mine.block1_lam) == {10} and "block3_lam" not in mine
     gini = study.measurement("gini")
     assert gini.groupby("model").layer.max().to_dict() == {"Mine": 7, "DivisiveResNet": 17, "Borrowed": 1}
     drawn = pd.read_csv(folder / "figures/mine.csv").set_index("model").gini

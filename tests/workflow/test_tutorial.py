@@ -3,9 +3,11 @@
 import re
 import shlex
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT
+from PIL import Image
 from scipy.stats import ttest_rel
 
 import divnorm
@@ -51,6 +53,9 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
         direct = [filter_correlation(each).mean[0] for each in weights]
         assert list(measured[measured.epoch == epoch].correlation) == pytest.approx(direct)
         assert drawn["mean"]["Layer 1", row.model, epoch] == pytest.approx(sum(direct) / 2)
+
+    warning = (np.asarray(Image.open(folder / "figures/losses.png").convert("RGB")) == (0xC0, 0, 0x20)).all(axis=2)
+    assert np.ptp(np.flatnonzero(warning.any(axis=1))) > 10  # a whole line of text says that the data are generated
 
     # An edit of the figure's function draws it again, and nothing else runs.
     empty.edit("my_figures.py", "height=3", "height=4")

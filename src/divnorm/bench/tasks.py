@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -39,11 +40,11 @@ class Machine:
         return device
 
 
-def layers(machine: Machine, kind: str, shapes: list[Shape], lam: float = 10.0) -> Task:
+def layers(machine: Machine, kind: str, shapes: list[Shape], lam: float = 10.0, **variant: Any) -> Task:
     """Forward and backward through one layer for each shape, in float32. `kind` is a path, "batch" or "direct"."""
     device = torch.device(machine.device) if kind == "direct" else machine.set_up("float32")
     layout = torch.contiguous_format if kind == "direct" else torch.channels_last
-    modules = [_layer(kind, shape[1], lam).to(device) for shape in shapes]
+    modules = [_layer(kind, shape[1], lam, **variant).to(device) for shape in shapes]
     inputs = [torch.randn(shape).relu().to(device, memory_format=layout).requires_grad_() for shape in shapes]
     upstream = [torch.randn_like(a) for a in inputs]
 
@@ -56,16 +57,17 @@ def layers(machine: Machine, kind: str, shapes: list[Shape], lam: float = 10.0) 
 
         with torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved):
             outputs = [module(a) for module, a in zip(modules, inputs, strict=True)]
-        torch.autograd.grad(outputs, [*inputs, *nn.ModuleList(modules).parameters()], upstream)
+        learning = [each for each in nn.ModuleList(modules).parameters() if each.requires_grad]
+        torch.autograd.grad(outputs, [*inputs, *learning], upstream)
         return {"kept_bytes": sum(kept.values()), "activations": sum(a.numel() for a in inputs)}
 
     return task
 
 
-def _layer(kind: str, channels: int, lam: float) -> nn.Module:
+def _layer(kind: str, channels: int, lam: float, **variant: Any) -> nn.Module:
     if kind in ("batch", "direct"):
         return nn.BatchNorm2d(channels) if kind == "batch" else DirectNorm(lam)
-    return DivisiveNorm(lam, path=kind)  # type: ignore[arg-type]
+    return DivisiveNorm(lam, path=kind, channels=channels, **variant)  # type: ignore[arg-type]
 
 
 def matrix_product(machine: Machine, precision: str) -> Task:

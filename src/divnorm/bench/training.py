@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from divnorm.bench import tasks
 from divnorm.bench.outcome import Outcome, Ratio
@@ -19,6 +20,11 @@ from divnorm.spec.study import Study
 
 GENERATED = {"cifar100": "shapes32", "imagenet": "shapes224"}
 STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.20}  # by width
+VARIANTS: dict[str, dict[str, Any]] = {
+    "exponent 1.5": {"exponent": 1.5},
+    **{pool: {"pool": pool} for pool in ("ring", "sheet", "cube", "all", "learned")},
+    "surround 5": {"surround": 5},
+}
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,19 @@ class Bench:
             Ratio("per activation, at 10 times the channels", wide / usual, at_most=1.5),
         ]
         yield Outcome(self._title("The fifth layer, fused", self.widths[0], "float32"), times, ratios)
+
+    def variants(self) -> Iterator[Outcome]:
+        blocks = convolutions(LAYOUTS[self.network], self.widths[0], 3)
+        shapes = [(self.batch_size, block.channels, block.size, block.size) for block in blocks]
+        banded = partial(tasks.layers, self.machine, "banded", shapes)
+        times = self._time({"banded": banded} | {name: partial(banded, **each) for name, each in VARIANTS.items()})
+        ratios = [
+            Ratio(f"{name} over banded", times[name].median / times["banded"].median, at_most=2 + ("surround" in each))
+            for name, each in VARIANTS.items()
+        ]
+        yield Outcome(
+            self._title("The five layers' variants, forward and backward", self.widths[0], "float32"), times, ratios
+        )
 
     def steps(self) -> Iterator[Outcome]:
         for width in self.widths:

@@ -106,7 +106,7 @@ def prune(
 
 class Part(StrEnum):
     LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
-    LOADER, COUNTS = "loader", "counts"
+    LOADER, COUNTS, VARIANTS = "loader", "counts", "variants"
 
 
 class Network(StrEnum):

@@ -43,7 +43,7 @@ def show(
             # The direct form needs many gigabytes for 128 photographs.
             size = batch_size or (32 if network == "imagenet" and where.type == "cpu" else 128)
             bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths), direct)
-            for run in (bench.layer, bench.steps, bench.epoch, bench.counts):
+            for run in (bench.layer, bench.variants, bench.steps, bench.epoch, bench.counts):
                 yield from run() if run.__name__ in parts else ()
         if "loader" in parts:
             yield from loader.outcomes(repeats, batch_size or 128)

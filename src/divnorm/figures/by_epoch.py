@@ -85,18 +85,19 @@ def draw(results: Results, stem: Path) -> None:
     numbers = mean_and_error(per_run, ["panel", "model", "epoch"], "value")
 
     count = numbers.panel.nunique()
-    sheet = Sheet(results, f"{name} during training", height=1.9 if count > 4 else 2.6)
-    panels, _ = sheet.grid(count, min(count, 4))
+    sheet = Sheet(results, f"{name} during training", height=1.9 if count > 3 else 2.6)
+    columns = min(count, 3) if count <= 6 else 4
+    panels, spare = sheet.grid(count, columns)
     for axes, (title, rows) in zip(panels, numbers.groupby("panel", sort=False), strict=True):
         for model, curve in rows.groupby("model", sort=False):
             band(axes, curve.epoch, curve, label=model, **sheet.styles[model])
         axes.set_title(title, parse_math=False)
         whole_numbers(axes, 4)
-    for axes in panels[-4:]:
+    for axes in panels[-columns:]:
         axes.set_xlabel("Epoch")
-    for axes in panels[::4]:
+    for axes in panels[::columns]:
         axes.set_ylabel(label)
-    sheet.legend()
+    sheet.legend(inside=spare)
     notes = [about, "Means over the runs that learned; bands are standard errors, where there are several."]
     epochs = table.groupby(["model", "run"]).epoch.nunique()
     if fewer := int((epochs < table.epoch.nunique()).sum()):

@@ -7,7 +7,15 @@ from pkgutil import resolve_name
 from matplotlib.figure import Figure
 
 from divnorm.errors import UserError
-from divnorm.figures.sheet import NOTE_COLOUR, NOTE_COLUMNS, NOTE_SIZE, WARNING_COLOUR, save_figure, warnings_of
+from divnorm.figures.sheet import (
+    NOTE_COLOUR,
+    NOTE_COLUMNS,
+    NOTE_LINE_HEIGHT,
+    NOTE_SIZE,
+    WARNING_COLOUR,
+    save_figure,
+    warnings_of,
+)
 from divnorm.figures.style import use_style
 from divnorm.files import write_text
 from divnorm.results.frames import Frames, Listed
@@ -64,5 +72,5 @@ def _write_notes(figure: Figure, results: Results) -> None:
     lines += [(line, NOTE_COLOUR) for line in textwrap.wrap(" ".join(results.notes()), columns)]
     left, bottom = figure.get_tightbbox().p0
     for row, (line, colour) in enumerate(lines):
-        y = bottom - (row + 1.5) * 1.3 * NOTE_SIZE / 72
-        figure.text(left, y, line, transform=figure.dpi_scale_trans, fontsize=NOTE_SIZE, color=colour, parse_math=False)
+        place = left / figure.get_figwidth(), (bottom - (row + 1.5) * NOTE_LINE_HEIGHT) / figure.get_figheight()
+        figure.text(*place, line, fontsize=NOTE_SIZE, color=colour, parse_math=False)

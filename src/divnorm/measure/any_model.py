@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from pydantic import ValidationError
 
 from divnorm.data.images import PHOTO_SIZE, Images
 from divnorm.data.loose import packed_split
-from divnorm.data.packed import PackedSplit
 from divnorm.data.sources.found import wordnet_ids
 from divnorm.errors import UserError, suggestion
 from divnorm.measure.checkpoint import Subject
@@ -25,7 +24,7 @@ from divnorm.measure.returned import as_table
 from divnorm.measure.steps import Steps
 from divnorm.networks.pretrained import stated_by
 from divnorm.nn.other_networks import as_classifier
-from divnorm.results.manifest import Manifest, Split
+from divnorm.results.manifest import Manifest, Split, read_manifest
 from divnorm.results.record import Expected
 from divnorm.spec.analyses import SECTIONS_READ, Analyses
 
@@ -148,7 +147,7 @@ class _InMemory(Subject):
         return Images(self._pack(split), split, self.device, standard=self.expected)
 
     def _manifest(self, split: Split) -> Manifest:
-        return PackedSplit(self._pack(split), split).manifest
+        return cast(Manifest, read_manifest(self._pack(split)))
 
     def _pack(self, split: Split) -> Path:
         if self.stimuli is None:

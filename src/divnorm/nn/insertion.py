@@ -1,7 +1,7 @@
 """Putting normalizations into a network that was written without them."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
@@ -58,14 +58,15 @@ def sites(
     return found
 
 
-def put_after_relus(model: nn.Module, relus: dict[str, list[Site | None]], norms: Norms, among: slice) -> None:
+def put_after_relus(
+    model: nn.Module, relus: dict[str, list[Site | None]], norms: Norms, among: Container[int] | None = None
+) -> None:
     replacements = {}
     for path, calls in relus.items():
-        relu = model.get_submodule(path)
         layers = [norms.layers(*call, among) if call else {} for call in calls]
         if any(layers):
             steps = [nn.Sequential(OrderedDict(relu=nn.ReLU(), **each)) for each in layers]
-            replacements[relu] = InTurn(steps) if steps[1:] else steps[0]
+            replacements[model.get_submodule(path)] = InTurn(steps) if steps[1:] else steps[0]
     for path, module in list(model.named_modules(remove_duplicate=False)):  # one ReLU may have several paths
         if module in replacements:
             model.set_submodule(path, replacements[module])

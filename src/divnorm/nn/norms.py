@@ -1,6 +1,6 @@
 """Making a block's normalization layers from their names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -31,12 +31,13 @@ class Norms:
     lrn_blocks: Sequence[int] | None = None
     options: Sequence[Mapping[str, Any]] | None = None  # for each name: its `blocks`, and its own arguments
 
-    def layers(self, block: int, channels: int, size: int, among: slice = slice(None)) -> dict[str, nn.Module]:
-        """The layers of a block (from 1) whose maps are `channels` x `size` x `size`."""
+    def layers(self, block: int, channels: int, size: int, among: Container[int] | None = None) -> dict[str, nn.Module]:
+        """The layers of a block (from 1) whose maps are `channels` x `size` x `size`: all, or those at some places."""
         layers: dict[str, nn.Module] = {}
-        for name, options in list(zip(self.names, self.options or [{}] * len(self.names), strict=True))[among]:
-            arguments, usual_blocks = dict(options), (self.lrn_blocks or ()) if name == "lrn" else BLOCKS
-            if block in arguments.pop("blocks", usual_blocks):
+        for place, name in enumerate(self.names):
+            arguments = dict(self.options[place]) if self.options else {}
+            blocks = arguments.pop("blocks", (self.lrn_blocks or ()) if name == "lrn" else BLOCKS)
+            if block in blocks and (among is None or place in among):
                 layer, kind = self._layer(name, block, channels, size, arguments), layer_name(name)
                 vars(layer)["operation_kind"] = kind  # the analyses take it for one operation, whatever is inside
                 layers[f"{kind}_{len(layers) + 1}" if kind in layers else kind] = layer

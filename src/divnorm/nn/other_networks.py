@@ -1,7 +1,6 @@
 """torchvision's ResNet-18 and VGG-11, and a user's own network, with a model's normalizations."""
 
 from collections import OrderedDict
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -24,17 +23,21 @@ class NarrowShortcut(nn.Conv2d):
 def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, width: float) -> nn.Module:
     """Canonical norms at the head of the list stand where the network has batch norm. The rest follow its ReLUs.
 
-    So `[batch]` at width 1 is torchvision's `resnet18` or `vgg11_bn`, with the same state dict.
+    So `[batch]` at width 1 is torchvision's `resnet18` or `vgg11_bn`, with the same state dict. What feeds a ResNet's
+    sums gets only the canonical norms, and nothing follows the sums: squaring the shortcut again and again erases it.
     """
     model = (_resnet18 if name == "resnet18" else _vgg11)(side, num_classes, width)
     block_of = _resnet_block if name == "resnet18" else None
     batch_norms, relus = (sites(model, kind, side, block_of) for kind in (nn.BatchNorm2d, nn.ReLU))
-    leading = len(list(takewhile(CANONICAL_NORMS.__contains__, norms.names)))
+    canonical = [place for place, norm in enumerate(norms.names) if norm in CANONICAL_NORMS]
+    leading = [place for number, place in enumerate(canonical) if place == number]
     for path, (site,) in batch_norms.items():
-        layers = norms.layers(*site, slice(leading)) if site else {}
+        layers = norms.layers(*site, canonical if path.endswith(("bn2", "downsample.1")) else leading) if site else {}
         only = next(iter(layers.values()), nn.Identity())
         model.set_submodule(path, nn.Sequential(OrderedDict(layers)) if len(layers) > 1 else only)
-    put_after_relus(model, relus, norms, slice(leading, None))
+    # A residual block calls its ReLU again after the sum.
+    before_sums = {path: [first, *[None] * len(later)] for path, (first, *later) in relus.items()}
+    put_after_relus(model, before_sums, norms, range(len(leading), len(norms.names)))
     return model
 
 
@@ -49,7 +52,7 @@ def own_network(path: str, norms: Norms, *, side: int, num_classes: int) -> nn.M
     for name, options in zip(norms.names, norms.options or [{}] * len(norms.names), strict=True):
         if blocks.isdisjoint(options.get("blocks", blocks)):
             raise ValueError(f"The network {path} has no nn.ReLU module for {name} to follow in the blocks asked for")
-    put_after_relus(model, relus, norms, slice(None))
+    put_after_relus(model, relus, norms)
     return model
 
 

@@ -38,7 +38,12 @@ def write(results: Results, stem: Path) -> None:
 
     text = [["Model", "Learned", *(HEADERS[column] for column in columns)]]
     text += [
-        [row["model"], f"{row['learned']}/{row['runs']}", *(_cell(row, column) for column in columns)] for row in rows
+        [
+            row["model"],
+            "pretrained" if row["model"] in results.pretrained else f"{row['learned']}/{row['runs']}",
+            *(_cell(row, column) for column in columns),
+        ]
+        for row in rows
     ]
     notes = [
         *results.warnings(),

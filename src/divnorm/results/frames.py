@@ -11,6 +11,7 @@ import pandas as pd
 
 from divnorm.errors import UserError
 from divnorm.results.measurement import epoch_of, read_origin
+from divnorm.results.reader import stacked
 from divnorm.results.record import HISTORY, Record, check_file, is_finished, read_record, read_start
 
 
@@ -41,7 +42,7 @@ class Frames(ABC):
         for run, record in self._learned():
             check_file(run.folder, record, HISTORY)
             tables.append(_labelled(_read(run.folder / HISTORY), run))
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return stacked(tables)
 
     def measurement(self, name: str) -> pd.DataFrame:
         """Its rows for each run that learned and has it. If kept epochs were measured too, `epoch` tells them apart."""
@@ -55,7 +56,7 @@ class Frames(ABC):
                     raise UserError(f"The measurement {name} has a column 'epoch'. Rename it: we add our own.")
                 more = {"epoch": record.epochs_completed if epoch is None else epoch} if by_epoch else {}
                 tables.append(_labelled(table.assign(**more), run))
-        return pd.concat([each for each in tables if len(each)] or tables or [pd.DataFrame()], ignore_index=True)
+        return stacked(tables)
 
     @abstractmethod
     def _files(self, name: str) -> list[tuple[Listed, Path]]:

@@ -75,7 +75,7 @@ class Results:
                         raise UserError(f"The measurement {name} has a column 'epoch'. Rename it: we add our own.")
                     number = self.records[run.id].epochs_completed if epoch is None else epoch
                     tables.append(table.assign(model=run.model, seed=run.seed, run=run.id, epoch=number))
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return stacked(tables)
 
     def read(self, run: RunRef, file: str, as_text: bool = False) -> pd.DataFrame:
         """One of a run's CSV files. It is read once, so leave it unchanged."""
@@ -94,7 +94,7 @@ class Results:
         for run in self.learned:
             with suppress(pd.errors.EmptyDataError):
                 tables.append(self.read(run, file_of(run), as_text).assign(model=run.model, seed=run.seed, run=run.id))
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        return stacked(tables)
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:
         """With columns that say where they come from, so that a CSV file does so by itself."""
@@ -205,6 +205,15 @@ class Results:
             ]:
                 outcome = f"has {counts['learned']} of {counts.total()} runs" if counts["learned"] else "is missing"
                 yield f"{model} {outcome}: {', '.join(lost)}."
+
+
+def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A table without rows has no types, and would turn the others' numbers into objects.
+
+    >>> stacked([pd.DataFrame(columns=["a"]), pd.DataFrame({"a": [0.5]})]).a.dtype.name
+    'float64'
+    """
+    return pd.concat([each for each in tables if len(each)] or tables or [pd.DataFrame()], ignore_index=True)
 
 
 def _from(values: Collection[float]) -> str:
