@@ -129,7 +129,10 @@ class Maker:
         from divnorm.measure.correlation_by_filter import measure
 
         class Weights:
-            def weights(_, _name):
+            def filters(_):
+                return {block: _.block() for block in range(1, 6)}
+
+            def block(_):
                 # A part that all filters share, each to its own degree, as in trained networks.
                 share = (0.8 - 0.6 * self.divisive) * self.rng.uniform(0.5, 1.5, (64, 1))
                 return self.rng.standard_normal((64, 200)) + share * np.resize([1, -1], 200)

@@ -15,7 +15,7 @@ from divnorm.errors import UserError, suggestion
 from divnorm.files import checksum
 from divnorm.results.frames import Frames, Listed
 from divnorm.results.listing import RUNS, group_of, read_measurement_list, read_run_list
-from divnorm.results.measurement import epoch_of, read_origin, weights_of
+from divnorm.results.measurement import epoch_of, read_origin, todays_hash, weights_of
 from divnorm.results.output import read_output_record
 from divnorm.results.record import MEASUREMENTS, Record
 
@@ -77,7 +77,7 @@ class OpenStudy(Frames):
         listing, found, outdated, older = read_measurement_list(self.folder), [], 0, 0
         for run, record in self._learned():
             for file, code in self._stored(name, run, record, listing):
-                if code in (None, read_origin(file, record).code):
+                if code is None or todays_hash(code) == read_origin(file, record).code:
                     found.append((run, file))
                 elif weights_of(file).exists():
                     outdated += 1
@@ -88,7 +88,9 @@ class OpenStudy(Frames):
         if not found:
             names = dict.fromkeys(each for group in (listing or {}).values() for each in group)
             is_known = name in names or not names
-            raise UserError(f"No run has a current {name}. {advice if is_known else suggestion(name, names)}")
+            raise UserError(
+                f"No run that learned has a current {name}. {advice if is_known else suggestion(name, names)}"
+            )
         if outdated:
             warnings.warn(f"{outdated} files of {name} are out of date, and left out. {advice}", stacklevel=3)
         if older:

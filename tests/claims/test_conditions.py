@@ -80,6 +80,14 @@ def test_it_needs_trained_filters():
         assert judge(BY_ID["F3b"], results)["verdict"] == expected
 
 
+@pytest.mark.parametrize("model", ["NoNorm", "NoNormControl"])
+def test_a_row_with_a_control_needs_trained_filters_in_both(model):
+    results = results_for("F3a")
+    for run in results.request.runs:
+        results.records[run.id].likeness_to_initial_filters = 0.995 if run.model == model else 0.5
+    assert_no_verdict("F3a", results, "barely trained")
+
+
 def test_the_interval_holds_the_papers_number_or_not():
     assert judge(BY_ID["G2e"], results_for("G2e"))["holds_papers_number"] is True  # 30 is planted
     assert judge(BY_ID["A1b"], results_for("A1b"))["holds_papers_number"] is False  # 6 against 0.92

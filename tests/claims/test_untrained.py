@@ -6,6 +6,7 @@ import torch
 from helpers import ROOT, study
 from made_up import MadeUp
 
+from divnorm.analysis.operations import operations_of
 from divnorm.claims.judge import judge
 from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
 from divnorm.data.sources.detect import open_source
@@ -31,6 +32,7 @@ class Untrained:
                 layer.momentum = 1  # without the images' statistics it would do nothing
         with torch.no_grad():
             self.model.train()(images)
+        self.operations = operations_of(self.model, images[:3])
 
     def batches(self, images):
         return [(self._images, None)]

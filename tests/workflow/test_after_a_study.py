@@ -1,12 +1,14 @@
 """`open_study`, `divnorm compare` and `divnorm prune`, on finished runs."""
 
 import shutil
+import warnings
 
 import pandas as pd
 import pytest
 from filelock import FileLock
 from helpers import ROOT, rewrite_record
 from project import TINY
+from rich.filesize import decimal
 from scipy.stats import ttest_rel
 from typer.testing import CliRunner
 
@@ -48,11 +50,14 @@ def test_an_opened_study_shows_only_its_own_whole_and_current_measurements(finis
     with pytest.raises(UserError, match="snakemake measure_activity"):
         divnorm.open_study(folder).measurement("activity")
 
-    first, second = sorted(finished.folder.glob("results/runs/*/*/seed0/measurements/gini-*.json"))
-    first.write_text(first.read_text().replace('"code": "', '"code": "old'))
-    with pytest.warns(UserWarning, match="out of date, and left out"):
-        assert set(divnorm.open_study(folder).measurement("gini").model) == {"DivisiveBatch"}
-    second.with_suffix(".csv").write_text("gini\n0.5\n")
+    (origin,) = finished.folder.glob("results/runs/*/Batch-*/seed0/measurements/gini-*.json")
+    origin.write_text(origin.read_text().replace('"code": "', '"code": "old'))
+    with warnings.catch_warnings(action="error"), pytest.raises((UserError, UserWarning), match="measure_gini"):
+        divnorm.open_study(folder).measurement("gini")  # which of the two depends on whether DivisiveBatch learned
+    (origin.parents[1] / "model.safetensors").unlink()
+    with pytest.warns(UserWarning, match="older code, and their weights are gone"):
+        assert "Batch" in set(divnorm.open_study(folder).measurement("gini").model)
+    origin.with_suffix(".csv").write_text("gini\n0.5\n")
     with pytest.raises(UserError, match="damaged"):
         divnorm.open_study(folder).measurement("gini")
     (folder / "study.json").unlink()  # as an earlier release left it
@@ -93,7 +98,7 @@ def test_prune_deletes_only_when_told_and_only_what_is_not_needed(finished, comm
     size = sum(path.stat().st_size for folder in (spare, old_packing) for path in folder.rglob("*") if path.is_file())
     assert "DivisiveBatch" not in command("prune")
     listed = command("prune", "less.yaml")
-    assert spare.parent.name in listed and "/Batch-" not in listed and f"would free {size / 1e6:.1f} MB" in listed
+    assert spare.parent.name in listed and "/Batch-" not in listed and f"would free {decimal(size)}." in listed
     for arguments, message in ((["--delete"], "Name the studies"), (["less.yaml", "--delete"], "of tiny lists")):
         with pytest.raises(UserError, match=message):
             command("prune", *arguments)

@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from divnorm.errors import UserError
-from divnorm.nn.norms import made_by
+from divnorm.nn.norms import users_module
 from divnorm.nn.other_networks import as_classifier
 
 TIMM = "timm:"
@@ -15,7 +15,11 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 def pretrained_network(source: str, *, with_weights: bool) -> nn.Module:
     """Without weights, nothing is downloaded for a model of timm's."""
     try:
-        model = _from_timm(source.removeprefix(TIMM), with_weights) if source.startswith(TIMM) else made_by(source)
+        model = (
+            _from_timm(source.removeprefix(TIMM), with_weights)
+            if source.startswith(TIMM)
+            else users_module("model", source)
+        )
     except (ValueError, RuntimeError, OSError) as error:
         raise UserError(f"Cannot load the pretrained model {source}: {error}") from error
     return as_classifier(model).float().eval()

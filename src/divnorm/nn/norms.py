@@ -63,7 +63,7 @@ class Norms:
             case "lrn" if self.lrn_beta:
                 # PyTorch divides alpha by the window's size, so this is the paper's 1e-4.
                 return ExactResponseNorm(5, alpha=5e-4, beta=self.lrn_beta, k=2.0)
-        return made_by(name, channels, **arguments)
+        return users_module("normalization", name, channels, **arguments)
 
 
 def layer_name(name: str) -> str:
@@ -71,13 +71,13 @@ def layer_name(name: str) -> str:
     return name.replace(".", "_").replace(":", "_")
 
 
-def made_by(path: str, /, *positional: Any, **arguments: Any) -> nn.Module:
+def users_module(what: str, path: str, /, *positional: Any, **arguments: Any) -> nn.Module:
     """What a user's class or function makes."""
     call = f"{path}({', '.join([*map(str, positional), *(f'{name}={value!r}' for name, value in arguments.items())])})"
     try:
         module = resolve_name(path)(*positional, **arguments)
     except (ImportError, AttributeError, TypeError) as error:
-        raise ValueError(f"Cannot make {call}: {error}") from error
+        raise ValueError(f"Cannot make the {what} {call}: {error}") from error
     if not isinstance(module, nn.Module):
-        raise ValueError(f"{call} gave a {type(module).__name__}, not a torch Module")
+        raise ValueError(f"The {what} {call} gave a {type(module).__name__}, not a torch Module")
     return module

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from divnorm.nn.architecture import CANONICAL_NORMS, HIDDEN_UNITS, scaled
 from divnorm.nn.insertion import put_after_relus, sites
-from divnorm.nn.norms import Norms, made_by
+from divnorm.nn.norms import Norms, users_module
 
 SMALL_SIDE = 32
 
@@ -43,7 +43,7 @@ def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, wi
 
 def own_network(path: str, norms: Norms, *, side: int, num_classes: int) -> nn.Module:
     """`path(num_classes=...)`, with the normalizations after each of its nn.ReLU modules that is given maps."""
-    model = as_classifier(made_by(path, num_classes=num_classes))
+    model = as_classifier(users_module("network", path, num_classes=num_classes))
     try:
         relus = sites(model, nn.ReLU, side)
     except RuntimeError as error:

@@ -37,11 +37,12 @@ class Frames(ABC):
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """A row for each epoch of each run that learned. Epoch 0 is the start."""
+        """A row for each epoch of each finished run, with the run's `status`. Epoch 0 is the start."""
         tables = []
-        for run, record in self._learned():
-            check_file(run.folder, record, HISTORY)
-            tables.append(_labelled(_read(run.folder / HISTORY), run))
+        for run in self._listed:
+            if record := self._records.get(run.folder):
+                check_file(run.folder, record, HISTORY)
+                tables.append(_labelled(_read(run.folder / HISTORY).assign(status=record.status), run))
         return stacked(tables)
 
     def measurement(self, name: str) -> pd.DataFrame:

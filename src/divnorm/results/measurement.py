@@ -125,7 +125,11 @@ def read_origin(file: Path, record: Record) -> Origin:
         raise Damaged(f"{file} is damaged, or has been changed.")
     if record.files.get(weights_of(file).name, origin.weights) != origin.weights and origin.weights:
         raise Damaged(f"{file} was measured on other weights.")
-    return origin.model_copy(update={"code": _EARLIER_HASHES.get(origin.code, origin.code)})
+    return origin.model_copy(update={"code": todays_hash(origin.code)})
+
+
+def todays_hash(code: str) -> str:
+    return _EARLIER_HASHES.get(code, code)
 
 
 def state_of(
