@@ -33,3 +33,7 @@ class Small(nn.Module):
 
 def sizes(checkpoint):
     return [{"block": block, "size": abs(checkpoint.weights(f"block{block}.conv.weight")).mean()} for block in (1, 2)]
+
+
+def untrained():
+    return Small(4)

@@ -15,7 +15,7 @@ from divnorm.errors import UserError, suggestion
 from divnorm.files import checksum
 from divnorm.results.frames import Frames, Listed
 from divnorm.results.listing import RUNS, group_of, read_measurement_list, read_run_list
-from divnorm.results.measurement import epoch_of, read_origin, todays_hash, weights_of
+from divnorm.results.measurement import at_epoch, read_origin, todays_hash, weights_of
 from divnorm.results.output import read_output_record
 from divnorm.results.record import MEASUREMENTS, Record
 
@@ -86,7 +86,7 @@ class OpenStudy(Frames):
                     older += 1
         advice = f"Run `snakemake measure_{name}` for this study."
         if not found:
-            names = dict.fromkeys(each for group in (listing or {}).values() for each in group)
+            names = dict.fromkeys(each for group in (listing or {}).get("measurements", {}).values() for each in group)
             is_known = name in names or not names
             raise UserError(
                 f"No run that learned has a current {name}. {advice if is_known else suggestion(name, names)}"
@@ -100,7 +100,7 @@ class OpenStudy(Frames):
     def _stored(self, name: str, run: Listed, record: Record, listing: Any) -> Iterator[tuple[Path, str | None]]:
         """Each file, with the hash of the code that should have made it. Runs also hold other studies' files."""
         if listing is not None:
-            wanted = listing.get(group_of(run.labels["dataset"], bool(record.pretrained)), {}).get(name)
+            wanted = listing["measurements"].get(group_of(run.labels["dataset"], bool(record.pretrained)), {}).get(name)
         elif len(known := self._stored_files(name, run.labels["dataset"])) > 1:
             raise UserError(
                 f"The runs have {name} under several settings. Run the study's workflow once, to say which."
@@ -108,8 +108,8 @@ class OpenStudy(Frames):
         else:
             wanted = {"file": known[0], "code": None} if known else None
         if wanted:
-            last = run.folder / wanted["file"]
-            files = [*sorted(last.parent.glob(f"{last.stem}_epoch*.csv"), key=lambda file: epoch_of(file) or 0), last]
+            epochs = (*(listing["keep_epochs"] if listing else ()), None)
+            files = [run.folder / at_epoch(wanted["file"], epoch) for epoch in epochs]
             yield from ((file, wanted["code"]) for file in files if file.with_suffix(".json").exists())
 
     def _stored_files(self, name: str, dataset: str) -> list[str]:

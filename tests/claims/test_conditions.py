@@ -1,6 +1,7 @@
 """A verdict is given only where it is earned."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from made_up import MadeUp
 
 from divnorm.claims.conditions import can_decide
+from divnorm.claims.evaluate import evaluate
 from divnorm.claims.judge import correct_for_their_number, judge
 from divnorm.claims.sources import SOURCES
 from divnorm.claims.table import CLAIMS
@@ -86,6 +88,15 @@ def test_a_row_with_a_control_needs_trained_filters_in_both(model):
     for run in results.request.runs:
         results.records[run.id].likeness_to_initial_filters = 0.995 if run.model == model else 0.5
     assert_no_verdict("F3a", results, "barely trained")
+
+
+def test_a_tie_is_not_broken_by_rounding():
+    results = results_for("A1b")
+    quantity = replace(
+        BY_ID["A1b"].statistic.quantity, of=lambda run: np.array([0.1 + 0.2 if run.runs[0].norms[1:] else 0.3])
+    )
+    claim = replace(BY_ID["A1b"], statistic=replace(BY_ID["A1b"].statistic, quantity=quantity))
+    assert evaluate(claim, results, sweep=False).agreeing[0] == 0
 
 
 def test_the_interval_holds_the_papers_number_or_not():

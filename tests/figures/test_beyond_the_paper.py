@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from divnorm.figures import by_epoch
+from divnorm.figures.sheet import Sheet
 from divnorm.results.measurement import at_epoch
 from divnorm.results.reader import Results
 from divnorm.results.request import Request
@@ -54,9 +55,12 @@ def test_any_measurement_is_drawn_by_epoch(name, bench_with, tmp_path, monkeypat
     job.measure(run.id, run.folder / at_epoch(wanted.file, 1), str(wanted.code), repr(wanted.settings))
 
     request = bench.wiring._request(name, Selection("cifar100", measurements=(name,), epochs=True))
+    notes = []
+    monkeypatch.setattr(Sheet, "save_picture", lambda _sheet, _stem, _warnings, said: notes.extend(said))
     by_epoch.draw(Results(Request(**request)), tmp_path / "drawn")
     drawn = pd.read_csv(tmp_path / "drawn.csv").pivot(index="panel", columns="epoch", values="mean")
     assert list(drawn) == [1, 3] and drawn[1].equals(drawn[3].rename(1)) and drawn[3].notna().any()
+    assert "1 run did not keep all of the epochs that the study asks for." in notes
     if name == "own":
         assert drawn[3].to_dict() == pytest.approx(
             {f"size, block {row.block}": row.size for row in pd.read_csv(last).itertuples()}

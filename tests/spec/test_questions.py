@@ -1,5 +1,7 @@
 """The settings with which a researcher goes beyond the paper."""
 
+from collections import Counter
+
 import pytest
 from helpers import ROOT
 
@@ -7,8 +9,11 @@ from divnorm.claims.sources import SOURCES
 from divnorm.errors import UserError
 from divnorm.results.pairs import check_names, pairs_on
 from divnorm.results.plan import Plan
+from divnorm.results.reader import Results
+from divnorm.spec.families import Selection, all_but_lrn, family
 from divnorm.spec.load import load_study
 from divnorm.spec.study import Study
+from divnorm.workflow import labels
 
 DESIGN = """
 models:
@@ -101,6 +106,25 @@ def test_vary_crosses_only_what_affects_a_model(plan):
     assert list(keys(plan(text, vary={"training.epochs": [], "divisive.combined.k": []}))) == ["Batch", "DivisiveBatch"]
 
 
+def test_varied_models_keep_their_families_their_colours_and_true_notes(plan):
+    mine = plan("vary: {training.batch_size: [32, 128], stabilizer.calibrate: [true, false]}")
+    for choice, has, lacks in ((family("batch"), "NoNorm", "Group"), (all_but_lrn, "Divisive", "LRN")):
+        counts = Counter(run.plain_name for run in mine.select(Selection("imagenet", choice)))
+        assert counts[has] >= 2 and not counts[lacks]
+    added = labels.request(mine, "table2", Selection("cifar100"), [], {})["added_models"]
+    assert "Batch (batch_size=32)" in added and "Batch (batch_size=128)" not in added
+    helped = {run.model: run.recipe for run in mine.main_runs["cifar100"] if run.recipe.is_stabilized}
+    assert Results.about_help(helped).endswith("calibrate=false) had clipped gradients.")
+
+
+def test_the_divisive_weight_decay_reaches_a_users_layer(plan):
+    mine = plan("models: {Mine: ['a:B', batch]}\nvary: {training.divisive_weight_decay: [0, 0.1]}")
+    assert {run.recipe.divisive_weight_decay for run in mine.main_runs["cifar100"] if run.plain_name == "Mine"} == {
+        0,
+        0.1,
+    }
+
+
 def test_lists_of_seeds_share_a_studys_runs(plan):
     shares = [set(plan(f"seeds: {seeds}\nsweep: {{models: []}}").runs) for seeds in ("[2, 0]", "[1]", "3")]
     assert shares[0] | shares[1] == shares[2] and not shares[0] & shares[1]
@@ -154,6 +178,7 @@ def test_the_examples_compare_all_that_they_train(file):
         ("vary: {seeds: [1, 2]}", "cannot be varied"),
         ("compare: [[Batch, Bach]]", "compare: .* Did you mean 'Batch'"),
         ("compare: [Batch, Group]", "list"),
+        ("figures: {gini: {function: 'a:b'}}", "that of a rule"),
         ("figures: {a: {function: 'a:b', dataset: flowers}}", "no data set 'flowers'"),
     ],
 )

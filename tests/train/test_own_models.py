@@ -5,9 +5,13 @@ import pytest
 import torch
 from helpers import as_folders, pictures, study
 
+import divnorm
 from divnorm import DivisiveNorm, load_model
+from divnorm.analysis import record_activations
 from divnorm.data.images import Images
 from divnorm.data.pack import pack
+from divnorm.errors import UserError
+from divnorm.measure.checkpoint import Checkpoint
 from divnorm.results.plan import Plan
 from divnorm.results.record import read_record
 from divnorm.spec.datasets import DataSpec
@@ -63,3 +67,31 @@ def test_two_classes_do_not_need_a_perfect_score(run_of, tmp_path):
     pack(DataSpec(name="cifar100"), as_folders(splits, tmp_path / "source"), tmp_path / "packed")
     train(run := run_of(["batch"], epochs=5), tmp_path / "packed", device="cpu", threads=1)
     assert (read_record(run.folder).status, read_record(run.folder).validation_accuracy) == ("learned", 100 * 15 / 16)
+
+
+def test_at_epoch_0_batch_norm_normalizes_and_other_sizes_of_image_are_scaled(run_of, packed, tmp_path):
+    train(
+        run := run_of(["square", "batch"], epochs=1, learning_rate=1e-4),
+        packed,
+        device="cpu",
+        threads=1,
+        keep_epochs=[0],
+    )
+    start = Checkpoint(run.folder, packed, epoch=0)
+    images = torch.cat([batch for batch, _ in start.batches("train")])
+    (outputs,) = record_activations(start.model, images, operations=["block2.batch"])
+    assert outputs["block2.batch"].std().item() == pytest.approx(1, abs=0.3) and not start.model.training
+
+    large = {"test": (pictures()["test"][0].repeat(2, axis=1).repeat(2, axis=2), pictures()["test"][1])}
+    seen = divnorm.measure(
+        load_model(run.folder),
+        lambda own: [{"side": next(own.batches())[0].shape[-1]}],
+        images=as_folders(large, tmp_path / "large") / "test",
+    )
+    assert seen.side[0] == 32
+
+
+def test_random_weights_are_not_taken_for_pretrained(tmp_path):
+    plan = Plan(study(results_dir=tmp_path, data_dir=tmp_path, pretrained={"Random": "own_parts:untrained"}))
+    with pytest.raises(UserError, match="other weights each time"):
+        train(plan.main_runs["shapes224"][-1], plan.packed("shapes224"), device="cpu", threads=1)

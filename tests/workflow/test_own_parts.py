@@ -42,7 +42,7 @@ class Norm(nn.Module):
 
 
 def borrowed():
-    torch.manual_seed(0)
+    torch.manual_seed(0)  # in place of loading weights
     return nn.Sequential(nn.Conv2d(3, 4, 7, 7), nn.ReLU(), nn.Flatten(), nn.Linear(4 * 32 * 32, 1000))
 
 

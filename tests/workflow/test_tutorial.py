@@ -1,5 +1,6 @@
 """docs/tutorial.md, step by step, with the real Snakemake."""
 
+import json
 import re
 import shlex
 
@@ -56,6 +57,10 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
 
     warning = (np.asarray(Image.open(folder / "figures/losses.png").convert("RGB")) == (0xC0, 0, 0x20)).all(axis=2)
     assert np.ptp(np.flatnonzero(warning.any(axis=1))) > 10  # a whole line of text says that the data are generated
+
+    listing = folder / "study.json"  # as that of another study, which shares the runs and keeps no epoch
+    listing.write_text(json.dumps(json.loads(listing.read_text()) | {"keep_epochs": []}))
+    assert "epoch" not in divnorm.open_study(folder).measurement("correlation")
 
     # An edit of the figure's function draws it again, and nothing else runs.
     empty.edit("my_figures.py", "height=3", "height=4")

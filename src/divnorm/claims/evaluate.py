@@ -96,4 +96,5 @@ def _comparisons(
             missing = np.full_like(next(iter(found.values())), np.nan)
             quantities.append(np.concatenate([found.get(seed, missing) for seed in seeds]))
         values = statistic.of(quantities).reshape(len(quantities[0]), -1)
-    return np.where(np.isfinite(values), values, np.nan)
+    # Rounded, or a tie would fall to either side with the order in which the processor sums.
+    return np.where(np.isfinite(values), values.round(10), np.nan)

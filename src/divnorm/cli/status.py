@@ -41,7 +41,7 @@ def show(plan: Plan, console: Console) -> None:
     table.columns[2].justify = table.columns[3].justify = table.columns[4].justify = "right"
     for run, (state, epoch, accuracy, _, left) in zip(plan.runs.values(), progress.values(), strict=True):
         cells = "" if accuracy is None else f"{accuracy:.2f}", "" if left is None else f"{left / 60:,.0f} min"
-        table.add_row(run.id, state, f"{epoch}/{run.recipe.epochs}", *cells)
+        table.add_row(run.id + run.model.removeprefix(run.plain_name), state, f"{epoch}/{run.recipe.epochs}", *cells)
     console.print(table)
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""

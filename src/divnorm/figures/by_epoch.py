@@ -99,9 +99,12 @@ def draw(results: Results, stem: Path) -> None:
         axes.set_ylabel(label)
     sheet.legend(inside=spare)
     notes = [about, "Means over the runs that learned; bands are standard errors, where there are several."]
-    epochs = table.groupby(["model", "run"]).epoch.nunique()
-    if fewer := int((epochs < table.epoch.nunique()).sum()):
-        notes.append(f"{counted(fewer, 'run')} did not keep all of these epochs.")
+    asked = results.request.keep_epochs
+    if 0 in asked and not results.is_of_filters:
+        notes.append("At epoch 0, any batch norm has the statistics of a sample of training images.")
+    lengths = [(run, results.records[run.id].epochs_completed) for run in results.learned]
+    if lacking := sum(len(run.epochs) < sum(epoch < length for epoch in asked) for run, length in lengths):
+        notes.append(f"{counted(lacking, 'run')} did not keep all of the epochs that the study asks for.")
     sheet.save(stem, numbers, notes)
 
 

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, cast
@@ -55,7 +56,8 @@ def measure(
 
     `mean` and `std` standardise pixels in [0, 1], and `classes` names the outputs. All three default to the model's
     own, which those of `load_model` and of timm have. Without names, 1,000 outputs are ImageNet's classes, and any
-    other number are those of `images`, sorted. `size` is 32 or 224; by default it is 32 only if the images are.
+    other number are those of `images`, sorted. `size` is 32 or 224. By default it is the size that one of
+    our runs was trained at, or else 32 only if the images are.
     `settings` are those under `analyses` in a study file, and `count` is short for their `images`.
     """
     if size not in (None, 32, PHOTO_SIZE):
@@ -68,6 +70,8 @@ def measure(
         function = resolve_name(f"divnorm.measure.{_FUNCTIONS[name]}")
     given = {"mean": mean, "std": std, "classes": classes}
     stated = stated_by(model) | {key: np.ravel(value).tolist() for key, value in given.items() if value is not None}
+    trained_at = getattr(model, "image_size", None)
+    size = size or (trained_at if trained_at in (32, PHOTO_SIZE) else None)
     folder = None if images is None else Path(images).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
         subject = _InMemory(model, folder, stated, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
@@ -129,22 +133,23 @@ class _InMemory(Subject):
             classes = own if len(own) == outputs else []
         return Expected.model_validate(self.stated | {"classes": classes})
 
-    def filters(self) -> dict[int, np.ndarray]:
+    def convolutions(self) -> dict[int, str]:
         """They need no images, but finding their order takes a pass, at whichever size the model accepts."""
         if not self.size:
             self.size = PHOTO_SIZE
             try:
-                return super().filters()
+                return super().convolutions()
             except RuntimeError:
                 self.size = 32
-        return super().filters()
+        return super().convolutions()
 
     def weights(self, name: str) -> np.ndarray:
-        weights: np.ndarray = self.model.state_dict()[name].cpu().numpy()
+        weights: np.ndarray = attrgetter(name)(self.model).cpu().numpy()  # also one that is parametrized
         return weights
 
     def data(self, split: Split) -> Images:
-        return Images(self._pack(split), split, self.device, standard=self.expected)
+        resize = getattr(self.original, "validation_resize", "short-side")
+        return Images(self._pack(split), split, self.device, resize=resize, standard=self.expected)
 
     def _manifest(self, split: Split) -> Manifest:
         return cast(Manifest, read_manifest(self._pack(split)))

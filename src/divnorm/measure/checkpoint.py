@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Every operation's output for a batch is held at once: in AlexNet, 10 MB an image at 224 pixels, and 3 MB at 32.
 BATCH_SIZE = 32
+IMAGES_FOR_STATISTICS = 512
 
 
 class Subject(ABC):
@@ -75,12 +76,15 @@ class Subject(ABC):
 
         return operations_of(self.model, torch.zeros(3, 3, self.side, self.side, device=self.device))
 
-    def filters(self) -> dict[int, np.ndarray]:
-        """By layer, the weights of its first convolution."""
+    def convolutions(self) -> dict[int, str]:
+        """By layer, the path of its first."""
         paths = {step.layer: step.operation.partition("#")[0] for step in self.operations[::-1] if step.kind == "conv"}
         if not paths:
             raise UserError("This measurement is of filters, and the model calls no nn.Conv2d.")
-        return {layer: self.model.get_submodule(paths[layer]).weight.cpu().numpy() for layer in sorted(paths)}  # type: ignore[operator]
+        return dict(sorted(paths.items()))
+
+    def filters(self) -> dict[int, np.ndarray]:
+        return {layer: self.weights(f"{path}.weight") for layer, path in self.convolutions().items()}
 
     def first_filters(self) -> np.ndarray:
         filters = next(iter(self.filters().values()))
@@ -127,11 +131,11 @@ class Checkpoint(Subject):
             raise UserError(f"Cannot read {name} from {path}: {error}") from error
         return weights
 
-    def filters(self) -> dict[int, np.ndarray]:
+    def convolutions(self) -> dict[int, str]:
         """AlexNet's are known by name, which spares these short jobs the import of torch."""
-        if self.record.settings.network.network != "alexnet":
-            return super().filters()
-        return {block: self.weights(f"block{block}.conv.weight") for block in BLOCKS}
+        if self.record.settings.network.network == "alexnet":
+            return {block: f"block{block}.conv" for block in BLOCKS}
+        return Subject.convolutions(replace(self, epoch=None) if self.epoch == 0 else self)  # which needs no images
 
     @cached_property
     def device(self) -> "torch.device":
@@ -152,7 +156,17 @@ class Checkpoint(Subject):
             choose_divisive_path(model, self.divisive_path, device, "float32")
         if self.record.probe is None and self.epoch is None and read_manifest(self.packed):
             self._check_predictions(model)
+        if self.epoch == 0:
+            self._set_statistics(model)
         return model
+
+    def _set_statistics(self, model: "torch.nn.Module") -> None:
+        """Before training, batch norm has seen no image, and in evaluation mode it would do nothing."""
+        import torch
+
+        with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+            torch.manual_seed(0)  # of any dropout before a batch norm
+            torch.optim.swa_utils.update_bn(self.batches("train", images=IMAGES_FOR_STATISTICS), model)
 
     def _check_predictions(self, model: "torch.nn.Module") -> None:
         """For a run that was stored without a probe. Rounding changes a few predictions; another equation, most."""

@@ -50,9 +50,11 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
             load_trained(folder)  # the probe is of the last weights
     elif record.probe and not agree(record.probe, probe(model, record.settings.data.dataset.side)):
         raise changed_network(folder)
-    for name in ("mean", "std", "classes"):
+    facts = {name: tuple(values) for name, values in record.expected}
+    inputs = {"image_size": record.settings.data.dataset.side, "validation_resize": record.settings.validation_resize}
+    for name, value in (facts | inputs).items():
         if not hasattr(model, name):  # a user's network may have a use for the name
-            setattr(model, name, tuple(getattr(record.expected, name)))
+            setattr(model, name, value)
     return model.eval()
 
 

@@ -41,14 +41,15 @@ def group_of(dataset: str, pretrained: bool) -> str:
     return f"{dataset}/pretrained" if pretrained else dataset
 
 
-def write_measurement_list(folder: Path, by_group: Mapping[str, Mapping[str, Mapping[str, str]]]) -> None:
+def write_measurement_list(plan: Plan, by_group: Mapping[str, Mapping[str, Mapping[str, str]]]) -> None:
     """Each measurement has a `file`, and the hash of its `code`."""
-    write_json(folder / STUDY, {"format_version": FORMAT_VERSION, "measurements": by_group})
+    content = {"keep_epochs": sorted(set(plan.study.keep_epochs)), "measurements": by_group}
+    write_json(plan.folder / STUDY, {"format_version": FORMAT_VERSION, **content})
 
 
-def read_measurement_list(folder: Path) -> dict[str, dict[str, dict[str, str]]] | None:
+def read_measurement_list(folder: Path) -> dict[str, Any] | None:
     """None for a study that an earlier release made."""
-    return read_versioned(folder / STUDY, FORMAT_VERSION)["measurements"] if (folder / STUDY).exists() else None
+    return read_versioned(folder / STUDY, FORMAT_VERSION) if (folder / STUDY).exists() else None
 
 
 def _row(run: Run, sweep_only: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The runs behind one table or figure, and the words that say what they were."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -192,9 +192,12 @@ class Results:
 
     @staticmethod
     def about_help(helped: dict[str, Recipe]) -> str:
-        recipe = next(iter(helped.values()))
-        means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
-        return f"Unlike in the paper, {', '.join(helped)} had {' and '.join(name for name in means if means[name])}."
+        by_means = defaultdict(list)
+        for model, recipe in helped.items():
+            means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
+            by_means[" and ".join(name for name in means if means[name])].append(model)
+        clauses = [f"{', '.join(models)} had {means}" for means, models in by_means.items()]
+        return f"Unlike in the paper, {'; '.join(clauses)}."
 
     def failures(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
         """Of all models, or of those with these normalizations."""

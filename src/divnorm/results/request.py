@@ -36,5 +36,6 @@ class Request(BaseModel):
     runs: list[RunRef]
     added_models: list[str]  # all of the study's own, so that each looks the same in every figure
     measurements: dict[str, MeasurementRef]
+    keep_epochs: list[int] = []  # those that were asked for
     style: Style
     matplotlibrc: str | None  # the checksum of the one in the working folder

@@ -1,5 +1,6 @@
 """Checks that involve several settings, made once all sources are combined."""
 
+import re
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,6 +13,19 @@ from divnorm.spec.fields import PARTS, PerPart
 from divnorm.spec.study import PAPER_MODELS, Study
 
 RESERVED_NAMES = ("runs", "recorded", "stamps", "logs")
+TARGETS = [
+    "download",
+    "pack",
+    "fetch",
+    "train",
+    "weights",
+    "effect",
+    "claims",
+    "report",
+    "comparison",
+    "train_all",
+    "all_figures",
+]
 
 
 def checked(study: Study) -> Study:
@@ -36,6 +50,9 @@ def checked(study: Study) -> Study:
         raise UserError(f"sweep.models: {plain[0]} has no divisive normalization to sweep.")
     if taken := [name for name in study.measurements if name in SECTIONS_READ or name == "all"]:
         raise UserError(f"measurements: the name {taken[0]!r} is taken. Choose another.")
+    rules = {*SECTIONS_READ, *TARGETS, *(f"my_{name}" for name in study.measurements)}
+    if taken := [name for name in study.figures if name in rules or re.match(r"fig\d\d|table[12_]|measure_", name)]:
+        raise UserError(f"figures: the name {taken[0]!r} is that of a rule. Choose another.")
     epochs = max(study.training.epochs[part] for part in parts)
     if max(study.keep_epochs, default=0) > epochs and not any(".epochs" in name for name in study.vary):
         raise UserError(f"keep_epochs: {max(study.keep_epochs)} is past the last epoch, {epochs}.")

@@ -42,7 +42,7 @@ def exactly(*wanted: Norms) -> Choice:
 
 def family(canonical: str) -> Choice:
     """NoNorm, Divisive, and every model with this canonical norm."""
-    return lambda norms: norms in BASELINES or canonical in norms
+    return lambda norms: _unmarked(norms) in BASELINES or canonical in norms
 
 
 def or_pretrained(models: Choice) -> Choice:
@@ -51,7 +51,7 @@ def or_pretrained(models: Choice) -> Choice:
 
 def all_but_lrn(norms: Norms) -> bool:
     """The paper has LRN only in Table 1."""
-    return norms != ("lrn",)
+    return _unmarked(norms) != ("lrn",)
 
 
 def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
@@ -67,8 +67,12 @@ def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
     return (_by_canonical_norm(alexnets) if alexnets else {}) | others
 
 
+def _unmarked(norms: Norms) -> Norms:
+    return tuple(norm for norm in norms if "=" not in norm)
+
+
 def _by_canonical_norm(models: Mapping[str, Norms]) -> dict[str, list[str]]:
-    baselines = [model for model, norms in models.items() if norms in BASELINES]
+    baselines = [model for model, norms in models.items() if _unmarked(norms) in BASELINES]
     members = {f"{name.capitalize()} norm": [model for model in models if name in models[model]] for name in FAMILIES}
     placed = {model for each in (baselines, *members.values()) for model in each}
     members["Other"] = [model for model in models if model not in placed]

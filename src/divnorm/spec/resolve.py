@@ -63,11 +63,12 @@ def recipe(
         settings |= {"calibrate": study.stabilizer.calibrate[part], "clip_norm": study.stabilizer.clip_norm[part]}
     # What cannot change this run must not change its key.
     settings["drop_every"] = min(settings["drop_every"], settings["epochs"])
-    if "divisive" not in model.names:
+    network = network_recipe(study, name, part, initial)
+    if "divisive" not in model.names and not network.imported:  # a user's part may hold the layer
         del settings["divisive_weight_decay"]
     if not data.dataset.photos:
         del settings["validation_resize"]
-    return Recipe(version=RECIPE_VERSION, data=data, network=network_recipe(study, name, part, initial), **settings)
+    return Recipe(version=RECIPE_VERSION, data=data, network=network, **settings)
 
 
 def pretrained_recipe(study: Study, name: str, part: str) -> Recipe:

@@ -24,6 +24,7 @@ def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: s
     """It chooses among the data set's classes. If it does not know them all, it has no accuracy."""
     began, folder, source = time.monotonic(), run.folder, run.recipe.network.network
     model = pretrained_network(source, with_weights=True).to(device)
+    _check_is_trained(model, source)
     expected = _expected_by(model, source, device)
     data = Images(packed, "validation", device, resize=run.recipe.validation_resize, standard=expected)
     start = describe_start(run, data, layer_code=layer_code, precision="float32")
@@ -40,6 +41,15 @@ def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: s
     results = {"validation_accuracy": accuracy, "probe": probe(model, PHOTO_SIZE), "pretrained": expected}
     finish(folder, start, status="learned", epochs_completed=0, seconds=time.monotonic() - began, **results)
     (folder / STARTED).unlink()
+
+
+def _check_is_trained(model: nn.Module, source: str) -> None:
+    """torchvision's `resnet18()`, for one, draws new weights at each call."""
+    again = pretrained_network(source, with_weights=True)
+    if not all(
+        torch.equal(one.cpu(), other.cpu()) for one, other in zip(model.parameters(), again.parameters(), strict=True)
+    ):
+        raise UserError(f"{source} gives other weights each time, so it is not pretrained. Have it load its weights.")
 
 
 def _expected_by(model: nn.Module, source: str, device: torch.device) -> Expected:

@@ -43,7 +43,7 @@ def request(
     dataset = (
         plan.datasets[name].dataset if name else Dataset(f"no data set, since datasets.{selection.part} is left out", 0)
     )
-    every = {run.model: run for own in plan.main_runs.values() for run in own}
+    every = {run.model: run for run in plan.main_runs.get(name or "", ())}
     added = [model for model, norms in study.models.items() if PAPER_MODELS.get(model) != norms]
     added += [model for model, run in every.items() if PAPER_MODELS.get(run.plain_name) != list(run.norms)]
     return Request(
@@ -60,6 +60,7 @@ def request(
             RunRef(id=run.id, model=run.model, norms=run.norms, seed=run.seed, varied=run.varied, **details(run))
             for run in runs
         ],
+        keep_epochs=sorted(set(study.keep_epochs)) if selection.epochs else [],
         style=study.style,
         matplotlibrc=checksum(MATPLOTLIBRC) if MATPLOTLIBRC.exists() else None,
         added_models=list(dict.fromkeys(added)),

@@ -137,7 +137,7 @@ class Session(ABC):
             with suppress(UserError):  # a broken rule stops only the targets that need it
                 wanted = self._measurement(name, run)
                 listed[group][name] = {"file": wanted.file, "code": wanted.code.hash}
-        write_measurement_list(self.plan.folder, listed)
+        write_measurement_list(self.plan, listed)
 
     @abstractmethod
     def measurement_names(self) -> list[str]: ...

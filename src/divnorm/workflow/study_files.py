@@ -279,8 +279,12 @@ class StudyFiles(Session):
         for run in self.plan.main_runs.get(wildcards.dataset, ()):
             if (run.model, str(run.seed)) == (wildcards.model, wildcards.seed):
                 return run
+        models = "; ".join(dict.fromkeys(run.model for run in self.plan.main_runs.get(wildcards.dataset, ())))
         with plain_errors():
-            raise UserError(f"The study has no seed {wildcards.seed} of {wildcards.model} on {wildcards.dataset}.")
+            raise UserError(
+                f"The study has no seed {wildcards.seed} of {wildcards.model} on {wildcards.dataset}. "
+                f"Its models there: {models or 'none'}."
+            )
 
     def _measurement(self, name: str, run: Run) -> Measurement:
         if (key := (name, group_of(run.dataset, run.recipe.network.pretrained))) not in self._measurements:
