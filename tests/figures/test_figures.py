@@ -15,7 +15,7 @@ from PIL import Image
 
 from divnorm import analysis, load_model
 from divnorm.data.batches import Batches
-from divnorm.figures.effect import paired_differences
+from divnorm.figures.effect import by_epoch, paired_differences
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
@@ -253,6 +253,22 @@ def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
     assert numbers.difference.tolist() == pytest.approx(np.subtract(*accuracy))
     assert (numbers.low[0], numbers.high[0]) == pytest.approx(scipy.stats.ttest_rel(*accuracy).confidence_interval())
     assert set(numbers.paper) == {0.92}
+
+
+def test_the_effect_by_epoch_has_scipys_paired_interval_in_every_epoch(bench_with, tmp_path):
+    bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
+    bench.make("table2")
+    by_epoch(Results(Request(**bench.wiring._params("tables/table2")["labels"])), tmp_path / "curve")
+    accuracy = np.array(
+        [
+            [pd.read_csv(run.folder / "history.csv").validation_accuracy[1:] for run in bench.runs(model)]
+            for model in ("DivisiveBatch", "Batch")
+        ]
+    )
+    numbers = pd.read_csv(tmp_path / "curve.csv").pivot(index="seed", columns="epoch")
+    assert accuracy.shape[2] > 1 and numbers.difference.to_numpy() == pytest.approx(np.subtract(*accuracy))
+    interval = scipy.stats.ttest_rel(*accuracy).confidence_interval()
+    assert np.array([numbers.low.loc[0], numbers.high.loc[0]]) == pytest.approx(np.array(interval))
 
 
 def test_a_figure_of_filters_says_when_they_are_barely_trained(bench_with, draw, tmp_path):

@@ -45,7 +45,7 @@ def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
     ]
     said = subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     report = project / said.split()[-1]
-    assert report.read_text().count("<img") == 32 and "has changed since" not in report.read_text()
+    assert report.read_text().count("<img") == 33 and "has changed since" not in report.read_text()
     top = report.read_text().partition("<body>")[2].partition("<img")[0]
     assert len(re.sub("<.*?>", " ", top).split()) < 200
     names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]

@@ -68,6 +68,16 @@ use rule fig01 as effect with:
         caption="The change in accuracy when divisive normalization is added to each base model.",
 
 
+use rule effect as effect_curve with:
+    output:
+        report(study.figure("effect_curve"), CAPTION, category="Accuracy"),
+    log:
+        study.log("effect_curve"),
+    params:
+        code=code_of("divnorm.figures.effect:by_epoch"),
+        caption="The change in accuracy from adding divisive normalization, after each epoch.",
+
+
 use rule fig01 as fig02 with:
     input:
         power=study.measurements("radial_power", "imagenet", all_but_lrn),
@@ -405,6 +415,7 @@ use rule fig01 as fig31 with:
 localrules:
     table2,
     effect,
+    effect_curve,
     fig02,
     fig03,
     fig04,

@@ -1,15 +1,18 @@
-"""The report's first picture: what divisive normalization does to each base model's accuracy."""
+"""What divisive normalization does to each base model's accuracy: at the end, and by epoch."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 
 from divnorm.analysis.paired import mean_with_interval
+from divnorm.figures.curves import whole_numbers
 from divnorm.figures.sheet import Sheet, blank
-from divnorm.results.reader import Results
+from divnorm.results.reader import Results, stacked
 from divnorm.spec.families import CONTROL, FAMILIES, Norms
 from divnorm.spec.published import PUBLISHED
 
@@ -19,17 +22,21 @@ PAIRS: dict[Norms, Norms] = {
     CONTROL: ("divisive",),
     **{(name,): ("divisive", name) for name in FAMILIES},
 }
+SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
+NO_PAIR = "No model learned both with and without divisive normalization."
+METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
 
 
 def paired_differences(results: Results, stem: Path) -> None:
-    numbers = _differences(results)
+    accuracy = {(run.model, run.seed): results.records[run.id].validation_accuracy or 0 for run in results.learned}
+    numbers = stacked(list(_differences(results, accuracy)))
     if numbers.empty:
-        blank(results, stem, "No model learned both with and without divisive normalization.")
+        blank(results, stem, NO_PAIR)
         return
     sheet = Sheet(results, f"The effect of divisive normalization on {results.request.dataset}", height=2.9)
     axes, means = sheet.panels(1, 1)[0, 0], numbers.drop_duplicates("base")
     axes.axhline(0, color="0.3", linewidth=0.6, zorder=0)
-    sns.swarmplot(numbers, x="base", y="difference", color="#5aa9e6", size=4, warn_thresh=1, label="one seed", ax=axes)
+    sns.swarmplot(numbers, x="base", y="difference", color=SEED, size=4, warn_thresh=1, label="one seed", ax=axes)
     x, reach = np.arange(len(means)), (means.high - means.low) / 2
     mark: dict[str, Any] = {"linestyle": "", "markersize": 4.5}
     axes.errorbar(
@@ -37,36 +44,73 @@ def paired_differences(results: Results, stem: Path) -> None:
         means.mean_difference,
         reach,
         marker="s",
-        color="#0f4c9c",
+        color=MEAN,
         capsize=3,
         label="mean, 95% interval",
         **mark,
     )
     if means.paper.notna().any():
-        axes.plot(x + 0.33, means.paper, marker="D", color="#c2510a", label="the paper", **mark)
-    control = results.name_of(CONTROL)
-    axes.set_xticks(x + 0.1, ["NoNorm with\nthe stabilizer" if base == control else base for base in means.base])
+        axes.plot(x + 0.33, means.paper, marker="D", color=PAPER, label="the paper", **mark)
+    axes.set_xticks(x + 0.1, [_label(results, base) for base in means.base])
     axes.set(xlim=(-0.4, len(x) - 0.4), xlabel="Added to", ylabel="Change in validation accuracy (points)")
     axes.legend().remove()
     sheet.legend()
-    sheet.save(
-        stem, numbers, ["Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."]
-    )
+    sheet.save(stem, numbers, [METHOD])
 
 
-def _differences(results: Results) -> pd.DataFrame:
-    accuracy = {(run.model, run.seed): results.records[run.id].validation_accuracy or 0 for run in results.learned}
-    published, tables = PUBLISHED.get(results.request.part, {}), []
+def by_epoch(results: Results, stem: Path) -> None:
+    history = results.histories()
+    epochs = history.query("epoch > 0").groupby("epoch") if len(history) else ()
+    tables = [
+        table.assign(epoch=epoch)
+        for epoch, rows in epochs
+        for table in _differences(results, rows.set_index(["model", "seed"]).validation_accuracy.to_dict())
+    ]
+    if (numbers := stacked(tables)).empty:
+        blank(results, stem, NO_PAIR)
+        return
+    count = numbers.base.nunique()
+    title = f"The effect of divisive normalization on {results.request.dataset}, by epoch"
+    sheet = Sheet(results, title, height=2.9 if count <= 3 else 2.2)
+    panels, spare = sheet.grid(count, min(count, 3), sharey=True)
+    for axes, (base, rows) in zip(panels, numbers.groupby("base", sort=False), strict=True):
+        _curves(axes, rows)
+        axes.set(title=f"Added to {_label(results, str(base))}", xlabel="Epoch")
+    for axes in panels[::3]:
+        axes.set_ylabel("Change in validation\naccuracy (points)")
+    sheet.legend(inside=spare)
+    sheet.save(stem, numbers, [METHOD, "Each interval is for its epoch alone, and needs two seeds."])
+
+
+def _curves(axes: Axes, rows: pd.DataFrame) -> None:
+    means = rows.drop_duplicates("epoch")
+    marker = "o" if len(means) <= 12 else None
+    axes.axhline(0, color="0.3", linewidth=0.6, zorder=0)
+    if rows.seed.nunique() > 1:
+        for _, own in rows.groupby("seed"):
+            axes.plot(own.epoch, own.difference, color=SEED, linewidth=0.6, label="one seed")
+        axes.fill_between(means.epoch, means.low, means.high, color=MEAN, alpha=0.15, linewidth=0, label="95% interval")
+    label = "mean" if rows.seed.nunique() > 1 else "the only seed"
+    axes.plot(means.epoch, means.mean_difference, color=MEAN, marker=marker, label=label)
+    if means.paper.notna().any():
+        axes.axhline(means.paper.iloc[0], color=PAPER, linestyle="--", label="the paper, at its end")
+    whole_numbers(axes)
+
+
+def _label(results: Results, base: str) -> str:
+    return "NoNorm with\nthe stabilizer" if base == results.name_of(CONTROL) else base
+
+
+def _differences(results: Results, accuracy: Mapping[Any, float]) -> Iterator[pd.DataFrame]:
+    """For each base model, a row for each seed. `accuracy` is by model and seed."""
+    published = PUBLISHED.get(results.request.part, {})
     for without, with_divisive in PAIRS.items():
         base, model = results.name_of(without), results.name_of(with_divisive)
         if seeds := [seed for name, seed in accuracy if name == model and (base, seed) in accuracy]:
-            differences = [accuracy[str(model), seed] - accuracy[str(base), seed] for seed in seeds]
+            differences = [accuracy[model, seed] - accuracy[base, seed] for seed in seeds]
             mean, low, high = mean_with_interval(differences)
             paper = (
                 published[with_divisive].validation - published[without].validation if without in published else np.nan
             )
             summary = {"mean_difference": mean, "low": low, "high": high, "paper": round(paper, 2)}
-            tables.append(
-                pd.DataFrame({"base": base, "model": model, "seed": seeds, "difference": differences, **summary})
-            )
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+            yield pd.DataFrame({"base": base, "model": model, "seed": seeds, "difference": differences, **summary})

@@ -20,6 +20,7 @@ TARGETS = [
     "train",
     "weights",
     "effect",
+    "effect_curve",
     "claims",
     "report",
     "comparison",
