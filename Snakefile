@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from divnorm.spec.families import all_but_lrn, exactly, family, or_pretrained
+from divnorm.spec.families import all_but_lrn, divisive_alexnets, exactly, family, or_pretrained
 from divnorm.workflow import costs
 from divnorm.workflow.code_hash import code_of
 from divnorm.workflow.study_files import StudyFiles

@@ -3,13 +3,14 @@
 import pandas as pd
 import pytest
 
-from divnorm.figures import by_epoch
+from divnorm import load_model
+from divnorm.figures import alpha_beta, by_epoch
 from divnorm.figures.sheet import Sheet
 from divnorm.results.measurement import at_epoch
 from divnorm.results.reader import Results
 from divnorm.results.request import Request
 from divnorm.spec.analyses import SECTIONS_READ
-from divnorm.spec.families import Selection
+from divnorm.spec.families import Selection, divisive_alexnets
 from divnorm.workflow import job
 
 
@@ -33,6 +34,18 @@ def bench(bench_with):
 def test_a_figure_has_room_for_all_layers(figure, bench):
     numbers = pd.read_csv(bench.make(figure).with_suffix(".csv"))
     assert numbers.groupby("model").layer.max()["ResNet"] == 17 and numbers.model.nunique() == 3
+
+
+def test_alpha_and_beta_are_those_of_the_trained_layers(bench, tmp_path):
+    bench.make("table2")
+    request = bench.wiring._request("alpha_beta", Selection("cifar100", divisive_alexnets))
+    alpha_beta.by_epoch(Results(Request(**request)), tmp_path / "drawn")
+    numbers = pd.read_csv(tmp_path / "drawn.csv").set_index(["epoch", "layer", "parameter"])
+    assert set(numbers.model) == {"Twice"}
+    assert numbers["mean"][0].tolist() == pytest.approx([0.1] * 5 + [1] * 5)
+    model = load_model(bench.runs("Twice")[0].folder)
+    for (layer, name), value in numbers["mean"][3].items():
+        assert value == pytest.approx(model.get_submodule(f"block{layer}.divisive").bounded()[name].item())
 
 
 def test_each_measurement_has_a_figure_by_epoch():

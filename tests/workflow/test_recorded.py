@@ -45,7 +45,7 @@ def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
     ]
     said = subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     report = project / said.split()[-1]
-    assert report.read_text().count("<img") == 33 and "has changed since" not in report.read_text()
+    assert report.read_text().count("<img") == 34 and "has changed since" not in report.read_text()
     top = report.read_text().partition("<body>")[2].partition("<img")[0]
     assert len(re.sub("<.*?>", " ", top).split()) < 200
     names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]
@@ -71,7 +71,7 @@ def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
 
 def test_a_recorded_file_that_is_cut_short_is_named(recorded):
     for pattern, target in (("measurements/gini-*.csv", "fig06"), ("history.csv", "fig01")):
-        (file,) = recorded.folder.glob(f"results/runs/cifar100/Batch-*/seed1/{pattern}")
+        (file,) = recorded.folder.glob(f"results/runs/cifar100/Batch-d82fd0ab05/seed1/{pattern}")
         file.write_bytes(file.read_bytes()[:-500])
         assert f"seed1/{pattern.partition('*')[0]}" in recorded.snakemake(target, *LAPTOP, study=None, fails=True).text
         assert file.exists() and not list(recorded.folder.glob("results/laptop/figures/*"))

@@ -78,6 +78,19 @@ use rule effect as effect_curve with:
         caption="The change in accuracy from adding divisive normalization, after each epoch.",
 
 
+use rule fig01 as alpha_beta with:
+    input:
+        runs=study.runs("cifar100", divisive_alexnets),
+        check=study.check(),
+    output:
+        report(study.figure("alpha_beta"), CAPTION, category="Sweep"),
+    log:
+        study.log("alpha_beta"),
+    params:
+        code=code_of("divnorm.figures.alpha_beta:by_epoch"),
+        caption="α and β by epoch, in the models of the accuracy table.",
+
+
 use rule fig01 as fig02 with:
     input:
         power=study.measurements("radial_power", "imagenet", all_but_lrn),
@@ -416,6 +429,7 @@ localrules:
     table2,
     effect,
     effect_curve,
+    alpha_beta,
     fig02,
     fig03,
     fig04,

@@ -33,7 +33,8 @@ TOPICS = {
     "R": ("Attacks and noise", [24, 25, 26]),
     "B": ("Shape bias", [27]),
 }
-FIRST_PICTURE, EFFECT_CURVE = "effect", "effect_curve"
+NOT_IN_THE_PAPER = {"A": "effect_curve", "S": "alpha_beta"}
+FIRST_PICTURE = "effect"
 ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on", "Control:")
 
 
@@ -83,8 +84,8 @@ def _topics(claims: list[dict[str, Any]], exhibits: dict[str, Any]) -> Iterator[
     left = dict(exhibits)
     for letter, (title, numbers) in TOPICS.items():
         names = [*(["table2", "table1"] if letter == "A" else []), *(f"fig{number:02d}" for number in numbers)]
-        if letter == "A" and EFFECT_CURVE in left:  # older folders lack its rule
-            names.append(EFFECT_CURVE)
+        if NOT_IN_THE_PAPER.get(letter) in left:  # older folders lack their rules
+            names.append(NOT_IN_THE_PAPER[letter])
         own = [claim for claim in claims if claim["id"][0] == letter]
         yield {"id": f"topic-{letter}", "title": title, "claims": own, "exhibits": [left.pop(name) for name in names]}
     if left:

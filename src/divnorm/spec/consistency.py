@@ -21,6 +21,7 @@ TARGETS = [
     "weights",
     "effect",
     "effect_curve",
+    "alpha_beta",
     "claims",
     "report",
     "comparison",

@@ -54,6 +54,10 @@ def all_but_lrn(norms: Norms) -> bool:
     return _unmarked(norms) != ("lrn",)
 
 
+def divisive_alexnets(norms: Norms) -> bool:
+    return "divisive" in norms and not any(norm.startswith("network=") for norm in norms)
+
+
 def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
     """A panel's title and its models. Models of no family get a panel of their own, and so does another network."""
     networks = {
