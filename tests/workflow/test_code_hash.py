@@ -65,7 +65,7 @@ def modules_named_in(rules):
 
 def test_measurements_and_figures_do_not_depend_on_each_other():
     measurements, figures = modules_named_in("measure"), modules_named_in("draw")
-    assert (len(measurements), len(figures)) == (11, 14)
+    assert (len(measurements), len(figures)) == (11, 15)
     for module in measurements | figures:
         assert hashing.closure(module) & (measurements | figures) == {module}
     assert [module for module in measurements if "divnorm.analysis.sparsity" in hashing.closure(module)] == [
