@@ -7,18 +7,24 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded test test-demo test-slurm lint reference venv
+.PHONY: demo recorded recorded-long test test-demo test-slurm lint reference venv
 
 demo: recorded
 	$(BIN)/snakemake all_figures --config study=demo
 	@echo "Real results: $(REDRAWN)/laptop/report.html. The demo on generated data: results/demo/report.html."
 
 # From a copy, so that the recorded runs, which have no weights, do not stand in for runs of your own.
+REDRAW = mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/ && \
+	$(BIN)/snakemake all_figures --quiet rules --config results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
+	'sources={cifar100: null, imagenette: null}'
+
 recorded: $(INSTALLED)
-	mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/
-	$(BIN)/snakemake all_figures --quiet rules --config study=laptop results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
-		'sources={cifar100: null, imagenette: null}'
+	$(REDRAW) study=laptop
 	@echo "The report of the recorded study on real images is ready: $(REDRAWN)/laptop/report.html"
+
+recorded-long: $(INSTALLED)
+	$(REDRAW) study=long partial=true
+	@echo "The report of the long study's finished runs is ready: $(REDRAWN)/long/partial/report.html"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"
