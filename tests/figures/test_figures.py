@@ -15,7 +15,7 @@ from PIL import Image
 
 from divnorm import analysis, load_model
 from divnorm.data.batches import Batches
-from divnorm.figures.effect import by_epoch, paired_differences
+from divnorm.figures.effect import by_epoch, paired_differences, range_of_curves
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
@@ -269,6 +269,13 @@ def test_the_effect_by_epoch_has_scipys_paired_interval_in_every_epoch(bench_wit
     assert accuracy.shape[2] > 1 and numbers.difference.to_numpy() == pytest.approx(np.subtract(*accuracy))
     interval = scipy.stats.ttest_rel(*accuracy).confidence_interval()
     assert np.array([numbers.low.loc[0], numbers.high.loc[0]]) == pytest.approx(np.array(interval))
+
+
+def test_a_wide_early_interval_does_not_flatten_the_effect_by_epoch():
+    columns = {"epoch": [1, 1, 2, 2], "difference": [-9, -1, 0.5, 0.7], "low": [-56, -56, -0.7, -0.7]}
+    numbers = pd.DataFrame({**columns, "high": [46, 46, 1.9, 1.9], "base": "Batch", "paper": np.nan})
+    low, high = range_of_curves(numbers)
+    assert -10 < low < -9 and 1.9 < high < 3
 
 
 def test_a_figure_of_filters_says_when_they_are_barely_trained(bench_with, draw, tmp_path):

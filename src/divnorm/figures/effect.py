@@ -25,6 +25,7 @@ PAIRS: dict[Norms, Norms] = {
 SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
+BY_EPOCH = "Each interval is for its epoch alone, and needs two seeds. All but the last may run off the axis."
 
 
 def paired_differences(results: Results, stem: Path) -> None:
@@ -78,8 +79,18 @@ def by_epoch(results: Results, stem: Path) -> None:
         axes.set(title=f"Added to {_label(results, str(base))}", xlabel="Epoch")
     for axes in panels[::3]:
         axes.set_ylabel("Change in validation\naccuracy (points)")
+    panels[0].set_ylim(range_of_curves(numbers))
     sheet.legend(inside=spare)
-    sheet.save(stem, numbers, [METHOD, "Each interval is for its epoch alone, and needs two seeds."])
+    sheet.save(stem, numbers, [METHOD, BY_EPOCH])
+
+
+def range_of_curves(numbers: pd.DataFrame) -> tuple[float, float]:
+    """Of the intervals, only the last must fit: with few seeds an early one can be 100 points wide."""
+    last = numbers[numbers.epoch == numbers.groupby("base").epoch.transform("max")]
+    shown = [0, *numbers.difference, *numbers.paper, *last.low, *last.high]
+    low, high = np.nanmin(shown), np.nanmax(shown)
+    margin = max(high - low, 1) / 20
+    return low - margin, high + margin
 
 
 def _curves(axes: Axes, rows: pd.DataFrame) -> None:
