@@ -28,29 +28,40 @@ def recorded(tmp_path):
     return project
 
 
-@pytest.mark.demo
-def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
-    project = Project.fresh(tmp_path)
+def report_made_by(target, folder):
+    project = Project.fresh(folder)
     shutil.copytree(RECORDED / "runs", project / "results/recorded/runs")
     make = [
         "make",
         "--no-print-directory",
         "-f",
         ROOT / "Makefile",
-        "recorded",
+        target,
         f"BIN={Path(sys.executable).parent}",
         "INSTALLED=",
         "-o",
         "pyproject.toml",
     ]
-    said = subprocess.run(make, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    report = project / said.split()[-1]
+    said = subprocess.run(make, cwd=folder, capture_output=True, text=True, check=True).stdout
+    return project / said.split()[-1]
+
+
+@pytest.mark.demo
+def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
+    report = report_made_by("recorded", tmp_path)
     assert report.read_text().count("<img") == 34 and "has changed since" not in report.read_text()
     top = report.read_text().partition("<body>")[2].partition("<img")[0]
     assert len(re.sub("<.*?>", " ", top).split()) < 200
     names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]
     assert len(names) == 33
     assert_as_recorded(report.parent, "claims", *names)
+
+
+@pytest.mark.demo
+def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
+    drawn, among = report_made_by("recorded-long", tmp_path).parent, RECORDED / "long"
+    assert_as_recorded(drawn, "claims", "figures/effect_curve", "figures/alpha_beta", among=among)
+    assert_as_recorded(drawn.parent, "runs", among=among)
 
 
 def test_recorded_runs_need_neither_training_nor_images(recorded):

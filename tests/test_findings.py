@@ -1,0 +1,74 @@
+"""The tables of docs/findings.md, rebuilt from the recorded runs' own histories."""
+
+import pandas as pd
+import scipy.stats
+from helpers import ROOT
+
+RECORDED = ROOT / "results/recorded"
+PAGE = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+PAIR = "Batch", "DivisiveBatch"
+
+
+def histories(study):
+    runs = pd.read_csv(RECORDED / study / "runs.csv")
+    runs = runs[(runs.dataset == "cifar100") & runs.model.isin(PAIR) & (runs.status == "learned") & ~runs.sweep_only]
+    paired = runs.groupby("seed").filter(lambda rows: len(rows) == 2)
+    tables = {
+        (run.model, run.seed): pd.read_csv(RECORDED / run.folder / "history.csv", index_col="epoch")
+        for run in paired.itertuples()
+    }
+    return pd.concat(tables, names=["model", "seed"])
+
+
+def row(*cells):
+    return "| " + " | ".join(map(str, cells)).replace("-", "−") + " |"
+
+
+def final_accuracies():
+    return histories("long").validation_accuracy.xs(90, level="epoch").unstack("model")
+
+
+def seed_rows():
+    for seed, base, divisive in final_accuracies()[list(PAIR)].itertuples():
+        yield row(seed, f"{base:.2f}", f"{divisive:.2f}", f"{divisive - base:+.2f}")
+
+
+def accuracy_rows():
+    for study, epochs in (("laptop", [12]), ("long", [12, 30, 31, 60, 90])):
+        history = histories(study)
+        means, seeds = history.groupby(["epoch", "model"]).mean(), history.index.unique("seed")
+        for epoch in epochs:
+            cells = []
+            for column in ("validation_accuracy", "training_accuracy"):
+                base, divisive = (means.loc[(epoch, model), column] for model in PAIR)
+                cells += [f"{base:.2f}", f"{divisive:.2f}", f"{round(divisive - base, 6):+.2f}"]
+            yield row(f"`{study}`", len(seeds), epoch, *cells)
+
+
+def parameter_rows():
+    means = histories("long").loc["DivisiveBatch"].groupby("epoch").mean()
+    for name, symbol in {"alpha": "α", "beta": "β", "lam": "λ", "k": "k"}.items():
+        start, end = means.loc[0, f"block1_{name}"], [means.loc[90, f"block{block}_{name}"] for block in range(1, 6)]
+        yield row(symbol, *(f"{value:.2f}" for value in (start, *end)))
+
+
+def test_every_row_of_numbers_is_a_recorded_one():
+    rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
+    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows()]
+
+
+def test_the_count_of_late_intervals_that_hold_zero():
+    late = histories("long").validation_accuracy.unstack("epoch").loc[:, 61:]
+    low, high = scipy.stats.ttest_rel(late.loc["DivisiveBatch"], late.loc["Batch"]).confidence_interval()
+    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in " ".join(PAGE.split())
+
+
+def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
+    final = final_accuracies()
+    low, high = scipy.stats.ttest_rel(final.DivisiveBatch, final.Batch).confidence_interval()
+    mean = (final.DivisiveBatch - final.Batch).mean()
+    statistic = f"{mean:+.2f} points (95% interval {low:+.2f} to {high:+.2f})".replace("-", "−")
+    assert statistic in " ".join(PAGE.split())
+    for page in (PAGE, (ROOT / "README.md").read_text(encoding="utf-8")):
+        text = " ".join(page.split())
+        assert statistic.partition(" (")[0] in text and f"{len(final)} of the 5 planned pairs" in text
