@@ -1,9 +1,9 @@
 """ImageNet in each layout that people have it in, and packing at scale."""
 
+import _sqlite3
 import io
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -176,23 +176,32 @@ def test_a_copy_on_the_node_is_made_once_and_is_optional(expected, tmp_path, mon
         on_node(tmp_path / "expected", "$NO_SUCH_VARIABLE")
 
 
+# Counts what Python, Arrow and SQLite allocate, which repeats to a kilobyte. Resident memory varies by megabytes.
+PEAK_BYTES_OF_EACH_PACKING = """
+import _sqlite3, ctypes, pathlib, sys, tracemalloc, pyarrow
+from divnorm.data.pack import DataSpec, pack
+
+tracemalloc.start()
+for source in map(pathlib.Path, sys.argv[1:]):
+    tracemalloc.clear_traces()
+    pack(DataSpec(name="imagenet", short_side=256, jpeg_quality=90), source, source.with_suffix(".packed"))
+    sorting = ctypes.CDLL(_sqlite3.__file__).sqlite3_memory_highwater(0)
+    print(tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory() + sorting)
+"""
+
+
+@pytest.mark.skipif(not hasattr(_sqlite3, "__file__"), reason="this Python hides SQLite's count of its memory")
 def test_ten_times_the_images_need_no_more_memory(tmp_path):
-    code = (
-        "import ctypes; ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)\n"  # no huge pages, which come 2 MB at a time
-        "import sys, pathlib; from divnorm.data.pack import pack, DataSpec\n"
-        "pack(DataSpec(name='imagenet', short_side=256, jpeg_quality=90), *map(pathlib.Path, sys.argv[1:]))\n"
-        "print(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
-    )
-    peaks = []
-    for classes in (10, 100):
-        source = tmp_path / "source"
+    sources = []
+    for classes in (2, 3, 30):  # the first pays for late imports
+        source = tmp_path / f"source{classes}"
         for label in range(classes):
             laid_out(source, {f"val/c{label}/0.JPEG": photograph(0, 0), f"train/c{label}/0.JPEG": photograph(0, 1)})
             for number in range(1, 1000):
                 os.link(source / f"train/c{label}/0.JPEG", source / f"train/c{label}/{number}.JPEG")
         assert len(open_source(source, tmp_path / "scratch").classes) == classes
-        peaks.append(int(subprocess.check_output([sys.executable, "-c", code, source, tmp_path / f"packed{classes}"])))
-        shutil.rmtree(source)
-    print("peak kB", peaks)
-    # Either peak varies by 1,450 kB between identical runs. Keeping just each image's key would add 1,800.
-    assert peaks[1] - peaks[0] < 1750
+        sources.append(source)
+    peaks = subprocess.check_output([sys.executable, "-c", PEAK_BYTES_OF_EACH_PACKING, *sources])
+    _, few, many = map(int, peaks.split())
+    bytes_per_added_image = (many - few) / 27_000
+    assert bytes_per_added_image < 16, "as much as keeping each image's digest"
