@@ -16,9 +16,9 @@ def _at_any_size(monkeypatch):
     monkeypatch.setattr(pooling_batch_norm, "WORTH_FUSING", 0)
 
 
-def both(maps):
+def both(maps, **settings):
     """For ours and for PyTorch's: the output, the gradients of the input and the weights, and what was tracked."""
-    ours = nn.Sequential(nn.BatchNorm2d(maps.shape[1]), nn.MaxPool2d(3, stride=2))
+    ours = nn.Sequential(nn.BatchNorm2d(maps.shape[1], **settings), nn.MaxPool2d(3, stride=2))
     for weights in ours.parameters():
         nn.init.normal_(weights)  # some reverse their channel's order
     theirs = copy.deepcopy(ours).double()
@@ -37,6 +37,16 @@ def both(maps):
 def test_it_is_batch_norm_and_then_the_pool(shape, layout):
     torch.manual_seed(0)
     torch.testing.assert_close(*both(torch.randn(shape).contiguous(memory_format=layout)), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"momentum": None}, {"momentum": 0.5}, {"eps": 0.1}, {"affine": False}, {"track_running_stats": False}],
+    ids=str,
+)
+def test_every_setting_of_a_users_own_batch_norm_holds(settings):
+    torch.manual_seed(0)
+    torch.testing.assert_close(*both(2 + torch.randn(3, 4, 9, 9), **settings), rtol=1e-4, atol=1e-4)
 
 
 def test_in_bfloat16():

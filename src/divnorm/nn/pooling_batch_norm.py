@@ -14,14 +14,15 @@ class PoolingBatchNorm(nn.BatchNorm2d):
     """Batch norm keeps or reverses the order within a channel, so the pool can go first and leave it a quarter."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not self.training or maps.numel() < WORTH_FUSING or maps.dtype not in DTYPES:
+        worth_fusing = self.training and maps.numel() >= WORTH_FUSING and maps.dtype in DTYPES
+        if not worth_fusing or self.momentum is None or self.bias is None or not self.track_running_stats:
             return max_pool2d(super().forward(maps), 3, stride=2)
         from divnorm.nn.fused.cpu_max_pool import NormAndPool
 
         pooled, mean, variance = NormAndPool.apply(maps.movedim(1, -1).contiguous(), self.weight, self.bias, self.eps)
-        count, momentum = maps.numel() // self.num_features, self.momentum or 0.0
-        self.get_buffer("running_mean").lerp_(mean, momentum)
-        self.get_buffer("running_var").lerp_(variance * (count / (count - 1)), momentum)
+        count = maps.numel() // self.num_features
+        self.get_buffer("running_mean").lerp_(mean, self.momentum)
+        self.get_buffer("running_var").lerp_(variance * (count / (count - 1)), self.momentum)
         self.get_buffer("num_batches_tracked").add_(1)
         return pooled.movedim(-1, 1)
 
