@@ -68,7 +68,14 @@ def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
     low, high = scipy.stats.ttest_rel(final.DivisiveBatch, final.Batch).confidence_interval()
     mean = (final.DivisiveBatch - final.Batch).mean()
     statistic = f"{mean:+.2f} points (95% interval {low:+.2f} to {high:+.2f})".replace("-", "−")
-    assert statistic in " ".join(PAGE.split())
     for page in (PAGE, (ROOT / "README.md").read_text(encoding="utf-8")):
         text = " ".join(page.split())
-        assert statistic.partition(" (")[0] in text and f"{len(final)} of the 5 planned pairs" in text
+        assert statistic in text and f"{len(final)} of the 5 planned pairs" in text
+
+
+def test_the_gains_from_fresh_running_statistics():
+    saves = pd.read_csv(RECORDED / "long/running_statistics.csv", index_col="model").query("epoch <= 30")
+    base, divisive = ((saves.afresh - saves.as_saved)[model] for model in PAIR)
+    text = " ".join(PAGE.split())
+    assert f"by {divisive.mean():.2f} points on average and by up to {divisive.max():.2f}," in text
+    assert f"Batch's by {base.mean():.2f} on average" in text
