@@ -37,6 +37,8 @@ def time_in_turns(builders: Mapping[str, Callable[[], Task]], repeats: int, thre
     with ExitStack() as stack, _inherited(OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads)):
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in builders}
+        for name, build in builders.items():
+            processes[name].submit(callable, build)  # so that they all import torch at once
 
         def call(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
             try:
