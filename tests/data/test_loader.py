@@ -23,7 +23,7 @@ from divnorm.data.pictures import decode
 from divnorm.spec.datasets import DataSpec
 
 JOB = """
-import multiprocessing, os, pathlib, signal, sys, numpy, torch
+import multiprocessing, os, pathlib, signal, sys, time, numpy, torch
 from divnorm.data.batches import Batches
 
 data = Batches(pathlib.Path(sys.argv[1]), "train", torch.device("cpu"))
@@ -32,7 +32,12 @@ draws = [(numpy.arange(2), numpy.random.default_rng(step)) for step in range(30)
 def epoch(kind, victims):
     for step, _ in enumerate(data.augmented_stream(draws, "resized-crop", 2)):
         for worker in multiprocessing.active_children()[:victims] if step == 3 else ():
-            os.kill(worker.pid, kind) if kind == signal.SIGKILL else os.system(f"kill -{kind} {worker.pid}")
+            if kind == signal.SIGKILL:
+                print("killing", flush=True)
+                os.kill(worker.pid, kind)
+                time.sleep(float(sys.argv[2]))
+            else:
+                os.system(f"kill -{kind} {worker.pid}")
     print("steps:", step + 1, flush=True)
 
 epoch(signal.SIGTERM.value, 2)
@@ -53,16 +58,18 @@ def packed(tmp_path_factory):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers feed only CUDA devices")
-def test_workers_outlive_a_warning_and_a_job_ends_when_one_dies(packed):
-    command = [sys.executable, "-c", JOB, packed]
+@pytest.mark.parametrize("during", ["a step", "the fetching of a batch"])
+def test_workers_outlive_a_warning_and_a_job_ends_when_one_dies(packed, during):
+    command = [sys.executable, "-c", JOB, packed, "60" if during == "a step" else "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0) as job:
         try:
             said, error = job.communicate(timeout=90)  # the pipes close only when every worker has gone
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGKILL)
-    assert said == "steps: 30\n" * 2
-    assert job.returncode == 1 and "DataLoader worker" in error
+    assert (said, job.returncode) == ("steps: 30\n" * 2 + "killing\n", 1)
+    if during == "a step":  # otherwise the broken connection to the worker may be noticed first
+        assert "DataLoader worker" in error
 
 
 @pytest.mark.parametrize(
