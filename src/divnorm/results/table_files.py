@@ -6,14 +6,27 @@ from pathlib import Path
 from divnorm.files import write_text
 
 BREAK = r"\\"
+_GREEK = {
+    "αβγδεζηθικλμ": "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu",
+    "νξπρστυφχψω": "nu xi pi rho sigma tau upsilon varphi chi psi omega",
+    "ΓΔΘΛΞΠΣΥΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
+}
 _LATEX = {
+    # pdfLaTeX stops at a Greek letter in text.
+    **{
+        letter: f"$\\{name}$"
+        for letters, names in _GREEK.items()
+        for letter, name in zip(letters, names.split(), strict=True)
+    },
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
     "<": "$<$",
     ">": "$>$",
+    "|": "$|$",
     "±": r"$\pm$",
+    "−": "$-$",
     "–": "--",
 }
 
