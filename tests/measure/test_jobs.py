@@ -8,6 +8,7 @@ import pytest
 from helpers import as_pickles, pictures, study
 
 from divnorm.data.pack import pack
+from divnorm.errors import UserError
 from divnorm.measure import gini
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.steps import Steps
@@ -87,6 +88,26 @@ def test_a_stopped_measurement_goes_on_to_the_same_numbers(name, function, modul
     assert measurement.file.read_text() == whole
     assert len(calls) == 2 * steps + 1  # only the step that was cut off is repeated
     assert not list(measurement.file.parent.glob(".*"))
+
+
+def test_a_measurement_that_got_no_further_fails_instead_of_requeuing_for_ever(measuring, monkeypatch):
+    measurement, real, calls = measuring("gini", "divnorm.measure.gini:measure"), gini.record_activations, []
+    measurement.file.unlink(missing_ok=True)
+
+    def stopped_in_the_second_step(*arguments, **options):
+        calls.append(1)
+        if len(calls) > 1:
+            signal.raise_signal(signal.SIGTERM)
+        return real(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gini, "record_activations", stopped_in_the_second_step)
+        with pytest.raises(Interrupted):
+            measurement.start()
+        with pytest.raises(UserError, match=r"slurm\.max_minutes"):
+            measurement.start()
+    measurement.start()
+    assert measurement.file.exists()
 
 
 def test_steps_outlive_a_kill_unless_they_are_damaged_or_of_something_else(tmp_path):

@@ -4,7 +4,7 @@ import ast
 import gc
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
@@ -138,7 +138,7 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
     checkpoint.steps = Steps(output.with_name(f".{output.stem}.steps.json"), origin, study.save_every_seconds)
     if len(checkpoint.steps):
         log.info("continuing after %d steps", len(checkpoint.steps))
-    with _interruptible():
+    with _interruptible(checkpoint.steps):
         text = measure(function, checkpoint, wanted.settings)
     write_measurement(output, text, record, function, code_hash, wanted.settings)
     checkpoint.steps.discard()
@@ -156,9 +156,9 @@ def _importing() -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible() -> Iterator[None]:
+def _interruptible(steps: Sized) -> Iterator[None]:
     """A step can outlast the time limit's warning, so the signal ends it at once."""
-    job = os.getpid()
+    job, done_before = os.getpid(), len(steps)
 
     def stop(*_: object) -> None:
         if os.getpid() != job:  # a worker of a user's pool, which the pool ends in this way
@@ -169,6 +169,14 @@ def _interruptible() -> Iterator[None]:
     before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
+    except Interrupted:
+        if len(steps) > done_before:
+            raise
+        # Requeued with the same time limit, it might never get further. A retry has more time.
+        raise UserError(
+            "The measurement was stopped before it had finished another step. If every retry ends at the time limit, "
+            "raise slurm.max_minutes or the rule's runtime."
+        ) from None
     finally:
         signal.signal(signal.SIGTERM, before)
 
