@@ -55,7 +55,8 @@ def test_kills_at_random_moments_leave_nothing_that_passes_for_complete(tmp_path
             results_dir=tmp_path / name / "results",
         )
 
-    seconds = {step: run(step, settings("whole")) for step in STEPS}
+    # The first time may include compiling the kernels, which would put most kills after the end.
+    seconds = {step: min(run(step, settings(name)) for name in ("whole", "again")) for step in STEPS}
     whole, rng, cut_short = results(settings("whole")), random.Random(0), 0
     assert None not in whole.values()
     for trial in range(4):
