@@ -23,8 +23,8 @@ recorded: $(INSTALLED)
 	@echo "The report of the recorded study on real images is ready: $(REDRAWN)/laptop/report.html"
 
 recorded-long: $(INSTALLED)
-	$(REDRAW) study=long partial=true
-	@echo "The report of the long study's finished runs is ready: $(REDRAWN)/long/partial/report.html"
+	$(REDRAW) study=long
+	@echo "The report of the long study is ready: $(REDRAWN)/long/report.html"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"

@@ -60,8 +60,7 @@ def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
 @pytest.mark.demo
 def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
     drawn, among = report_made_by("recorded-long", tmp_path).parent, RECORDED / "long"
-    assert_as_recorded(drawn, "claims", "figures/effect_curve", "figures/alpha_beta", among=among)
-    assert_as_recorded(drawn.parent, "runs", among=among)
+    assert_as_recorded(drawn, "claims", "runs", "figures/effect_curve", "figures/alpha_beta", among=among)
 
 
 def test_recorded_runs_need_neither_training_nor_images(recorded):
