@@ -9,6 +9,10 @@ PAGE = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
 PAIR = "Batch", "DivisiveBatch"
 
 
+def prose(page):
+    return " ".join((ROOT / page).read_text(encoding="utf-8").split())
+
+
 def histories(study):
     runs = pd.read_csv(RECORDED / study / "runs.csv")
     runs = runs[(runs.dataset == "cifar100") & runs.model.isin(PAIR) & (runs.status == "learned") & ~runs.sweep_only]
@@ -57,10 +61,11 @@ def test_every_row_of_numbers_is_a_recorded_one():
     assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows()]
 
 
-def test_the_count_of_late_intervals_that_hold_zero():
+def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
     late = histories("long").validation_accuracy.unstack("epoch").loc[:, 61:]
     low, high = scipy.stats.ttest_rel(late.loc["DivisiveBatch"], late.loc["Batch"]).confidence_interval()
-    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in " ".join(PAGE.split())
+    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in prose("docs/findings.md")
+    assert f"lies below it in {(high < 0.92).sum()} of them" in prose("docs/findings.md")
 
 
 def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
@@ -68,14 +73,13 @@ def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
     low, high = scipy.stats.ttest_rel(final.DivisiveBatch, final.Batch).confidence_interval()
     mean = (final.DivisiveBatch - final.Batch).mean()
     statistic = f"{mean:+.2f} points (95% interval {low:+.2f} to {high:+.2f})".replace("-", "−")
-    for page in (PAGE, (ROOT / "README.md").read_text(encoding="utf-8")):
-        text = " ".join(page.split())
-        assert statistic in text and f"{len(final)} of the 5 planned pairs" in text
+    for text in map(prose, ("docs/findings.md", "README.md")):
+        assert statistic in text and f"over {len(final)} pairs" in text.lower()
 
 
 def test_the_gains_from_fresh_running_statistics():
     saves = pd.read_csv(RECORDED / "long/running_statistics.csv", index_col="model").query("epoch <= 30")
     base, divisive = ((saves.afresh - saves.as_saved)[model] for model in PAIR)
-    text = " ".join(PAGE.split())
+    text = prose("docs/findings.md")
     assert f"by {divisive.mean():.2f} points on average and by up to {divisive.max():.2f}," in text
     assert f"Batch's by {base.mean():.2f} on average" in text
