@@ -4,6 +4,9 @@ import pandas as pd
 import scipy.stats
 from helpers import ROOT
 
+from divnorm.results.plan import Plan
+from divnorm.spec.load import load_study
+
 RECORDED = ROOT / "results/recorded"
 PAGE = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
 PAIR = "Batch", "DivisiveBatch"
@@ -56,9 +59,21 @@ def parameter_rows():
         yield row(symbol, *(f"{value:.2f}" for value in (start, *end)))
 
 
+def width_rows():
+    plan = Plan(load_study(ROOT / "config", [RECORDED / "long/half-width.yaml"], with_local=False))
+    tables = {
+        (run.model, run.seed): pd.read_csv(RECORDED / "runs" / run.id / "history.csv", index_col="epoch")
+        for run in plan.runs.values()
+    }
+    for width, history in ((0.25, histories("laptop")), (0.5, pd.concat(tables, names=["model", "seed"]))):
+        final = history.xs(12, level="epoch")[["validation_accuracy", "training_accuracy"]]
+        differences = final.loc["DivisiveBatch"] - final.loc["Batch"]
+        yield row(f"width {width}", *(", ".join(map("{:+.2f}".format, values)) for _, values in differences.items()))
+
+
 def test_every_row_of_numbers_is_a_recorded_one():
     rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
-    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows()]
+    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *width_rows()]
 
 
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
