@@ -20,10 +20,11 @@ def histories(study):
     runs = pd.read_csv(RECORDED / study / "runs.csv")
     runs = runs[(runs.dataset == "cifar100") & runs.model.isin(PAIR) & (runs.status == "learned") & ~runs.sweep_only]
     paired = runs.groupby("seed").filter(lambda rows: len(rows) == 2)
-    tables = {
-        (run.model, run.seed): pd.read_csv(RECORDED / run.folder / "history.csv", index_col="epoch")
-        for run in paired.itertuples()
-    }
+    return histories_in({(run.model, run.seed): run.folder for run in paired.itertuples()})
+
+
+def histories_in(folders):
+    tables = {run: pd.read_csv(RECORDED / folder / "history.csv", index_col="epoch") for run, folder in folders.items()}
     return pd.concat(tables, names=["model", "seed"])
 
 
@@ -61,11 +62,8 @@ def parameter_rows():
 
 def width_rows():
     plan = Plan(load_study(ROOT / "config", [RECORDED / "long/half-width.yaml"], with_local=False))
-    tables = {
-        (run.model, run.seed): pd.read_csv(RECORDED / "runs" / run.id / "history.csv", index_col="epoch")
-        for run in plan.runs.values()
-    }
-    for width, history in ((0.25, histories("laptop")), (0.5, pd.concat(tables, names=["model", "seed"]))):
+    half = histories_in({(run.model, run.seed): f"runs/{run.id}" for run in plan.runs.values()})
+    for width, history in ((0.25, histories("laptop")), (0.5, half)):
         final = history.xs(12, level="epoch")[["validation_accuracy", "training_accuracy"]]
         differences = final.loc["DivisiveBatch"] - final.loc["Batch"]
         yield row(f"width {width}", *(", ".join(map("{:+.2f}".format, values)) for _, values in differences.items()))
