@@ -89,6 +89,13 @@ def test_local_jobs_are_limited_to_the_number_of_gpus(empty, monkeypatch):
     assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count(" gpu=1") == 2
 
 
+def test_a_users_own_limit_on_local_gpus_is_kept(empty, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    settings = "--config", "device=auto", "sources={cifar100: nowhere}"
+    text = empty.snakemake("table2", "--resources", "gpu=1", *settings, fails=True).text
+    assert re.search(r"Provided resources: gpu=\D*1\b", text)
+
+
 @pytest.mark.parametrize("dataset", ["cifar100", "imagenet"])
 def test_the_size_of_a_network_is_what_torch_counts(dataset):
     recipe = Plan(study("authors-code", seeds=1, network={"width": 0.3})).main_runs[dataset][0].recipe

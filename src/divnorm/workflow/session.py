@@ -74,7 +74,7 @@ class Session(ABC):
         freeze(study, as_arguments(study, files, overrides))
         os.environ["DIVNORM_PACKAGE"] = str(package_alone())
         prepare_to_submit(workflow)
-        if not self._on_cluster and study.device != "cpu" and local_gpus():
+        if "gpu" not in workflow.global_resources and not self._on_cluster and study.device != "cpu" and local_gpus():
             workflow.register_resource("gpu", local_gpus())
         return plan
 
