@@ -23,6 +23,11 @@ def histories(study):
     return histories_in({(run.model, run.seed): run.folder for run in paired.itertuples()})
 
 
+def histories_planned_by(study_file):
+    plan = Plan(load_study(ROOT / "config", [RECORDED / "long" / study_file], with_local=False))
+    return histories_in({(run.model, run.seed): f"runs/{run.id}" for run in plan.runs.values()})
+
+
 def histories_in(folders):
     tables = {run: pd.read_csv(RECORDED / folder / "history.csv", index_col="epoch") for run, folder in folders.items()}
     return pd.concat(tables, names=["model", "seed"])
@@ -60,10 +65,21 @@ def parameter_rows():
         yield row(symbol, *(f"{value:.2f}" for value in (start, *end)))
 
 
+def initial_alpha_rows():
+    history = histories_planned_by("long-alpha.yaml")
+    for epoch, images in ((90, "validation"), (12, "validation"), (12, "training")):
+        accuracy = history[f"{images}_accuracy"].xs(epoch, level="epoch").unstack("model")
+        for other in reversed(PAIR):
+            differences = accuracy.DivisiveBatchAlpha1 - accuracy[other]
+            low, high = scipy.stats.ttest_1samp(differences, 0).confidence_interval()
+            by_seed = ", ".join(map("{:+.2f}".format, differences))
+            yield row(
+                other, f"{images}, epoch {epoch}", by_seed, f"{differences.mean():+.2f}", f"{low:+.2f} to {high:+.2f}"
+            )
+
+
 def width_rows():
-    plan = Plan(load_study(ROOT / "config", [RECORDED / "long/half-width.yaml"], with_local=False))
-    half = histories_in({(run.model, run.seed): f"runs/{run.id}" for run in plan.runs.values()})
-    for width, history in ((0.25, histories("laptop")), (0.5, half)):
+    for width, history in ((0.25, histories("laptop")), (0.5, histories_planned_by("half-width.yaml"))):
         final = history.xs(12, level="epoch")[["validation_accuracy", "training_accuracy"]]
         differences = final.loc["DivisiveBatch"] - final.loc["Batch"]
         yield row(f"width {width}", *(", ".join(map("{:+.2f}".format, values)) for _, values in differences.items()))
@@ -71,7 +87,7 @@ def width_rows():
 
 def test_every_row_of_numbers_is_a_recorded_one():
     rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
-    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *width_rows()]
+    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *initial_alpha_rows(), *width_rows()]
 
 
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
