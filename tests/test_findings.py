@@ -87,7 +87,7 @@ def width_rows():
 
 def test_every_row_of_numbers_is_a_recorded_one():
     rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
-    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *initial_alpha_rows(), *width_rows()]
+    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *width_rows(), *initial_alpha_rows()]
 
 
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
