@@ -112,3 +112,12 @@ def test_the_gains_from_fresh_running_statistics():
     text = prose("docs/findings.md")
     assert f"by {divisive.mean():.2f} points on average and by up to {divisive.max():.2f}," in text
     assert f"Batch's by {base.mean():.2f} on average" in text
+
+
+def test_what_emulating_bfloat16_alone_changes():
+    emulated = pd.read_csv(RECORDED / "long/emulated_bfloat16/history.csv", index_col="epoch").loc[12]
+    gain = emulated - histories("long").loc[("DivisiveBatch", 0, 12)]
+    said = (
+        f"by {gain.training_accuracy:.2f} points in training accuracy and {gain.validation_accuracy:.2f} in validation"
+    )
+    assert said in prose("docs/findings.md")
