@@ -64,19 +64,19 @@ def _latex(label: str, title: str, rows: list[list[str]], notes: list[str]) -> s
     def escape(text: str) -> str:
         return text.translate(str.maketrans(_LATEX))
 
-    # Long headers go on two lines, so that the table fits a page at its font's own size.
-    stacked = [rf"\shortstack[r]{{{re.sub(r'(?<=[,:]) ', lambda _: BREAK, escape(cell))}}}" for cell in rows[0][1:]]
+    # Headers on two lines, thin spaces round ± and gaps that stretch fit the table to a page at its font's own size.
+    stacked = [rf"\shortstack[r]{{{escape(cell).replace(' ', BREAK)}}}" for cell in rows[0][1:]]
     header = " & ".join([escape(rows[0][0]), *stacked]) + f" {BREAK}"
-    body = [" & ".join(map(escape, row)) + f" {BREAK}" for row in rows[1:]]
+    body = [" & ".join(map(escape, row)).replace(r" $\pm$ ", r"\,$\pm$\,") + f" {BREAK}" for row in rows[1:]]
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}",
-            r"\begin{table}\centering\footnotesize",
+            r"\begin{table}\centering\footnotesize\setlength{\tabcolsep}{2pt}",
             rf"\caption{{{escape(' '.join([title, *notes]))}}}",
             rf"\label{{tab:{label}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}",
+            rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}l{'r' * (len(rows[0]) - 1)}@{{}}}}",
             *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],
-            r"\end{tabular}",
+            r"\end{tabular*}",
             r"\end{table}",
             "",
         ]
