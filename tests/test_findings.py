@@ -1,4 +1,4 @@
-"""The tables of docs/findings.md, rebuilt from the recorded runs' own histories."""
+"""The numbers of docs/findings.md and docs/evidence.md, rebuilt from the recorded runs' own histories."""
 
 import pandas as pd
 import scipy.stats
@@ -8,7 +8,7 @@ from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 
 RECORDED = ROOT / "results/recorded"
-PAGE = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/evidence.md").read_text(encoding="utf-8")
 PAIR = "Batch", "DivisiveBatch"
 
 
@@ -93,8 +93,8 @@ def test_every_row_of_numbers_is_a_recorded_one():
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
     late = histories("long").validation_accuracy.unstack("epoch").loc[:, 61:]
     low, high = scipy.stats.ttest_rel(late.loc["DivisiveBatch"], late.loc["Batch"]).confidence_interval()
-    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in prose("docs/findings.md")
-    assert f"lies below it in {(high < 0.92).sum()} of them" in prose("docs/findings.md")
+    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in prose("docs/evidence.md")
+    assert f"lies below it in {(high < 0.92).sum()} of them" in prose("docs/evidence.md")
 
 
 def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
@@ -109,7 +109,7 @@ def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
 def test_the_gains_from_fresh_running_statistics():
     saves = pd.read_csv(RECORDED / "long/running_statistics.csv", index_col="model").query("epoch <= 30")
     base, divisive = ((saves.afresh - saves.as_saved)[model] for model in PAIR)
-    text = prose("docs/findings.md")
+    text = prose("docs/evidence.md")
     assert f"by {divisive.mean():.2f} points on average and by up to {divisive.max():.2f}," in text
     assert f"Batch's by {base.mean():.2f} on average" in text
 
@@ -120,4 +120,4 @@ def test_what_emulating_bfloat16_alone_changes():
     said = (
         f"by {gain.training_accuracy:.2f} points in training accuracy and {gain.validation_accuracy:.2f} in validation"
     )
-    assert said in prose("docs/findings.md")
+    assert said in prose("docs/evidence.md")
