@@ -23,9 +23,10 @@ def histories(study):
     return histories_in({(run.model, run.seed): run.folder for run in paired.itertuples()})
 
 
-def histories_planned_by(study_file):
+def histories_planned_by(study_file, only_seed=None):
     plan = Plan(load_study(ROOT / "config", [RECORDED / "long" / study_file], with_local=False))
-    return histories_in({(run.model, run.seed): f"runs/{run.id}" for run in plan.runs.values()})
+    runs = [run for run in plan.runs.values() if only_seed in (None, run.seed)]
+    return histories_in({(run.model, run.seed): f"runs/{run.id}" for run in runs})
 
 
 def histories_in(folders):
@@ -85,9 +86,28 @@ def width_rows():
         yield row(f"width {width}", *(", ".join(map("{:+.2f}".format, values)) for _, values in differences.items()))
 
 
+def without_a_canonical_norm():
+    plain, stabilized = (histories_planned_by(f"long-{name}.yaml", 0) for name in ("unstabilized", "stabilized"))
+    return plain.loc["NoNorm"].loc[0], stabilized.loc["NoNorm"].loc[0], stabilized.loc["Divisive"].loc[0]
+
+
+def stabilizer_rows():
+    for images, epoch in (("validation", 12), ("validation", 30), ("validation", 90), ("training", 90)):
+        plain, control, divisive = (history.loc[epoch, f"{images}_accuracy"] for history in without_a_canonical_norm())
+        effects = f"{control - plain:+.2f}", f"{divisive - control:+.2f}"
+        yield row(f"{images}, epoch {epoch}", *map("{:.2f}".format, (plain, control, divisive)), *effects)
+
+
 def test_every_row_of_numbers_is_a_recorded_one():
     rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
-    assert rows == [*seed_rows(), *accuracy_rows(), *parameter_rows(), *width_rows(), *initial_alpha_rows()]
+    tables = seed_rows, accuracy_rows, parameter_rows, width_rows, initial_alpha_rows, stabilizer_rows
+    assert rows == [line for table in tables for line in table()]
+
+
+def test_the_readme_gives_the_effects_of_the_stabilizer_and_of_the_layer():
+    plain, control, divisive = (history.validation_accuracy[90] for history in without_a_canonical_norm())
+    said = f"cost NoNorm {plain - control:.2f} points, and Divisive won back {divisive - control:.2f}"
+    assert said in prose("README.md")
 
 
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
