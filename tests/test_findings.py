@@ -92,8 +92,9 @@ def without_a_canonical_norm():
 
 
 def stabilizer_rows():
+    runs = without_a_canonical_norm()
     for images, epoch in (("validation", 12), ("validation", 30), ("validation", 90), ("training", 90)):
-        plain, control, divisive = (history.loc[epoch, f"{images}_accuracy"] for history in without_a_canonical_norm())
+        plain, control, divisive = (history.loc[epoch, f"{images}_accuracy"] for history in runs)
         effects = f"{control - plain:+.2f}", f"{divisive - control:+.2f}"
         yield row(f"{images}, epoch {epoch}", *map("{:.2f}".format, (plain, control, divisive)), *effects)
 
