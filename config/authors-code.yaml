@@ -5,7 +5,6 @@ network:
   second_filter: {imagenet: 5}
   channels_per_group: 4
   conv_init: pytorch
-stabilizer: {calibrate: false, clip_norm: null}
 
 exceptions:
   cifar100:

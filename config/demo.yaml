@@ -4,7 +4,6 @@ datasets: {cifar100: shapes32, imagenet: shapes224}
 seeds: 1
 
 network: {width: 0.125}
-stabilizer: {without: []}
 packing:
   generated_per_class: {cifar100: 100, imagenet: 48}
 training:

@@ -1,8 +1,21 @@
-# The paper's own schedule on all of CIFAR-100, at quarter width. results/recorded/long/PLAN.md is its plan.
+# All of Table 2 at the paper's schedule, at quarter width. results/recorded/long/PLAN.md is its plan.
 extends: laptop
 datasets: {imagenet: null}
-seeds: {cifar100: 5}
-only_models: [Batch, DivisiveBatch]
+seeds: {cifar100: [5, 6, 7, 8, 9]}
+
+models:
+  DivisiveBatchAlpha1: [{divisive: {alpha: 1}}, batch]  # α starts where the authors' code starts it
+compare:
+  - [Divisive, NoNorm]
+  - [DivisiveBatch, Batch]
+  - [DivisiveGroup, Group]
+  - [DivisiveLayer, Layer]
+  - [DivisiveBatchAlpha1, Batch]
+  - [DivisiveBatchAlpha1, DivisiveBatch]
 
 training: {epochs: 90, drop_every: 30}
+keep_epochs: [0]
 sweep: {models: []}
+analyses:
+  attacks: {images: 512}
+repeat_on_cifar: 5

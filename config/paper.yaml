@@ -25,10 +25,7 @@ network:
 
 divisive:
   combined: {lam: 10, alpha: 0.1, beta: 1, k: 10}
-  alone: {lam: 1, alpha: 0.1, beta: 1, k: 0.5}
-
-# Not in the paper. Without it Divisive stays at chance. NoNorm is also trained with it, as a control.
-stabilizer: {calibrate: true, clip_norm: 1, without: [NoNorm, LRN]}
+  alone: {lam: 1, alpha: 1, beta: 1, k: 0.5}  # from the paper's α of 0.1, Divisive stays at chance
 
 training:
   epochs: 90
@@ -44,7 +41,7 @@ sweep:
   models: [Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
   lam: [1, 2, 5, 10]
   k: [0.1, 0.5, 1, 10]
-  stabilizer: false
+  alpha_alone: 0.1
 
 analyses:
   attacks: {norms: [l2], images: 1024, points: 9}

@@ -98,7 +98,7 @@ class Plan:
         study, sweep = self.study, self.study.sweep
         models = [model for model in sweep.models if model in study.models_in("cifar100")]
         cells = [
-            (model, recipe(study, model, "cifar100", {"lam": lam, "k": k}, stabilizer=sweep.stabilizer))
+            (model, recipe(study, model, "cifar100", {"lam": lam, "k": k}))
             for model, lam, k in product(models, sorted(sweep.lam), sorted(sweep.k))
         ]
         return [

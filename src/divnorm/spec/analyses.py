@@ -34,8 +34,10 @@ class Sweep(Section):
     """Initial values of k."""
     seeds: Annotated[Count, Field(le=100)] = 1
     """Runs of each cell."""
+    alpha_alone: Number = 0.1
+    """Stands for `divisive.alone.alpha` in the cells. Claim S1 is about how often Divisive learns from this α."""
     stabilizer: bool = False
-    """Whether Divisive's cells get the stabilizer. Claim S1 is about how often they learn without it."""
+    """Whether Divisive's cells get the stabilizer, if that is on."""
 
 
 class Gini(Section):

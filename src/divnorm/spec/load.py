@@ -19,8 +19,6 @@ from divnorm.spec.vary import crossed
 from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
 BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
-# The first release's paper.yaml, of which its folders have a copy, lacks these. Today's sets them all.
-_AS_IN_THE_FIRST_RELEASE = {"stabilizer": {"without": []}, "sweep": {"stabilizer": True}, "repeat_on_cifar": 0}
 
 
 class Layer(NamedTuple):
@@ -48,7 +46,7 @@ def load_study(
     layers += [Layer(str(path), read_yaml(path)) for path in files[1:]]
     layers.insert(sum(layer.built_in for layer in layers), local)
 
-    study = overlay(Study(), _AS_IN_THE_FIRST_RELEASE, "defaults")
+    study = Study()
     for layer in [*layers, *(Layer("--config", settings) for settings in command_line)]:
         study = overlay(study, layer.settings, layer.origin)
     _check_sources(study, local)

@@ -62,8 +62,8 @@ class InitialValues(Section):
 class Divisive(Section):
     combined: InitialValues = InitialValues()
     """In models that also have a canonical norm (batch, group, layer or instance)."""
-    alone: InitialValues = InitialValues(lam=1.0, k=0.5)
-    """In models that have none."""
+    alone: InitialValues = InitialValues(lam=1.0, alpha=1.0, k=0.5)
+    """In models that have none. The paper's α is 0.1, from which Divisive does not learn."""
 
 
 class SomeInitialValues(Section):
@@ -82,13 +82,12 @@ class ModelException(Section):
 
 
 class Stabilizer(Section):
-    calibrate: PerPart[bool] = both(True)
+    calibrate: PerPart[bool] = both(False)
     """Rescale the initial weights on one batch: outputs of spread 3 (convolutions), 1 (hidden), 0.1 (logits)."""
-    clip_norm: PerPart[Positive | None] = both(1.0)
+    clip_norm: PerPart[Positive | None] = both(None)
     """Limit the norm of the whole gradient to this. `null` does not."""
     without: Names = Field(default=["NoNorm", "LRN"])
-    """Models that do not get it. If NoNorm is one, and Divisive gets it, NoNorm is also trained with it, as the
-    control `NoNormControl`."""
+    """Models that do not get it."""
 
 
 class Training(Section):

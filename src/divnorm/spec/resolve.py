@@ -27,8 +27,8 @@ def data_spec(study: Study, part: str) -> DataSpec:
     return DataSpec(name=name, **settings)
 
 
-def network_recipe(study: Study, name: str, part: str, initial: dict[str, float] | None = None) -> NetworkRecipe:
-    """`initial` replaces some of the initial λ, α, β and k."""
+def network_recipe(study: Study, name: str, part: str, cell: dict[str, float] | None = None) -> NetworkRecipe:
+    """`cell` has the initial λ and k of a run of the sweep."""
     network, model, like = study.network, study.model(name), study.like(part)
     exception = study.exceptions.get(like, {}).get(name, ModelException())
     settings: dict[str, Any] = dict(_AS_IT_COMES)
@@ -36,11 +36,13 @@ def network_recipe(study: Study, name: str, part: str, initial: dict[str, float]
         settings |= {"width": network.width[part], "conv_init": network.conv_init, "linear_init": network.linear_init}
     if model.network == "alexnet":
         settings["second_filter"] = exception.second_filter or network.second_filter[part]
-    usual = study.divisive.combined if model.has_canonical_norm else study.divisive.alone
+    usual = (study.divisive.combined if model.has_canonical_norm else study.divisive.alone).model_dump()
+    if cell and not model.has_canonical_norm:
+        usual["alpha"] = study.sweep.alpha_alone
     options = [dict(norm.options) for norm in model.norms]
     for number, own in enumerate(each for each, norm in zip(options, model.names, strict=True) if norm == "divisive"):
-        values = usual.model_dump() | {scalar: own.pop(scalar) for scalar in LOWER_BOUNDS if scalar in own}
-        values |= (exception.divisive.given() if exception.divisive else {}) | (initial or {})
+        values = usual | {scalar: own.pop(scalar) for scalar in LOWER_BOUNDS if scalar in own}
+        values |= (exception.divisive.given() if exception.divisive else {}) | (cell or {})
         (own if number else settings)["initial" if number else "divisive"] = [
             {scalar: value[block - 1] if isinstance(value, list) else value for scalar, value in values.items()}
             for block in BLOCKS
@@ -53,17 +55,16 @@ def network_recipe(study: Study, name: str, part: str, initial: dict[str, float]
     return NetworkRecipe(layout=like, norms=model.names, network=model.network, **settings)
 
 
-def recipe(
-    study: Study, name: str, part: str, initial: dict[str, float] | None = None, *, stabilizer: bool = True
-) -> Recipe:
+def recipe(study: Study, name: str, part: str, cell: dict[str, float] | None = None) -> Recipe:
     data, model = data_spec(study, part), study.model(name)
     settings = _values_in(study.training, part)
     # A user's own network may have any normalization inside it, and its own initial weights.
-    if stabilizer and not (model.has_canonical_norm or model.has_own_network or name in study.stabilizer.without):
+    is_exempt = model.has_canonical_norm or model.has_own_network or name in study.stabilizer.without
+    if not is_exempt and (not cell or study.sweep.stabilizer):
         settings |= {"calibrate": study.stabilizer.calibrate[part], "clip_norm": study.stabilizer.clip_norm[part]}
     # What cannot change this run must not change its key.
     settings["drop_every"] = min(settings["drop_every"], settings["epochs"])
-    network = network_recipe(study, name, part, initial)
+    network = network_recipe(study, name, part, cell)
     if "divisive" not in model.names and not network.imported:  # a user's part may hold the layer
         del settings["divisive_weight_decay"]
     if not data.dataset.photos:

@@ -93,7 +93,7 @@ class Study(Site):
     exceptions: dict[PaperPart, dict[Name, ModelException]] = Field(default={})
     """By data set and then by model: a `second_filter`, or `divisive` initial values, of its own."""
     stabilizer: Stabilizer = Stabilizer()
-    """Help for the models that have no canonical norm. Divisive does not learn without it."""
+    """A change of training for the models that have no canonical norm. It is off, since it costs them accuracy."""
     training: Training = Training()
     packing: Packing = Packing()
     vary: Annotated[dict[str, list[JsonValue]], BeforeValidator(_dotted)] = Field(default={})
