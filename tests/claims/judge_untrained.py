@@ -16,8 +16,8 @@ from helpers import ROOT, rewrite_record, study, wiring_of
 from divnorm.claims.judge import judge
 from divnorm.claims.sources import ON_CIFAR, SOURCES
 from divnorm.claims.table import CLAIMS
+from divnorm.data.layouts.find import open_source
 from divnorm.data.pack import pack
-from divnorm.data.sources.detect import open_source
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
 from divnorm.results.measurement import write_measurement

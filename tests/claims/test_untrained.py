@@ -9,7 +9,7 @@ from made_up import MadeUp
 from divnorm.analysis.operations import operations_of
 from divnorm.claims.judge import judge
 from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
-from divnorm.data.sources.detect import open_source
+from divnorm.data.layouts.find import open_source
 from divnorm.measure import activity, gini
 from divnorm.measure.steps import Steps
 from divnorm.networks.build import build_network

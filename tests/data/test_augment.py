@@ -9,7 +9,7 @@ from PIL import Image
 from torchvision.transforms import v2
 
 from divnorm.data.augment import SmallResampler, draw_crops, resample, resample_each
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
 from divnorm.spec.datasets import DataSpec
 

@@ -13,10 +13,10 @@ from layouts import CLASS_TARS, IDS, LAYOUTS, SPEC, TRAIN_ROWS, laid_out, parque
 
 from divnorm.cli.data_found import describe
 from divnorm.data import stimuli
+from divnorm.data.layouts import match
+from divnorm.data.layouts.archives import unpack
+from divnorm.data.layouts.find import open_source, survey
 from divnorm.data.pack import pack
-from divnorm.data.sources import found
-from divnorm.data.sources.archives import unpack
-from divnorm.data.sources.detect import open_source, survey
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.spec.datasets import DataSpec
@@ -145,7 +145,7 @@ def test_plan_says_what_it_found_before_and_after_packing(tmp_path):
 
 @pytest.mark.parametrize(("layout", "known"), [("official tars", (IDS, None, 6)), ("webdataset", (None, None, None))])
 def test_large_tars_are_not_read_just_to_look(layout, known, tmp_path, monkeypatch):
-    monkeypatch.setattr(found, "QUICK_BYTES", 0)
+    monkeypatch.setattr(match, "QUICK_BYTES", 0)
     assert size(laid_out(tmp_path, LAYOUTS[layout]), SPEC) == known
 
 

@@ -1,13 +1,15 @@
 """ImageNet in each layout that people have it in, and packing at scale."""
 
-import _sqlite3
+import hashlib
 import io
 import json
 import os
+import struct
 import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from helpers import png
@@ -28,11 +30,12 @@ from layouts import (
 from PIL import Image
 
 from divnorm.data import shards
-from divnorm.data.batches import Batches
+from divnorm.data.layouts.find import open_source, survey
+from divnorm.data.loader import Batches
 from divnorm.data.node_copy import on_node
-from divnorm.data.pack import pack
+from divnorm.data.pack import pack, write_packed
 from divnorm.data.packed import PackedSplit
-from divnorm.data.sources.detect import open_source, survey
+from divnorm.data.pictures import Picture, Source, chunk_of
 from divnorm.errors import UserError
 
 
@@ -63,7 +66,7 @@ def expected(tmp_path):
 )
 def test_every_layout_gives_the_same_set(layout, inside, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SOURCE_BYTES_PER_SHARD", 1)
-    monkeypatch.delattr("divnorm.data.sources.detect.unpack")  # all are read in place
+    monkeypatch.delattr("divnorm.data.layouts.find.unpack")  # all are read in place
     source = laid_out(tmp_path / "mes données", LAYOUTS[layout]) / inside
     found = survey(source, SPEC)
     assert (found.classes, found.training_images, found.validation_images) == (IDS, 9, 6)
@@ -176,24 +179,22 @@ def test_a_copy_on_the_node_is_made_once_and_is_optional(expected, tmp_path, mon
         on_node(tmp_path / "expected", "$NO_SUCH_VARIABLE")
 
 
-# Counts what Python, Arrow and SQLite allocate, which repeats to a kilobyte. Resident memory varies by megabytes.
+# Counts what Python, NumPy and Arrow allocate, which repeats to a kilobyte. Resident memory varies by megabytes.
 PEAK_BYTES_OF_EACH_PACKING = """
-import _sqlite3, ctypes, pathlib, sys, tracemalloc, pyarrow
+import pathlib, sys, tracemalloc, pyarrow
 from divnorm.data.pack import DataSpec, pack
 
 tracemalloc.start()
 for source in map(pathlib.Path, sys.argv[1:]):
     tracemalloc.clear_traces()
     pack(DataSpec(name="imagenet", short_side=256, jpeg_quality=90), source, source.with_suffix(".packed"))
-    sorting = ctypes.CDLL(_sqlite3.__file__).sqlite3_memory_highwater(0)
-    print(tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory() + sorting)
+    print(tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory())
 """
 
 
-@pytest.mark.skipif(not hasattr(_sqlite3, "__file__"), reason="this Python hides SQLite's count of its memory")
-def test_ten_times_the_images_need_no_more_memory(tmp_path):
+def test_packing_keeps_only_each_images_key_in_memory(tmp_path):
     sources = []
-    for classes in (2, 3, 30):  # the first pays for late imports
+    for classes in (2, 3, 9):  # the first pays for late imports
         source = tmp_path / f"source{classes}"
         for label in range(classes):
             laid_out(source, {f"val/c{label}/0.JPEG": photograph(0, 0), f"train/c{label}/0.JPEG": photograph(0, 1)})
@@ -203,5 +204,24 @@ def test_ten_times_the_images_need_no_more_memory(tmp_path):
         sources.append(source)
     peaks = subprocess.check_output([sys.executable, "-c", PEAK_BYTES_OF_EACH_PACKING, *sources])
     _, few, many = map(int, peaks.split())
-    bytes_per_added_image = (many - few) / 27_000
-    assert bytes_per_added_image < 16, "as much as keeping each image's digest"
+    bytes_per_added_image = (many - few) / 6000
+    assert bytes_per_added_image < 100, "128 MB for ImageNet"
+
+
+def test_the_index_is_sorted_by_digest_and_label_as_the_format_says(tmp_path):
+    """With the same image in several classes, and digests that hold zero bytes, which NumPy's strings treat apart."""
+    images = np.random.default_rng(0).integers(0, 256, (4000, 2, 2, 3), dtype=np.uint8)
+    digests = [hashlib.sha256(b"2,2," + image.tobytes()).digest()[:16] for image in images]
+    chosen = [number for number, digest in enumerate(digests) if 0 in (digest[0], digest[1], digest[-1])]
+    rows = [(number, label) for label in (2, 0, 1, 0) for number in chosen]
+    chunk = chunk_of([], lambda: (Picture("", label, images[number]) for number, label in rows))
+    manifest = write_packed(SPEC, Source(["c", "a", "b"], {"train": [chunk]}), None, tmp_path, 1, False)
+
+    keys = sorted((digests[number], [2, 0, 1][label], row) for row, (number, label) in enumerate(rows))
+    in_order, labels, places = zip(*keys, strict=True)
+    assert pa.ipc.open_file(tmp_path / "train-index.arrow").read_all().to_pydict() == {
+        "label": [*labels],
+        "row": [*places],
+    }
+    of_split = hashlib.sha256(b"".join(in_order) + struct.pack(f"<{len(labels)}i", *labels))
+    assert manifest.fingerprint == hashlib.sha256(of_split.digest()).hexdigest()

@@ -15,16 +15,15 @@ from PIL import Image
 
 from divnorm.bench import loader
 from divnorm.data.augment import draw_crops, resample
-from divnorm.data.cuts import Cuts, on_canvas, one_by_one
+from divnorm.data.loader import CropBatches, on_canvas, one_by_one, pixels_of, size_of
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
-from divnorm.data.photos import pixels_of, size_of
 from divnorm.data.pictures import decode
 from divnorm.spec.datasets import DataSpec
 
 JOB = """
 import multiprocessing, os, pathlib, signal, sys, time, numpy, torch
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 
 data = Batches(pathlib.Path(sys.argv[1]), "train", torch.device("cpu"))
 draws = [(numpy.arange(2), numpy.random.default_rng(step)) for step in range(30)]
@@ -102,7 +101,7 @@ def test_and_so_it_does_for_real_photographs(test_data):
 @pytest.mark.parametrize("kind", ["resized-crop", "pad-crop", "flip"])
 def test_only_the_boxes_are_sent_and_a_gpu_makes_the_same_of_them_as_of_a_black_canvas(packed, kind):
     split, indices = PackedSplit(packed, "train"), np.arange(8)
-    joined, boxes = Cuts(split, [(indices, np.random.default_rng(2))], kind, map)[0]
+    joined, boxes = CropBatches(split, [(indices, np.random.default_rng(2))], kind, map)[0]
     photos = [split.image(index) for index in indices]
     crops = draw_crops(kind, np.array([photo.size[::-1] for photo in photos]), np.random.default_rng(2))
     black, sent = torch.zeros(8, *boxes[:, 2:4].amax(0), 3, dtype=torch.uint8), 0
@@ -118,17 +117,11 @@ def test_only_the_boxes_are_sent_and_a_gpu_makes_the_same_of_them_as_of_a_black_
     assert torch.equal(resample(on_canvas(joined, boxes, lambda rows: rows), boxes, 224), resample(black, boxes, 224))
 
 
-def test_the_benchmark_compares_the_same_crops_and_counts_the_padding(tmp_path, monkeypatch):
+def test_the_benchmark_counts_the_padding(tmp_path, monkeypatch):
     monkeypatch.setattr(loader, "PHOTOGRAPHS", 4)
     monkeypatch.setattr(loader, "STEPS", 1)
     split = loader._photographs(tmp_path)
     assert 25_000 < np.mean([len(split.content(index)) for index in range(4)]) < 45_000
-    (canvas, boxes), (joined, same) = (
-        kind(split, [(np.arange(4), np.random.default_rng(0))], "resized-crop", map)[0]
-        for kind in (loader.PaddedCuts, Cuts)
-    )
-    assert torch.equal(resample(canvas, boxes, 8), resample(on_canvas(joined, same, lambda rows: rows), same, 8))
     (outcome,) = loader.outcomes(repeats=1, batch_size=4)
-    before, now, ratio, padded, ours = (each.value for each in outcome.ratios)
-    assert ratio == pytest.approx(now / before) and ours < 0.01
-    assert padded == pytest.approx(1 - len(joined) / canvas.numel(), abs=0.01)
+    rate, padding = (each.value for each in outcome.ratios)
+    assert rate > 0 and 0 < padding < 0.01

@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from divnorm import analysis, load_model
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.figures.effect import by_epoch, paired_differences, range_of_curves
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet

@@ -8,7 +8,7 @@ from pretend_cuda import CUDA, Graph, pretend_cuda
 
 from divnorm import load_model
 from divnorm.bench.counts import operations
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.networks import hardware
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.record import read_record

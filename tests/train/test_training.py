@@ -11,7 +11,7 @@ from helpers import CLASSES, as_pickles, pictures
 from safetensors.numpy import load_file
 
 from divnorm import load_model
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
 from divnorm.files import short_hash

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch.optim.swa_utils import update_bn
 
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.results.record import read_start
 from divnorm.train.resume import restore_state
 from divnorm.train.trainer import Trainer

@@ -1,4 +1,4 @@
-"""The host's cost of feeding photographs to a GPU, against the first release's loader. It is measured in CPU time."""
+"""The host's cost of feeding photographs to a GPU. It is measured in CPU time."""
 
 import resource
 import statistics
@@ -7,58 +7,35 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
 from divnorm.bench.outcome import Outcome, Ratio
-from divnorm.data.augment import Crops, draw_crops
-from divnorm.data.cuts import Cuts
+from divnorm.data.loader import CropBatches, prepared_ahead
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
-from divnorm.data.workers import ahead
 from divnorm.spec.datasets import DataSpec
 
 SIZES = ((341, 256), (384, 256), (341, 256), (256, 341))  # the commonest in packed ImageNet
 PHOTOGRAPHS, STEPS = 32, 12
 
 
-class PaddedCuts(Cuts):
-    """The first release's: Pillow decodes, and the boxes go on a black canvas. None is too long at these sizes."""
-
-    def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
-        indices, rng = self.draws[number]
-        photos = [self.packed.image(index) for index in indices]
-        crops = draw_crops(self.kind, np.array([photo.size[::-1] for photo in photos]), rng)
-        canvas = np.zeros((len(photos), *crops.extent.max(axis=0), 3), np.uint8)
-        for slot, photo, (top, left, height, width, _) in zip(canvas, photos, crops.boxes(), strict=True):
-            slot[:height, :width] = np.asarray(photo.crop((left, top, left + width, top + height)))
-        boxes = Crops(np.zeros_like(crops.extent), crops.extent, crops.flip).boxes()
-        return torch.from_numpy(canvas), torch.from_numpy(boxes)
-
-
 def outcomes(repeats: int, batch_size: int = 128) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
         packed = _photographs(Path(folder))
-        turns = [[_feed(kind, packed, batch_size) for kind in (PaddedCuts, Cuts)] for _ in range(repeats)]
-    before, now = (statistics.median(turn[side][0] for turn in turns) for side in range(2))
-    (_, padded), (_, ours) = turns[0]
+        turns = [_feed(packed, batch_size) for _ in range(repeats)]
     ratios = [
-        Ratio("thousand images per core-second, first release", before / 1000),
-        Ratio("thousand images per core-second, ours", now / 1000),
-        Ratio("ours over the first release", now / before, at_least=1.5),
-        Ratio("padding in what is sent, first release", padded),
-        Ratio("padding in what is sent, ours", ours, at_most=0.01),
+        Ratio("thousand images per core-second", statistics.median(rate for rate, _ in turns) / 1000),
+        Ratio("padding in what is sent", turns[0][1], at_most=0.01),
     ]
     yield Outcome(f"Decoding, cutting and handing over generated photographs: batch {batch_size}", {}, ratios)
 
 
-def _feed(kind: type[Cuts], packed: PackedSplit, batch_size: int) -> tuple[float, float]:
+def _feed(packed: PackedSplit, batch_size: int) -> tuple[float, float]:
     """Images per second of CPU time, of a worker and its parent together; and the share of bytes in no box."""
     draws = [(np.arange(batch_size) % len(packed), np.random.default_rng(step)) for step in range(STEPS)]
     pinned = np.ones(batch_size * 3 * 384 * 384, np.uint8)  # stands in for the copy to page-locked memory
     sent, used, start = 0, 0, _cpu_seconds()
-    for pixels, boxes in ahead(kind(packed, draws, "resized-crop", map), 1, pinned=False):
+    for pixels, boxes in prepared_ahead(CropBatches(packed, draws, "resized-crop", map), 1, pinned=False):
         pinned[: pixels.numel()] = pixels.numpy().ravel()
         sent, used = sent + pixels.numel(), used + 3 * int(boxes[:, 2:4].prod(1).sum())
     return STEPS * batch_size / (_cpu_seconds() - start), 1 - used / sent

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from divnorm.bench.counts import operations
 from divnorm.bench.direct import DirectNorm
 from divnorm.bench.timing import Task
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.networks import hardware
 from divnorm.networks.build import build_network
 from divnorm.nn.architecture import LAYOUTS, DivisivePath

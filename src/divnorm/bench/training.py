@@ -11,7 +11,7 @@ from divnorm.bench import tasks
 from divnorm.bench.outcome import Outcome, Ratio
 from divnorm.bench.timing import Task, Timing, time_in_turns
 from divnorm.data.pack import pack
-from divnorm.data.sources.shapes import CLASSES
+from divnorm.data.shapes import CLASSES
 from divnorm.nn.architecture import LAYOUTS, convolutions, network_size
 from divnorm.spec.fields import PaperPart
 from divnorm.spec.recipe import Recipe

@@ -1,6 +1,6 @@
 """What each of a study's sources holds, in a line."""
 
-from divnorm.data.sources.listing import some
+from divnorm.data.layouts.listing import some
 from divnorm.errors import UserError
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan

@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor
 
 from divnorm.cli.hours import from_timed_steps
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
 from divnorm.networks import hardware

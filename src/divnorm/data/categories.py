@@ -1,7 +1,9 @@
-"""The ImageNet classes that make up the 16 cue-conflict categories, as WordNet ids.
+"""ImageNet's classes as WordNet ids: all of them, and those that make up the 16 cue-conflict categories.
 
 The grouping is that of Geirhos et al. (ICLR 2019), as published in github.com/bethgelab/model-vs-human (MIT).
 """
+
+from pathlib import Path
 
 _MEMBERS = {
     "airplane": "n02690373",
@@ -43,3 +45,8 @@ _MEMBERS = {
     "truck": "n03345487 n03417042 n03770679 n03796401 n03930630 n03977966 n04461696 n04467665",
 }
 CATEGORIES = {category: members.split() for category, members in _MEMBERS.items()}
+
+
+def wordnet_ids() -> list[str]:
+    """ImageNet's classes, sorted."""
+    return Path(__file__).with_name("imagenet_wnids.txt").read_text().split()

@@ -3,12 +3,11 @@
 from functools import partial
 from pathlib import Path
 
+from divnorm.data.layouts import class_folders
+from divnorm.data.layouts.find import matches_in, open_source
+from divnorm.data.layouts.listing import TRAIN_NAMES, present, subfolders
 from divnorm.data.pack import write_packed
 from divnorm.data.pictures import Source
-from divnorm.data.sources import folders
-from divnorm.data.sources.detect import open_source
-from divnorm.data.sources.listing import TRAIN_NAMES, present, subfolders
-from divnorm.data.sources.search import offers_in
 from divnorm.errors import UserError
 from divnorm.results.manifest import Split, read_manifest
 from divnorm.spec.datasets import DataSpec
@@ -31,8 +30,8 @@ def packed_split(path: Path, split: Split, side: int | None, scratch: Path) -> P
 def _open(path: Path, split: Split, scratch: Path) -> Source:
     """A folder without splits serves as either."""
     inner = subfolders(path) if path.is_dir() and path.name.lower() not in TRAIN_NAMES else []
-    if path.is_file() or any(map(partial(offers_in, photos=True), [path, *inner])):
+    if path.is_file() or any(map(partial(matches_in, photos=True), [path, *inner])):
         source = open_source(path, scratch)
         return Source(source.classes, {split: source.splits[split]})
-    classes = folders.classes_in(path) if subfolders(path) else {path.name: path}
-    return Source(list(classes), {split: folders.reader(classes).parts()})
+    classes = class_folders.classes_in(path) if subfolders(path) else {path.name: path}
+    return Source(list(classes), {split: class_folders.reader(classes).chunks()})

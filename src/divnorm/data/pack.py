@@ -8,15 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from filelock import FileLock
 
-from divnorm.data.index import write_index
+from divnorm.data.layouts.find import open_source
 from divnorm.data.pictures import Source
-from divnorm.data.shards import Shard, Summary, grouped
-from divnorm.data.sources.detect import open_source
-from divnorm.data.sources.shapes import generate
+from divnorm.data.shapes import generate
+from divnorm.data.shards import Shard, ShardSummary, grouped
 from divnorm.errors import UserError
-from divnorm.files import checksum, write_json
+from divnorm.files import atomic, checksum, write_json
 from divnorm.results.manifest import MANIFEST, Manifest, Split, SplitSummary, index_name, read_manifest
 from divnorm.results.version import made_by
 from divnorm.spec.datasets import DataSpec
@@ -63,8 +63,8 @@ def write_packed(
 ) -> Manifest:
     shards = {
         split: [
-            Shard(folder / f"{split}-{number:05d}.arrow", spec, len(source.classes), parts)
-            for number, parts in enumerate(grouped(source.splits[split]))
+            Shard(folder / f"{split}-{number:05d}.arrow", spec, len(source.classes), chunks)
+            for number, chunks in enumerate(grouped(source.splits[split]))
         ]
         for split in source.splits
     }
@@ -117,7 +117,7 @@ def _refuse(unreadable: list[str]) -> None:
         )
 
 
-def _moments(summaries: list[Summary]) -> np.ndarray:
+def _moments(summaries: list[ShardSummary]) -> np.ndarray:
     """For each channel: the number of pixels, their sum, and the sum of their squares."""
     histogram = np.sum([each.histogram for each in summaries], axis=0).reshape(3, 256)
     moments: np.ndarray = np.arange(256) ** np.arange(3)[:, None] @ histogram.T
@@ -125,11 +125,18 @@ def _moments(summaries: list[Summary]) -> np.ndarray:
 
 
 def _write_index(folder: Path, split: Split, classes: list[str], shards: list[Shard], counts: np.ndarray) -> bytes:
+    """Lists the images in an order that depends on their pixels alone. Returns the split's fingerprint."""
     if missing := np.flatnonzero(counts == 0).tolist():
         raise UserError(f"The class {classes[missing[0]]!r} has no {split} images.")
-    sorted_label = np.argsort(np.argsort(classes, kind="stable")).tolist()
-    keys = ((digest, sorted_label[label]) for shard in shards for digest, label in shard.stored_keys())
-    return write_index(folder / index_name(split), keys)
+    keys = np.concatenate([shard.stored_keys() for shard in shards])
+    keys["label"] = np.argsort(np.argsort(classes, kind="stable"))[keys["label"]]  # as numbers of the sorted classes
+    rows = np.lexsort((keys["label"], keys["digest"]))
+    keys = keys[rows]
+    index = pa.table({"label": keys["label"], "row": rows})
+    path = folder / index_name(split)
+    with atomic(path) as temporary, temporary.open("wb") as file, pa.ipc.new_file(file, index.schema) as writer:
+        writer.write_table(index)
+    return hashlib.sha256(keys["digest"].tobytes() + keys["label"].tobytes()).digest()
 
 
 def _tidy(folder: Path, manifest: Manifest) -> None:

@@ -39,7 +39,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Part:
+class Chunk:
     """Some of a split's pictures, which can be read without the others."""
 
     read: Callable[[], Iterable[Picture]]
@@ -50,19 +50,19 @@ class Part:
 @dataclass(frozen=True)
 class Source:
     classes: list[str]
-    splits: dict[Split, list[Part]]
+    splits: dict[Split, list[Chunk]]
 
 
-def part_of(
+def chunk_of(
     files: Iterable[Path | os.DirEntry[str]],
     read: Callable[[], Iterable[Picture]],
     *,
     share: int | None = None,
     detail: object = None,
-) -> Part:
-    """A part that is read from these files, or from a `share` of their bytes that `detail` identifies."""
+) -> Chunk:
+    """A chunk that is read from these files, or from a `share` of their bytes that `detail` identifies."""
     facts = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files]
-    return Part(read, sum(size for _, size, _ in facts) if share is None else share, short_hash([facts, detail]))
+    return Chunk(read, sum(size for _, size, _ in facts) if share is None else share, short_hash([facts, detail]))
 
 
 def decode(content: bytes) -> Image.Image:

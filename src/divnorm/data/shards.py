@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,19 +14,19 @@ import pyarrow as pa
 from PIL import Image, ImageOps
 from pydantic import BaseModel
 
-from divnorm.data.pictures import Part, Picture, UnreadableImage, with_short_side
+from divnorm.data.pictures import Chunk, Picture, UnreadableImage, with_short_side
 from divnorm.errors import UserError
 from divnorm.files import atomic, checksum, short_hash, write_json
 from divnorm.spec.datasets import DataSpec
 
 SOURCE_BYTES_PER_SHARD = 2 * 10**9
 IMAGES_PER_BATCH = 1000  # what is held in memory while a shard is written
-KEY = struct.Struct("<16si")
+KEY = np.dtype([("digest", "S16"), ("label", "<i4")])
 SCHEMA = pa.schema([("image", pa.large_binary())])
 
 
-class Summary(BaseModel):
-    signature: str  # of the parts
+class ShardSummary(BaseModel):
+    signature: str  # of the chunks
     per_class: list[int]
     histogram: list[int]  # 3 x 256, of the packed pixels before compression
     unreadable: list[str]
@@ -39,12 +38,12 @@ class Shard:
     path: Path
     spec: DataSpec
     classes: int
-    parts: list[Part]
+    chunks: list[Chunk]
 
-    def pack(self) -> Summary:
-        signature, summary_path = short_hash([part.signature for part in self.parts]), self.path.with_suffix(".json")
+    def pack(self) -> ShardSummary:
+        signature, summary_path = short_hash([chunk.signature for chunk in self.chunks]), self.path.with_suffix(".json")
         if self.path.exists() and self._keys_path.exists() and summary_path.exists():
-            summary = Summary(**json.loads(summary_path.read_bytes()))
+            summary = ShardSummary(**json.loads(summary_path.read_bytes()))
             if summary.signature == signature and summary.checksums in ([], self._checksums()):
                 return summary
         summary_path.unlink(missing_ok=True)
@@ -54,11 +53,9 @@ class Shard:
         write_json(summary_path, summary.model_dump())
         return summary
 
-    def stored_keys(self) -> Iterator[tuple[bytes, int]]:
+    def stored_keys(self) -> np.ndarray:
         """For each image of a packed shard, a digest of the source's decoded pixels, and the label."""
-        with self._keys_path.open("rb") as file:
-            while records := file.read(IMAGES_PER_BATCH * KEY.size):
-                yield from KEY.iter_unpack(records)
+        return np.fromfile(self._keys_path, KEY)
 
     def _checksums(self) -> list[str]:
         return [checksum(self.path), checksum(self._keys_path)]
@@ -67,11 +64,11 @@ class Shard:
     def _keys_path(self) -> Path:
         return self.path.with_suffix(".keys")
 
-    def _write_images(self, signature: str, keys: BinaryIO) -> Summary:
+    def _write_images(self, signature: str, keys: BinaryIO) -> ShardSummary:
         per_class, histogram, unreadable = [0] * self.classes, np.zeros(3 * 256, np.int64), []
 
         def stored() -> Iterator[bytes]:
-            for picture in (picture for part in self.parts for picture in part.read()):
+            for picture in (picture for chunk in self.chunks for picture in chunk.read()):
                 if not 0 <= picture.label < self.classes:
                     raise UserError(
                         f"{picture.origin} has label {picture.label}, but there are {self.classes} classes."
@@ -82,7 +79,7 @@ class Shard:
                     unreadable.append(str(error))
                     continue
                 digest = hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16]
-                keys.write(KEY.pack(digest, picture.label))
+                keys.write(np.array((digest, picture.label), KEY).tobytes())
                 per_class[picture.label] += 1
                 image, content = _encode(self.spec, picture, image)
                 np.add(histogram, image.histogram(), out=histogram)
@@ -92,19 +89,21 @@ class Shard:
         with atomic(self.path) as temporary, temporary.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
             while batch := list(islice(images, IMAGES_PER_BATCH)):
                 writer.write_batch(pa.record_batch([batch], schema=SCHEMA))
-        return Summary(signature=signature, per_class=per_class, histogram=histogram.tolist(), unreadable=unreadable)
+        return ShardSummary(
+            signature=signature, per_class=per_class, histogram=histogram.tolist(), unreadable=unreadable
+        )
 
 
-def grouped(parts: list[Part]) -> list[list[Part]]:
-    """Consecutive parts, enough for a shard each."""
-    groups: list[list[Part]] = [[]]
+def grouped(chunks: list[Chunk]) -> list[list[Chunk]]:
+    """Consecutive chunks, enough for a shard each."""
+    groups: list[list[Chunk]] = [[]]
     size = 0
-    for part in parts:
+    for chunk in chunks:
         if size >= SOURCE_BYTES_PER_SHARD:
             groups.append([])
             size = 0
-        groups[-1].append(part)
-        size += part.size
+        groups[-1].append(chunk)
+        size += chunk.size
     return groups
 
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from divnorm.data.sources.archives import unpack
-from divnorm.data.sources.listing import is_hidden, present
+from divnorm.data.layouts.archives import unpack
+from divnorm.data.layouts.listing import is_hidden, present
 from divnorm.errors import UserError
 from divnorm.files import short_hash
 

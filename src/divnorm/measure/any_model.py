@@ -16,9 +16,9 @@ import pandas as pd
 import torch
 from pydantic import ValidationError
 
+from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE, Images
 from divnorm.data.loose import packed_split
-from divnorm.data.sources.found import wordnet_ids
 from divnorm.errors import UserError, suggestion
 from divnorm.measure.checkpoint import Subject
 from divnorm.measure.returned import as_table

@@ -11,7 +11,7 @@ import torch
 from divnorm.analysis.cue_conflict import decide
 from divnorm.data.categories import CATEGORIES
 from divnorm.data.pictures import Picture
-from divnorm.data.sources.shapes import cue_conflicts
+from divnorm.data.shapes import cue_conflicts
 from divnorm.data.stimuli import as_folder, list_stimuli
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import BATCH_SIZE, Subject

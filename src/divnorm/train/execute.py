@@ -7,7 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.data.node_copy import on_node
 from divnorm.files import write_json
 from divnorm.networks import hardware

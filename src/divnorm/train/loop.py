@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.files import write_rows
 from divnorm.networks import hardware
 from divnorm.networks.probe import agree, probe

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE, Images
-from divnorm.data.sources.found import wordnet_ids
 from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by

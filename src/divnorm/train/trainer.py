@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from divnorm.data.augment import Integers
-from divnorm.data.batches import Batches
+from divnorm.data.loader import Batches
 from divnorm.errors import UserError
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate

@@ -15,7 +15,7 @@ _PACKAGE_PARENT = str(Path(__file__).parents[2])
 # code is checked by its outputs.
 _COUNTED = (
     *(f"divnorm.{name}." for name in ("analysis", "measure", "figures", "claims", "report")),
-    *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "sources.shapes")),
+    *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "shapes")),
     *(f"divnorm.results.{name}" for name in ("comparison", "frames", "reader", "table_files")),
     *("divnorm.spec.families", "divnorm.spec.published"),
 )

@@ -6,7 +6,7 @@ the time and memory.
 
 from typing import NamedTuple
 
-from divnorm.data.sources.shapes import CLASSES
+from divnorm.data.shapes import CLASSES
 from divnorm.nn import architecture
 from divnorm.results.manifest import read_manifest
 from divnorm.results.run import Run

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from divnorm.data.sources.listing import present, some
+from divnorm.data.layouts.listing import present, some
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
@@ -14,7 +14,7 @@ from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, read_start
 
 if TYPE_CHECKING:
-    from divnorm.data.sources.detect import Survey
+    from divnorm.data.layouts.find import Survey
 
 
 def check_fingerprints(plan: Plan, dataset: str) -> None:
@@ -52,7 +52,7 @@ def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
 
 @cache
 def survey_of(plan: Plan, name: str) -> "Survey":
-    from divnorm.data.sources.detect import survey  # Arrow and SciPy, which most starts do not need
+    from divnorm.data.layouts.find import survey  # Arrow and SciPy, which most starts do not need
 
     return survey(plan.source(name) or plan.archive(name), plan.datasets[name])
 

@@ -5,29 +5,29 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from divnorm.data.sources import class_tars, flat, folders
-from divnorm.data.sources.found import Found, Offer, Reader, first_usable
-from divnorm.data.sources.ilsvrc_labels import LISTS, list_of_labels, validation_labels
-from divnorm.data.sources.listing import TRAIN_NAMES, VALIDATION_NAMES, WORDNET_ID, named, present, some, subfolders
+from divnorm.data.layouts import class_folders, class_tars, flat
+from divnorm.data.layouts.ilsvrc_labels import LISTS, list_of_labels, validation_labels
+from divnorm.data.layouts.listing import TRAIN_NAMES, VALIDATION_NAMES, WORDNET_ID, named, present, some, subfolders
+from divnorm.data.layouts.match import DataSetFiles, LayoutMatch, SplitReader, first_usable
 from divnorm.errors import UserError
 
 TRAIN_TAR, VALIDATION_TAR = "ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar"
 KAGGLE = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")
 
 
-def offers(folder: Path, *, photos: bool) -> Iterator[Offer]:
+def matches(folder: Path, *, photos: bool) -> Iterator[LayoutMatch]:
     folder = next((folder / inner for inner in KAGGLE if (folder / inner).is_dir()), folder)
     trains, validations = _forms(folder, TRAIN_TAR, TRAIN_NAMES), _forms(folder, VALIDATION_TAR, VALIDATION_NAMES)
     official = folder.name == "CLS-LOC" or any("ilsvrc" in path.name.lower() for path in trains + validations)
     if trains or official:
-        yield Offer(folder, partial(_open, folder, trains, photos), dataset="imagenet" if official else "")
+        yield LayoutMatch(folder, partial(_open, folder, trains, photos), dataset="imagenet" if official else "")
 
 
-def offer_of(tar: Path, *, is_training: bool) -> Offer:
+def match_of(tar: Path, *, is_training: bool) -> LayoutMatch:
     """For one of ImageNet's tars, which may have been moved into its split's folder."""
     folder = tar.parent.parent if tar.parent.name.lower() in TRAIN_NAMES + VALIDATION_NAMES else tar.parent
     trains = [tar] if is_training else _forms(folder, TRAIN_TAR, TRAIN_NAMES)
-    return Offer(folder, partial(_open, folder, trains, True), dataset="imagenet")
+    return LayoutMatch(folder, partial(_open, folder, trains, True), dataset="imagenet")
 
 
 def _forms(folder: Path, tar: str, names: tuple[str, ...]) -> list[Path]:
@@ -39,7 +39,7 @@ def _forms(folder: Path, tar: str, names: tuple[str, ...]) -> list[Path]:
     return [form for form in forms if form]
 
 
-def _open(folder: Path, trains: list[Path], photos: bool) -> Found:
+def _open(folder: Path, trains: list[Path], photos: bool) -> DataSetFiles:
     validations = _forms(folder, VALIDATION_TAR, VALIDATION_NAMES)
     if not trains or (not validations and "ilsvrc" in trains[0].name.lower()):
         raise UserError(f"{folder} lacks {VALIDATION_TAR if trains else TRAIN_TAR}, or a folder with its images.")
@@ -48,20 +48,22 @@ def _open(folder: Path, trains: list[Path], photos: bool) -> Found:
     return first_usable(partial(_pair, folder, *pair, photos) for pair in product(trains, validations))
 
 
-def _pair(folder: Path, train: Path, validation: Path, photos: bool) -> Found:
-    train, validation = (folders.unwrapped(present(split)) for split in (train, validation))
+def _pair(folder: Path, train: Path, validation: Path, photos: bool) -> DataSetFiles:
+    train, validation = (class_folders.unwrapped(present(split)) for split in (train, validation))
     _check_unpacked(train)
     if _has_folders(train) and _has_folders(validation):
-        first, second = folders.classes_of_both(train, validation, photos=photos)
-        folders.check_same(train, first, validation, second)
+        first, second = class_folders.classes_of_both(train, validation, photos=photos)
+        class_folders.check_same(train, first, validation, second)
         nested = any(path.parent != train for path in first.values())
         layout = "class folders in superclass folders" if nested else "class folders"
-        return Found(layout, lambda: list(first), folders.reader(first), folders.reader(second))
+        return DataSetFiles(layout, lambda: list(first), class_folders.reader(first), class_folders.reader(second))
     layout, classes, training = _training(train)
     if _has_folders(validation):
-        others = folders.classes_in(validation)
-        folders.check_same(train, classes, validation, others)
-        return Found(f"{layout}, and class folders for validation", lambda: classes, training, folders.reader(others))
+        others = class_folders.classes_in(validation)
+        class_folders.check_same(train, classes, validation, others)
+        return DataSetFiles(
+            f"{layout}, and class folders for validation", lambda: classes, training, class_folders.reader(others)
+        )
     images = flat.images_in(validation)
     theirs = f"Taken for classes in {train}: {some(classes)}."
     if not images:
@@ -76,13 +78,13 @@ def _pair(folder: Path, train: Path, validation: Path, photos: bool) -> Found:
         class_of = validation_labels(listing)
         names, where = [class_of.get(Path(image.name).stem.lower()) for image in images], listing.name
     layout = f"{layout}, and validation images labelled by {where}"
-    return Found(layout, lambda: classes, training, flat.reader(images, names, classes))
+    return DataSetFiles(layout, lambda: classes, training, flat.reader(images, names, classes))
 
 
-def _training(train: Path) -> tuple[str, list[str], Reader]:
+def _training(train: Path) -> tuple[str, list[str], SplitReader]:
     if _has_folders(train):
-        found = folders.classes_in(train)
-        return "class folders", list(found), folders.reader(found)
+        found = class_folders.classes_in(train)
+        return "class folders", list(found), class_folders.reader(found)
     if len(tars := class_tars.classes_in(train)) > 1:
         for tar in tars.values():
             present(tar.path)

@@ -8,9 +8,7 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 
-from divnorm.data.pictures import Part, Picture, part_of
-from divnorm.data.sources.found import Count, Reader, from_file
-from divnorm.data.sources.listing import (
+from divnorm.data.layouts.listing import (
     WORDNET_ID,
     entries,
     is_folder,
@@ -20,6 +18,8 @@ from divnorm.data.sources.listing import (
     some,
     subfolders,
 )
+from divnorm.data.layouts.match import ImageCount, SplitReader, from_file
+from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
 Classes = dict[str, Path]  # sorted by name
@@ -103,21 +103,21 @@ def check_same(train: Path, classes: Iterable[str], validation: Path, others: It
         )
 
 
-def reader(classes: Classes) -> Reader:
-    return Reader(partial(_count, classes), partial(_parts, classes))
+def reader(classes: Classes) -> SplitReader:
+    return SplitReader(partial(_count, classes), partial(_chunks, classes))
 
 
-def _count(classes: Classes) -> Count:
+def _count(classes: Classes) -> ImageCount:
     images, lost = 0, []
     for files in _files_by_class(classes):
         images += len(files)
         lost += [entry.path for entry in files if leads_nowhere(entry)]
-    return Count(images, tuple(lost))
+    return ImageCount(images, tuple(lost))
 
 
-def _parts(classes: Classes) -> list[Part]:
+def _chunks(classes: Classes) -> list[Chunk]:
     return [
-        part_of(filterfalse(leads_nowhere, files), partial(_pictures, folder, label), detail=[label, len(files)])
+        chunk_of(filterfalse(leads_nowhere, files), partial(_pictures, folder, label), detail=[label, len(files)])
         for label, (folder, files) in enumerate(zip(classes.values(), _files_by_class(classes), strict=True))
     ]
 

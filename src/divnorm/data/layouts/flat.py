@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from divnorm.data.pictures import Part, Picture, part_of
-from divnorm.data.sources.archives import files_in, opened
-from divnorm.data.sources.found import Count, Reader, from_file
-from divnorm.data.sources.listing import WORDNET_ID, entries, is_folder, is_image, leads_nowhere, some
+from divnorm.data.layouts.archives import files_in, opened
+from divnorm.data.layouts.listing import WORDNET_ID, entries, is_folder, is_image, leads_nowhere, some
+from divnorm.data.layouts.match import ImageCount, SplitReader, from_file
+from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
-IMAGES_PER_PART = 1000
+IMAGES_PER_CHUNK = 1000
 
 
-class Stored(NamedTuple):
+class StoredFile(NamedTuple):
     """A file in a folder, or a stretch of a tar."""
 
     name: str
@@ -35,11 +35,11 @@ class Stored(NamedTuple):
         return f"{self.name} in {self.holder}" if self.offset else str(self.path)
 
 
-def stored_in(path: Path) -> list[Stored]:
+def stored_in(path: Path) -> list[StoredFile]:
     if path.is_dir():
-        return [Stored(entry.name, path) for entry in entries(path) if not is_folder(entry)]
+        return [StoredFile(entry.name, path) for entry in entries(path) if not is_folder(entry)]
     with opened(path, plain=True) as tar:
-        return [Stored(PurePosixPath(each.name).name, path, each.offset_data, each.size) for each in files_in(tar)]
+        return [StoredFile(PurePosixPath(each.name).name, path, each.offset_data, each.size) for each in files_in(tar)]
 
 
 def class_in_name(name: str) -> str | None:
@@ -47,11 +47,11 @@ def class_in_name(name: str) -> str | None:
     return next(reversed(WORDNET_ID.findall(name)), None)
 
 
-def images_in(path: Path) -> list[Stored]:
+def images_in(path: Path) -> list[StoredFile]:
     return [each for each in stored_in(path) if is_image(each.name)]
 
 
-def reader(images: list[Stored], names: list[str | None], classes: list[str]) -> Reader:
+def reader(images: list[StoredFile], names: list[str | None], classes: list[str]) -> SplitReader:
     """`names` has each image's class."""
     label_of = {name: label for label, name in enumerate(classes)}
     labels = []
@@ -61,31 +61,35 @@ def reader(images: list[Stored], names: list[str | None], classes: list[str]) ->
         if name not in label_of:
             raise UserError(f"{image.origin} has the class {name}, which training lacks. It has {some(classes)}.")
         labels.append(label_of[name])
-    return Reader(partial(_count, images), partial(_parts, images, labels))
+    return SplitReader(partial(_count, images), partial(_chunks, images, labels))
 
 
-def _count(images: list[Stored]) -> Count:
+def _count(images: list[StoredFile]) -> ImageCount:
     files = entries(images[0].holder) if not images[0].offset else []
-    return Count(len(images), tuple(entry.path for entry in files if is_image(entry.name) and leads_nowhere(entry)))
+    return ImageCount(
+        len(images), tuple(entry.path for entry in files if is_image(entry.name) and leads_nowhere(entry))
+    )
 
 
-def _parts(images: list[Stored], labels: list[int]) -> list[Part]:
-    lost, parts = set(_count(images).lost), []
-    for start in range(0, len(images), IMAGES_PER_PART):
-        chunk = list(zip(images[start : start + IMAGES_PER_PART], labels[start : start + IMAGES_PER_PART], strict=True))
-        there = [image for image, _ in chunk if image.origin not in lost]
-        parts.append(
-            part_of(
+def _chunks(images: list[StoredFile], labels: list[int]) -> list[Chunk]:
+    lost, chunks = set(_count(images).lost), []
+    for start in range(0, len(images), IMAGES_PER_CHUNK):
+        labelled = list(
+            zip(images[start : start + IMAGES_PER_CHUNK], labels[start : start + IMAGES_PER_CHUNK], strict=True)
+        )
+        there = [image for image, _ in labelled if image.origin not in lost]
+        chunks.append(
+            chunk_of(
                 dict.fromkeys(image.path for image in there),
-                partial(_pictures, chunk),
+                partial(_pictures, labelled),
                 share=sum(image.size for image in there) if images[0].offset else None,
-                detail=[(image.name, label) for image, label in chunk],
+                detail=[(image.name, label) for image, label in labelled],
             )
         )
-    return parts
+    return chunks
 
 
-def _pictures(labelled: list[tuple[Stored, int]]) -> Iterator[Picture]:
+def _pictures(labelled: list[tuple[StoredFile, int]]) -> Iterator[Picture]:
     for image, label in labelled:
         if image.offset:
             with image.path.open("rb") as file:

@@ -7,12 +7,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from divnorm.data.pictures import Part, Picture, part_of
-from divnorm.data.sources import sharded
-from divnorm.data.sources.archives import TARS, check_end, content_of, files_in, opened
-from divnorm.data.sources.flat import class_in_name
-from divnorm.data.sources.found import Count, Found, Offer, Reader, is_quick, wordnet_ids
-from divnorm.data.sources.listing import is_image, some
+from divnorm.data.categories import wordnet_ids
+from divnorm.data.layouts import numbered_files
+from divnorm.data.layouts.archives import TARS, check_end, content_of, files_in, opened
+from divnorm.data.layouts.flat import class_in_name
+from divnorm.data.layouts.listing import is_image, some
+from divnorm.data.layouts.match import DataSetFiles, ImageCount, LayoutMatch, SplitReader, is_quick
+from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
 Key = int | str  # of a class: WebDataset's number, or else the WordNet id
@@ -25,17 +26,17 @@ class Sample(NamedTuple):
     content: bytes
 
 
-def offers(folder: Path) -> Iterator[Offer]:
-    return sharded.offers(folder, TARS, partial(_open, folder))
+def matches(folder: Path) -> Iterator[LayoutMatch]:
+    return numbered_files.matches(folder, TARS, partial(_open, folder))
 
 
-def _open(folder: Path, train: list[Path], validation: list[Path]) -> Found:
+def _open(folder: Path, train: list[Path], validation: list[Path]) -> DataSetFiles:
     first = next(_samples(train[0]), None)
     if first is None:
         raise UserError(f"{train[0]} holds no images.")
     names = cache(partial(_class_names, folder, train, validation))
     layout = "WebDataset shards" if isinstance(first.key, int) else "tars of images labelled by their names"
-    return Found(
+    return DataSetFiles(
         layout,
         lambda: list(names().values()),
         _reader(folder, train, names),
@@ -94,16 +95,16 @@ def _class_names(folder: Path, train: list[Path], validation: list[Path]) -> dic
     return {key: lines.get(key, f"{key:0>4}") for key in keys}
 
 
-def _reader(folder: Path, shards: list[Path], names: Callable[[], dict[Key, str]]) -> Reader:
+def _reader(folder: Path, shards: list[Path], names: Callable[[], dict[Key, str]]) -> SplitReader:
     promised = _promised(folder, shards)
 
-    def count() -> Count:
-        return Count(sum(1 for path in shards for _ in _samples(path)) if is_quick(shards) else promised)
+    def count() -> ImageCount:
+        return ImageCount(sum(1 for path in shards for _ in _samples(path)) if is_quick(shards) else promised)
 
-    def parts() -> list[Part]:
-        return [part_of([path], partial(_pictures, path, names()), detail=list(names().items())) for path in shards]
+    def chunks() -> list[Chunk]:
+        return [chunk_of([path], partial(_pictures, path, names()), detail=list(names().items())) for path in shards]
 
-    return Reader(count, parts)
+    return SplitReader(count, chunks)
 
 
 def _promised(folder: Path, shards: list[Path]) -> int | None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import scipy
 
-from divnorm.data.sources.archives import unpack
-from divnorm.data.sources.listing import named
+from divnorm.data.layouts.archives import unpack
+from divnorm.data.layouts.listing import named
 from divnorm.errors import UserError
 
 DEVKIT, KAGGLE, SYNSETS = "ILSVRC2012_devkit_t12", "LOC_val_solution.csv", "imagenet_2012_validation_synset_labels.txt"

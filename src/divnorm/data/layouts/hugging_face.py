@@ -9,23 +9,24 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from divnorm.data.pictures import Picture, part_of
-from divnorm.data.sources import sharded
-from divnorm.data.sources.found import Count, Found, Offer, Reader, from_file, wordnet_ids
-from divnorm.data.sources.listing import some, unreadable
+from divnorm.data.categories import wordnet_ids
+from divnorm.data.layouts import numbered_files
+from divnorm.data.layouts.listing import some, unreadable
+from divnorm.data.layouts.match import DataSetFiles, ImageCount, LayoutMatch, SplitReader, from_file
+from divnorm.data.pictures import Picture, chunk_of
 from divnorm.errors import UserError
 from divnorm.results.manifest import index_name
 
 ROWS_AT_ONCE = 64
 
 
-def offers(folder: Path) -> Iterator[Offer]:
-    yield from sharded.offers(folder, (".parquet",), _open)
+def matches(folder: Path) -> Iterator[LayoutMatch]:
+    yield from numbered_files.matches(folder, (".parquet",), _open)
     if not (folder / index_name("train")).exists():  # which is a packed set of ours
-        yield from sharded.offers(folder, (".arrow",), _open)
+        yield from numbered_files.matches(folder, (".arrow",), _open)
 
 
-def _open(train: list[Path], validation: list[Path]) -> Found:
+def _open(train: list[Path], validation: list[Path]) -> DataSetFiles:
     names = _class_names(train[0])
     for path in train + validation:
         if _class_names(path) != names:
@@ -33,12 +34,13 @@ def _open(train: list[Path], validation: list[Path]) -> Found:
     # Hugging Face's ImageNet names its classes in words, in the order of their sorted WordNet ids.
     in_words = len(names) == 1000 and names[0].startswith("tench") and names[-1].startswith("toilet")
     classes = wordnet_ids if in_words else lambda: names
-    return Found(f"Hugging Face's {_kind(train[0])} files", classes, _reader(train), _reader(validation))
+    return DataSetFiles(f"Hugging Face's {_kind(train[0])} files", classes, _reader(train), _reader(validation))
 
 
-def _reader(shards: list[Path]) -> Reader:
-    return Reader(
-        lambda: Count(sum(map(_rows, shards))), lambda: [part_of([path], partial(_pictures, path)) for path in shards]
+def _reader(shards: list[Path]) -> SplitReader:
+    return SplitReader(
+        lambda: ImageCount(sum(map(_rows, shards))),
+        lambda: [chunk_of([path], partial(_pictures, path)) for path in shards],
     )
 
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from divnorm.data.pictures import Part, Picture, part_of
-from divnorm.data.sources.archives import content_of
-from divnorm.data.sources.flat import Stored, stored_in
-from divnorm.data.sources.found import Count, Reader, is_quick
-from divnorm.data.sources.listing import WORDNET_ID, is_image
+from divnorm.data.layouts.archives import content_of
+from divnorm.data.layouts.flat import StoredFile, stored_in
+from divnorm.data.layouts.listing import WORDNET_ID, is_image
+from divnorm.data.layouts.match import ImageCount, SplitReader, is_quick
+from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
 
@@ -22,25 +22,27 @@ def holds_class_tars(path: Path) -> bool:
     return False
 
 
-def classes_in(split: Path) -> dict[str, Stored]:
+def classes_in(split: Path) -> dict[str, StoredFile]:
     tars = [each for each in stored_in(split) if each.name.lower().endswith(".tar")]
     return dict(sorted((Path(each.name).stem, each) for each in tars if not each.name.lower().startswith("ilsvrc")))
 
 
-def reader(classes: dict[str, Stored]) -> Reader:
+def reader(classes: dict[str, StoredFile]) -> SplitReader:
     tars = list(classes.values())
-    return Reader(partial(_count, tars), lambda: [_part(tar, label) for label, tar in enumerate(tars)])
+    return SplitReader(partial(_count, tars), lambda: [_chunk(tar, label) for label, tar in enumerate(tars)])
 
 
-def _count(tars: list[Stored]) -> Count:
-    return Count(sum(1 for tar in tars for _ in _pictures(tar, 0)) if is_quick({tar.path for tar in tars}) else None)
+def _count(tars: list[StoredFile]) -> ImageCount:
+    return ImageCount(
+        sum(1 for tar in tars for _ in _pictures(tar, 0)) if is_quick({tar.path for tar in tars}) else None
+    )
 
 
-def _part(stored: Stored, label: int) -> Part:
-    return part_of([stored.path], partial(_pictures, stored, label), share=stored.size, detail=[stored.name, label])
+def _chunk(stored: StoredFile, label: int) -> Chunk:
+    return chunk_of([stored.path], partial(_pictures, stored, label), share=stored.size, detail=[stored.name, label])
 
 
-def _pictures(stored: Stored, label: int) -> Iterator[Picture]:
+def _pictures(stored: StoredFile, label: int) -> Iterator[Picture]:
     try:
         with stored.path.open("rb") as file:
             file.seek(stored.offset)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from divnorm.data.pictures import Picture, Pixels, Source, part_of
+from divnorm.data.pictures import Picture, Pixels, Source, chunk_of
 
 Grid = NDArray[np.float32]
 Pattern = Callable[[Grid, Grid], NDArray[np.bool_]]
@@ -56,7 +56,7 @@ def draw(shape: int, texture: int, size: int, rng: np.random.Generator) -> Pixel
 
 def generate(size: int, per_class: int) -> Source:
     train, validation = partial(_pictures, size, per_class, 0), partial(_pictures, size, per_class // 4, 1)
-    return Source(CLASSES, {"train": [part_of([], train)], "validation": [part_of([], validation)]})
+    return Source(CLASSES, {"train": [chunk_of([], train)], "validation": [chunk_of([], validation)]})
 
 
 def _pictures(size: int, per_class: int, stream: int) -> Iterator[Picture]:

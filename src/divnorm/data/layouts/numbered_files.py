@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from divnorm.data.sources.found import Found, Offer
-from divnorm.data.sources.listing import TRAIN_NAMES, VALIDATION_NAMES, entries, named, present, some
+from divnorm.data.layouts.listing import TRAIN_NAMES, VALIDATION_NAMES, entries, named, present, some
+from divnorm.data.layouts.match import DataSetFiles, LayoutMatch
 from divnorm.errors import UserError
 
 _NAME = re.compile(rf"(?:(.*?)[-_.])??({'|'.join(TRAIN_NAMES + VALIDATION_NAMES)})(?:[-_.\d].*)")
 _IN_SPLIT_FOLDER = re.compile(r"(?:[a-z]+[-_])*\d+(?:-of-\d+)?\..*")
-Open = Callable[[list[Path], list[Path]], Found]  # from the files of training and of validation
+Open = Callable[[list[Path], list[Path]], DataSetFiles]  # from the files of training and of validation
 
 
-def offers(folder: Path, suffixes: tuple[str, ...], read: Open) -> Iterator[Offer]:
+def matches(folder: Path, suffixes: tuple[str, ...], read: Open) -> Iterator[LayoutMatch]:
     """One for each prefix, the empty one first."""
     sets: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path in _files(folder, suffixes):
@@ -26,7 +26,7 @@ def offers(folder: Path, suffixes: tuple[str, ...], read: Open) -> Iterator[Offe
             sets[""][name] = [path for path in _files(inner, suffixes) if _is_numbered(path.name.lower())]
     for prefix, files in sorted(sets.items()):
         if any(files[name] for name in TRAIN_NAMES):
-            yield Offer(folder, partial(_open, folder, files, read), prefix)
+            yield LayoutMatch(folder, partial(_open, folder, files, read), prefix)
 
 
 def prefix_of(name: str) -> str | None:
@@ -44,7 +44,7 @@ def _is_numbered(name: str) -> bool:
     return bool(_IN_SPLIT_FOLDER.fullmatch(name) or _NAME.fullmatch(name))
 
 
-def _open(folder: Path, files: dict[str, list[Path]], read: Open) -> Found:
+def _open(folder: Path, files: dict[str, list[Path]], read: Open) -> DataSetFiles:
     return read(_split(folder, files, TRAIN_NAMES), _split(folder, files, VALIDATION_NAMES))
 
 

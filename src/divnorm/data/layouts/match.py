@@ -5,43 +5,43 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from divnorm.data.pictures import Part, Picture, Source
+from divnorm.data.pictures import Chunk, Picture, Source
 from divnorm.errors import UserError
 from divnorm.results.manifest import SPLITS
 
 QUICK_BYTES = 250 * 10**6  # larger archives are not read just to look
 
 
-class Count(NamedTuple):
+class ImageCount(NamedTuple):
     images: int | None  # None if it would take reading the whole split
     lost: tuple[str, ...] = ()  # those among them that are links to nowhere
 
 
 @dataclass(frozen=True)
-class Reader:
+class SplitReader:
     """Of one split."""
 
-    count: Callable[[], Count]
-    parts: Callable[[], list[Part]]
+    count: Callable[[], ImageCount]
+    chunks: Callable[[], list[Chunk]]
 
 
 @dataclass(frozen=True)
-class Found:
+class DataSetFiles:
     layout: str
     classes: Callable[[], list[str]]
-    train: Reader
-    validation: Reader
+    train: SplitReader
+    validation: SplitReader
     classes_are_slow: bool = False
 
     def source(self) -> Source:
-        return Source(self.classes(), dict(zip(SPLITS, (self.train.parts(), self.validation.parts()), strict=True)))
+        return Source(self.classes(), dict(zip(SPLITS, (self.train.chunks(), self.validation.chunks()), strict=True)))
 
 
-class Offer(NamedTuple):
+class LayoutMatch(NamedTuple):
     """Files whose names promise a data set. `open` raises a UserError if they do not keep the promise."""
 
     place: Path
-    open: Callable[[], Found]
+    open: Callable[[], DataSetFiles]
     prefix: str = ""  # of the files, where a folder may hold several sets
     dataset: str = ""  # if only one comes in this layout
 
@@ -50,7 +50,7 @@ def is_quick(files: Iterable[Path]) -> bool:
     return sum(path.stat().st_size for path in files) <= QUICK_BYTES
 
 
-def first_usable(attempts: Iterable[Callable[[], Found]]) -> Found:
+def first_usable(attempts: Iterable[Callable[[], DataSetFiles]]) -> DataSetFiles:
     """Or the error of the first."""
     errors = []
     for attempt in attempts:
@@ -70,8 +70,3 @@ def from_file(path: str, label: int) -> Picture:
         if Path(path).exists():  # the file system's trouble may pass, and must not cost an image
             raise
         return Picture(f"{path}, which leads nowhere ({error.strerror}),", label, b"")
-
-
-def wordnet_ids() -> list[str]:
-    """ImageNet's classes, sorted."""
-    return Path(__file__).with_name("imagenet_wnids.txt").read_text().split()

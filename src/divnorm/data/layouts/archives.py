@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from divnorm.data.sources.listing import is_hidden, unreadable
+from divnorm.data.layouts.listing import is_hidden, unreadable
 from divnorm.errors import UserError
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

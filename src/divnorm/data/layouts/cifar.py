@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from divnorm.data.pictures import Picture, part_of
-from divnorm.data.sources.found import Count, Found, Offer, Reader
-from divnorm.data.sources.listing import present
+from divnorm.data.layouts.listing import present
+from divnorm.data.layouts.match import DataSetFiles, ImageCount, LayoutMatch, SplitReader
+from divnorm.data.pictures import Picture, chunk_of
 from divnorm.errors import UserError
 from divnorm.spec.datasets import DATASETS
 
@@ -51,7 +51,7 @@ def _matlab(path: Path) -> Fields:
     return dict(scipy.io.loadmat(path, simplify_cells=True))
 
 
-class Version(NamedTuple):
+class CifarVersion(NamedTuple):
     dataset: str
     title: str
     load: Callable[[Path], Fields]
@@ -67,40 +67,40 @@ class Version(NamedTuple):
 
 
 VERSIONS = (
-    Version("cifar100", "Python", _pickled, "train", "test", "meta"),
-    Version("cifar100", "binary", _binary, "train.bin", "test.bin", "fine_label_names.txt"),
-    Version("cifar100", "MATLAB", _matlab, "train.mat", "test.mat", "meta.mat"),
-    Version("cifar10", "Python", _pickled, "data_batch_{}", "test_batch", "batches.meta"),
-    Version("cifar10", "binary", _binary, "data_batch_{}.bin", "test_batch.bin", "batches.meta.txt"),
-    Version("cifar10", "MATLAB", _matlab, "data_batch_{}.mat", "test_batch.mat", "batches.meta.mat"),
+    CifarVersion("cifar100", "Python", _pickled, "train", "test", "meta"),
+    CifarVersion("cifar100", "binary", _binary, "train.bin", "test.bin", "fine_label_names.txt"),
+    CifarVersion("cifar100", "MATLAB", _matlab, "train.mat", "test.mat", "meta.mat"),
+    CifarVersion("cifar10", "Python", _pickled, "data_batch_{}", "test_batch", "batches.meta"),
+    CifarVersion("cifar10", "binary", _binary, "data_batch_{}.bin", "test_batch.bin", "batches.meta.txt"),
+    CifarVersion("cifar10", "MATLAB", _matlab, "data_batch_{}.mat", "test_batch.mat", "batches.meta.mat"),
 )
 
 
-def offers(folder: Path) -> Iterator[Offer]:
+def matches(folder: Path) -> Iterator[LayoutMatch]:
     for version in VERSIONS:
         # Other data sets have a `train.bin` too.
         if (folder / version.train.format(1)).is_file() and (
             (folder / version.names).exists() or "cifar" in folder.name
         ):
-            yield Offer(folder, partial(_open, folder, version), dataset=version.dataset)
+            yield LayoutMatch(folder, partial(_open, folder, version), dataset=version.dataset)
 
 
-def _open(folder: Path, version: Version) -> Found:
+def _open(folder: Path, version: CifarVersion) -> DataSetFiles:
     (names,) = _fields(version, folder / version.names, version.field("label_names"))
     train, validation = (
         _reader(version, [present(folder / name) for name in files])
         for files in (version.training_files(), [version.validation])
     )
     layout = f"{DATASETS[version.dataset].title}'s {version.title} version"
-    return Found(layout, lambda: [str(name) for name in names], train, validation)
+    return DataSetFiles(layout, lambda: [str(name) for name in names], train, validation)
 
 
-def _reader(version: Version, paths: list[Path]) -> Reader:
-    count = Count(sum(len(_records(version, path)[1]) for path in paths))
-    return Reader(lambda: count, lambda: [part_of([path], partial(_pictures, version, path)) for path in paths])
+def _reader(version: CifarVersion, paths: list[Path]) -> SplitReader:
+    count = ImageCount(sum(len(_records(version, path)[1]) for path in paths))
+    return SplitReader(lambda: count, lambda: [chunk_of([path], partial(_pictures, version, path)) for path in paths])
 
 
-def _fields(version: Version, path: Path, *names: str) -> list[Any]:
+def _fields(version: CifarVersion, path: Path, *names: str) -> list[Any]:
     present(path)
     try:
         content = version.load(path)
@@ -111,14 +111,14 @@ def _fields(version: Version, path: Path, *names: str) -> list[Any]:
         ) from error
 
 
-def _records(version: Version, path: Path) -> list[Any]:
+def _records(version: CifarVersion, path: Path) -> list[Any]:
     rows, labels = _fields(version, path, "data", version.field("labels"))
     if np.shape(rows) != (np.size(labels), PIXEL_BYTES) or np.asarray(rows).dtype != np.uint8:
         raise UserError(f"{path} should hold one row of 3,072 bytes for each label. Get a fresh copy.")
     return [rows, labels]
 
 
-def _pictures(version: Version, path: Path) -> Iterator[Picture]:
+def _pictures(version: CifarVersion, path: Path) -> Iterator[Picture]:
     rows, labels = _records(version, path)
     images = np.reshape(rows, (-1, 3, 32, 32)).transpose(0, 2, 3, 1)
     for row, (image, label) in enumerate(zip(images, labels, strict=True)):

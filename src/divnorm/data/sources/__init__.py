@@ -1,1 +1,0 @@
-"""Source images: a reader for each layout, and `detect`, which finds the right one."""
