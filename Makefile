@@ -36,7 +36,7 @@ test-slurm: $(INSTALLED)
 	$(BIN)/pytest -m slurm tests/slurm
 
 reference: $(INSTALLED)
-	$(BIN)/python -m divnorm.spec.reference
+	$(BIN)/python tools/settings_reference.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Rules about the package as a whole."""
 
 import ast
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -8,8 +9,6 @@ import tomllib
 import pytest
 import yaml
 from helpers import ROOT
-
-from divnorm.spec.reference import generated_files
 
 SOURCE = ROOT / "src/divnorm"
 
@@ -73,5 +72,6 @@ def test_the_conda_environment_follows_pyproject():
 
 
 def test_the_settings_reference_is_current():
+    generated_files = runpy.run_path(str(ROOT / "tools/settings_reference.py"))["generated_files"]
     for name, text in generated_files().items():
         assert (ROOT / "config" / name).read_text() == text, "run `make reference`"

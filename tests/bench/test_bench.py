@@ -1,6 +1,7 @@
 """What the benchmarks compute and report. Their times are not tested."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -11,13 +12,14 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT
+from typer.testing import CliRunner
 
 from divnorm.analysis import manifold_capacity
 from divnorm.bench import manifolds, tasks
-from divnorm.bench.counts import operations
-from divnorm.bench.direct import DirectNorm
-from divnorm.bench.outcome import Ratio
+from divnorm.bench.result import Ratio
+from divnorm.bench.tasks import DirectNorm, operations
 from divnorm.bench.timing import Timing, seconds_of, time_in_turns
+from divnorm.cli import app
 from divnorm.errors import UserError
 
 CASES = np.load(ROOT / "tests/reference/layer/cases.npz")
@@ -81,13 +83,18 @@ def test_a_missed_target_is_named(ratio, ending):
     assert str(ratio).endswith(ending)
 
 
-def test_manifolds_are_those_of_the_file(tmp_path, capsys):
+def bench_manifolds(activations):
+    options = ["--repeats", "1", "--device", "cpu", "--activations", str(activations)]
+    return CliRunner().invoke(app, ["bench", "manifolds", *options], catch_exceptions=False).output
+
+
+def test_manifolds_are_those_of_the_file(tmp_path, monkeypatch):
     clouds = np.random.default_rng(0).standard_normal((8, 6, 40))
     np.save(tmp_path / "layer.npy", clouds)
     facts = manifolds.analysis(tmp_path / "layer.npy", batched=False)()
     assert facts["capacity"] == pytest.approx(manifold_capacity(clouds).capacity)
-    manifolds.main(["--shape", "4", "5", "20", "--repeats", "1", "--activations", str(tmp_path / "layer.npy")])
-    normal, real = capsys.readouterr().out.split("layer.npy, 8 x 6 x 40")
+    monkeypatch.setattr(manifolds, "PAPER_SHAPE", (4, 5, 20))
+    normal, real = bench_manifolds(tmp_path / "layer.npy").split("layer.npy, 8 x 6 x 40")
     assert "10 x features" in normal and "nnls over batched" in real
 
 
@@ -97,8 +104,7 @@ def test_solvers_that_disagree_are_not_compared():
 
 
 @pytest.mark.parametrize(("name", "message"), [("flat.npy", "shape (P, M, N)"), ("absent.npy", "cannot read")])
-def test_a_bad_file_is_refused(tmp_path, capsys, name, message):
+def test_a_bad_file_is_refused(tmp_path, name, message):
     np.save(tmp_path / "flat.npy", np.ones((3, 4)))
-    with pytest.raises(SystemExit):
-        manifolds.main(["--activations", str(tmp_path / name)])
-    assert message in capsys.readouterr().err
+    with pytest.raises(UserError, match=re.escape(message)):
+        bench_manifolds(tmp_path / name)

@@ -122,6 +122,6 @@ def test_the_benchmark_counts_the_padding(tmp_path, monkeypatch):
     monkeypatch.setattr(loader, "STEPS", 1)
     split = loader._photographs(tmp_path)
     assert 25_000 < np.mean([len(split.content(index)) for index in range(4)]) < 45_000
-    (outcome,) = loader.outcomes(repeats=1, batch_size=4)
+    (outcome,) = loader.results(repeats=1, batch_size=4)
     rate, padding = (each.value for each in outcome.ratios)
     assert rate > 0 and 0 < padding < 0.01

@@ -22,8 +22,7 @@ from divnorm.measure import manifold_samples
 from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
 from divnorm.measure.steps import Steps
-from divnorm.networks.probe import probe
-from divnorm.networks.weights import save_tensors
+from divnorm.networks.weights import probe, save_tensors
 from divnorm.report.captions import CAPTIONS
 from divnorm.results.reader import Results
 from divnorm.results.request import Request

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch.utils.checkpoint import checkpoint
 
 from divnorm import DivisiveNorm
-from divnorm.bench.counts import LAUNCHES
+from divnorm.bench.tasks import LAUNCHES
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import bounded
 from divnorm.nn.divisive import WORTH_FUSING, absorb_relus
@@ -130,12 +130,12 @@ def test_bfloat16_is_rounded_as_torch_rounds_it(layout):
 def test_the_number_of_threads_changes_nothing_and_is_left_alone():
     code = """
 import torch, divnorm
-from divnorm.nn import pooling_batch_norm
-pooling_batch_norm.WORTH_FUSING = 0
+from divnorm.nn import streamline
+streamline.WORTH_FUSING = 0
 a, results = torch.randn(9, 20, 7, 7, requires_grad=True), []
 for threads in (3, 1):
     torch.set_num_threads(threads)
-    block = torch.nn.Sequential(divnorm.DivisiveNorm(path="fused"), pooling_batch_norm.PoolingBatchNorm(20))
+    block = torch.nn.Sequential(divnorm.DivisiveNorm(path="fused"), streamline.PoolingBatchNorm(20))
     b = block(a)
     results.append([b, *torch.autograd.grad(b, [a, *block[0].parameters()], b.detach() + 1)])
     assert torch.get_num_threads() == threads

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, study
-from snakemake.profiles import ProfileConfigFileParser
 
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
@@ -104,9 +103,9 @@ def test_a_home_folder_is_expanded(load):
         ("results_dir:", "results_dir has no value"),
         ("results_dir: out/{run}", "results_dir: .* braces"),
         ("training.epochs: 3", "Write `training: {epochs: ...}`"),
-        ("seeds:3", "mine.yaml .* On line 1, write `seeds: 3`"),
-        ("threads:\u00a01\nseeds: 3", "On line 1, write `threads: 1`, with a plain space"),
-        ("seeds = 3\nthreads: 1", "On line 1, write `seeds: 3`"),
+        ("seeds:3", "mine.yaml should hold settings as `key: value`"),
+        ("threads:\u00a01\nseeds: 3", "mine.yaml, line 2"),
+        ("extends: demo\nseeds:3\nthreads: 1", "mine.yaml, line 3: could not find expected ':'"),
         ("", "mine.yaml holds no settings"),
         ("---\n# seeds: 3\n", "mine.yaml holds no settings"),
         ("training: {learning_rate: .nan}", "training.learning_rate: nan should be a finite"),
@@ -213,16 +212,6 @@ def test_variables_in_paths(load, monkeypatch, tmp_path):
         load("results_dir: $SCRATCH/results")
 
 
-def test_runs_in_a_folder_that_is_named_like_a_variable_are_not_lost(load, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("SCRATCH", raising=False)
-    Path("$SCRATCH/results").mkdir(parents=True)
-    assert load("results_dir: $SCRATCH/results").results_dir == Path("$SCRATCH/results")
-    monkeypatch.setenv("SCRATCH", "/scratch/me")
-    with pytest.raises(UserError, match="also a folder of that very name"):
-        load("results_dir: $SCRATCH/results")
-
-
 @pytest.mark.parametrize(("stem", "name"), [("λ10", "λ10"), ("e\u0301té", "été"), ("my study (2)", "my-study-2")])
 def test_a_study_is_named_after_its_file_in_any_alphabet(stem, name, tmp_path):
     (tmp_path / f"{stem}.yaml").write_text("seeds: 1")
@@ -232,17 +221,11 @@ def test_a_study_is_named_after_its_file_in_any_alphabet(stem, name, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--configfile", "typo.yaml"], "typo.yaml, line 3: .* On line 2, write `seeds: 3`"),
-        (["--configfile", "empty.yaml", "--cores", "1"], "empty.yaml holds no settings"),
-        (["--config", "training.epochs=4"], "write training.epochs=4 as 'training={epochs: 4}'"),
-        (["--config", "study=demo", "fig06"], "Targets go before"),
-        (["--config", "training={epochs: 4"], "cannot read"),
+        (["training.epochs=4"], "write training.epochs=4 as 'training={epochs: 4}'"),
+        (["study=demo", "fig06"], "Targets go before"),
+        (["training={epochs: 4"], "cannot read"),
     ],
 )
-def test_what_snakemake_cannot_read_is_named_first(arguments, message, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("typo.yaml").write_text("extends: demo\nseeds:3\nthreads: 1\n")
-    Path("empty.yaml").touch()
-    monkeypatch.setattr("sys.argv", ["snakemake", "table2", "-n", *arguments])
-    with (ROOT / "profiles/default/config.yaml").open() as profile, pytest.raises(SystemExit, match=message):
-        ProfileConfigFileParser().parse(profile)
+def test_a_bad_entry_of_the_command_line_is_named(arguments, message):
+    with pytest.raises(UserError, match=message):
+        study_from_arguments(*arguments)

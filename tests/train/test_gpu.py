@@ -7,13 +7,13 @@ import torch
 from pretend_cuda import CUDA, Graph, pretend_cuda
 
 from divnorm import load_model
-from divnorm.bench.counts import operations
+from divnorm.bench.tasks import operations
 from divnorm.data.loader import Batches
 from divnorm.networks import hardware
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.record import read_record
+from divnorm.train.cuda_graph import TRIALS
 from divnorm.train.execute import train
-from divnorm.train.graph import TRIALS
 from divnorm.train.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("error:Training goes on without")

@@ -20,6 +20,8 @@ from divnorm.spec.resolve import recipe
 from divnorm.train.execute import train
 
 STORED = ROOT / "tests/reference/stored/version1"
+# The keys and losses below were pinned under these settings.
+STABILIZED = {"stabilizer": {"calibrate": True, "clip_norm": 1, "without": []}, "divisive": {"alone": {"alpha": 0.1}}}
 
 
 @pytest.mark.parametrize(
@@ -33,7 +35,7 @@ STORED = ROOT / "tests/reference/stored/version1"
     ],
 )
 def test_keys(name, model, part, key):
-    assert recipe(study(name, stabilizer={"without": []}), model, part).key == key
+    assert recipe(study(name, **({} if name == "authors-code" else STABILIZED)), model, part).key == key
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,7 @@ def test_losses(model, dataset, losses, tmp_path):
     part = "cifar100" if dataset == "shapes32" else "imagenet"
     small = {"network": {"width": 0.05}, "packing": {"generated_per_class": 4}, "datasets": {part: dataset}}
     run = Run(
-        model, recipe(study("paper", training=training, stabilizer={"without": []}, **small), model, part), 0, tmp_path
+        model, recipe(study("paper", training=training, **STABILIZED, **small), model, part), 0, tmp_path
     )
     pack(run.recipe.data, None, tmp_path / "packed")
     train(run, tmp_path / "packed", device="cpu", threads=1)

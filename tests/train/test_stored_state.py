@@ -10,7 +10,7 @@ from divnorm import load_model
 from divnorm.data.packed import PackedSplit
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import Checkpoint
-from divnorm.networks.probe import agree, probe
+from divnorm.networks.weights import probe, probes_agree
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.record import read_record
 from divnorm.train.execute import train
@@ -87,4 +87,4 @@ def test_the_probe_tells_an_edit_from_rounding(model, small_run, packed):
     with torch.no_grad():
         for layer in layers:
             layer.alpha.mul_(2)
-    assert not agree(recorded, probe(network, 32))
+    assert not probes_agree(recorded, probe(network, 32))

@@ -1,1 +1,1 @@
-"""Benchmarks. Each module runs by itself, as ``python -m divnorm.bench.<name>``."""
+"""What `divnorm bench` times."""

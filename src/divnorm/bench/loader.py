@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from divnorm.bench.outcome import Outcome, Ratio
+from divnorm.bench.result import BenchmarkResult, Ratio
 from divnorm.data.loader import CropBatches, prepared_ahead
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
@@ -19,7 +19,7 @@ SIZES = ((341, 256), (384, 256), (341, 256), (256, 341))  # the commonest in pac
 PHOTOGRAPHS, STEPS = 32, 12
 
 
-def outcomes(repeats: int, batch_size: int = 128) -> Iterator[Outcome]:
+def results(repeats: int, batch_size: int = 128) -> Iterator[BenchmarkResult]:
     with tempfile.TemporaryDirectory() as folder:
         packed = _photographs(Path(folder))
         turns = [_feed(packed, batch_size) for _ in range(repeats)]
@@ -27,7 +27,7 @@ def outcomes(repeats: int, batch_size: int = 128) -> Iterator[Outcome]:
         Ratio("thousand images per core-second", statistics.median(rate for rate, _ in turns) / 1000),
         Ratio("padding in what is sent", turns[0][1], at_most=0.01),
     ]
-    yield Outcome(f"Decoding, cutting and handing over generated photographs: batch {batch_size}", {}, ratios)
+    yield BenchmarkResult(f"Decoding, cutting and handing over generated photographs: batch {batch_size}", {}, ratios)
 
 
 def _feed(packed: PackedSplit, batch_size: int) -> tuple[float, float]:

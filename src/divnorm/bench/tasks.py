@@ -1,6 +1,9 @@
 """What the benchmarks of the layer and of training time. Each function builds a task, in the task's own process."""
 
+import math
 import threading
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,10 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import conv3d, cross_entropy
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from divnorm.bench.counts import operations
-from divnorm.bench.direct import DirectNorm
 from divnorm.bench.timing import Task
 from divnorm.data.loader import Batches
 from divnorm.networks import hardware
@@ -24,6 +26,9 @@ from divnorm.train.loop import Loop
 from divnorm.train.trainer import Trainer
 
 Shape = tuple[int, int, int, int]
+# The fused layer's two operators count as the kernels that they launch on a GPU.
+LAUNCHES = {"divnorm::forward": 2, "divnorm::backward": 4}
+_NO_WORK = ("aten::empty", "aten::new_empty", "aten::_unsafe_view", "aten::is_pinned", "aten::_pin_memory")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,20 @@ class Machine:
         if device.type == "cpu":
             hardware.keep_freed_memory()
         return device
+
+
+class DirectNorm(DivisiveNorm):
+    """The layer as its authors compute it, written from a description of their method. It is the baseline.
+
+    It convolves the squares with the exponential kernel along the channels, on (N, C, H, W).
+    """
+
+    def forward(self, a: Tensor) -> Tensor:
+        reach = math.ceil(8 * self.lam.item()) // 2
+        kernel = torch.exp(-torch.arange(-reach, reach + 1, device=a.device).abs() / self.lam)
+        squared = a**2
+        pool = conv3d(squared.unsqueeze(1), kernel.view(1, 1, -1, 1, 1), padding=(reach, 0, 0)).squeeze(1)
+        return squared / (self.k * (1 + self.alpha / self.lam * pool)) ** self.beta
 
 
 def layers(machine: Machine, kind: str, shapes: list[Shape], lam: float = 10.0, **variant: Any) -> Task:
@@ -153,6 +172,24 @@ def launches(machine: Machine, recipe: Recipe, precision: str, packed: Path) -> 
     feed = trainer.feed(1)
     trainer.step(1, 0, *(batch := next(feed)))
     return operations(partial(next, feed)).total(), operations(partial(trainer.step, 1, 1, *batch)).total()
+
+
+def operations(task: Callable[[], object]) -> Counter[str]:
+    """By name, without views and allocations. On a GPU each is a launch, which often outlasts its own work."""
+    with _Counting() as counting:
+        task()
+    return counting.found
+
+
+class _Counting(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: Counter[str] = Counter()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not func.is_view and not func.name().startswith(_NO_WORK):
+            self.found[func.name()] += LAUNCHES.get(func.name(), 1)
+        return func(*args, **(kwargs or {}))
 
 
 def _trainer(machine: Machine, recipe: Recipe, precision: str, packed: Path) -> tuple[Trainer, Batches]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from divnorm.bench import tasks
-from divnorm.bench.outcome import Outcome, Ratio
+from divnorm.bench.result import BenchmarkResult, Ratio
 from divnorm.bench.timing import Task, Timing, time_in_turns
 from divnorm.data.pack import pack
 from divnorm.data.shapes import CLASSES
@@ -28,7 +28,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Bench:
+class TrainingBenchmarks:
     machine: tasks.Machine
     precision: str
     repeats: int
@@ -37,7 +37,7 @@ class Bench:
     widths: tuple[float, ...]  # the first is that of the comparisons with the direct form
     direct: bool = True  # whether steps are compared with it
 
-    def layer(self) -> Iterator[Outcome]:
+    def layer(self) -> Iterator[BenchmarkResult]:
         blocks = convolutions(LAYOUTS[self.network], self.widths[0], 3)
         shapes = [(self.batch_size, block.channels, block.size, block.size) for block in blocks]
         builders = {
@@ -51,7 +51,9 @@ class Bench:
             Ratio("memory kept for backward, fused over direct", kept, at_most=0.5),
             Ratio("fused over batch norm", fused.median / times["batch"].median),
         ]
-        yield Outcome(self._title("The five layers, forward and backward", self.widths[0], "float32"), times, ratios)
+        yield BenchmarkResult(
+            self._title("The five layers, forward and backward", self.widths[0], "float32"), times, ratios
+        )
 
         count, channels, height, width = shapes[-1]
         fused_on = partial(tasks.layers, self.machine, "fused")
@@ -67,9 +69,9 @@ class Bench:
             Ratio("λ = 100 over λ = 10", far / usual, at_most=1.5),
             Ratio("per activation, at 10 times the channels", wide / usual, at_most=1.5),
         ]
-        yield Outcome(self._title("The fifth layer, fused", self.widths[0], "float32"), times, ratios)
+        yield BenchmarkResult(self._title("The fifth layer, fused", self.widths[0], "float32"), times, ratios)
 
-    def variants(self) -> Iterator[Outcome]:
+    def variants(self) -> Iterator[BenchmarkResult]:
         blocks = convolutions(LAYOUTS[self.network], self.widths[0], 3)
         shapes = [(self.batch_size, block.channels, block.size, block.size) for block in blocks]
         banded = partial(tasks.layers, self.machine, "banded", shapes)
@@ -78,11 +80,11 @@ class Bench:
             Ratio(f"{name} over banded", times[name].median / times["banded"].median, at_most=2 + ("surround" in each))
             for name, each in VARIANTS.items()
         ]
-        yield Outcome(
+        yield BenchmarkResult(
             self._title("The five layers' variants, forward and backward", self.widths[0], "float32"), times, ratios
         )
 
-    def steps(self) -> Iterator[Outcome]:
+    def steps(self) -> Iterator[BenchmarkResult]:
         for width in self.widths:
             plain, divisive = self._recipe("Batch", width), self._recipe("DivisiveBatch", width)
             builders: dict[str, Callable[..., Task]] = {
@@ -98,7 +100,7 @@ class Bench:
                     builders["DivisiveBatch, float32"] = partial(tasks.step, self.machine, divisive, "float32", "fused")
             times = self._time(builders)
             title = self._title("A step of training", width, self.precision)
-            yield Outcome(title, times, list(self._step_ratios(times, width)))
+            yield BenchmarkResult(title, times, list(self._step_ratios(times, width)))
 
     def _step_ratios(self, times: dict[str, Timing], width: float) -> Iterator[Ratio]:
         ours, batch, product = (times[name] for name in ("DivisiveBatch", "Batch", "matrix product"))
@@ -116,7 +118,7 @@ class Bench:
             if in_float32 is not ours:
                 yield Ratio("direct over ours in bfloat16", direct.median / ours.median, at_least=15)
 
-    def counts(self) -> Iterator[Outcome]:
+    def counts(self) -> Iterator[BenchmarkResult]:
         """In a small network, which has as many operations, and in which a CPU takes the same way as a GPU."""
         if self.network != "cifar100":
             return
@@ -133,9 +135,11 @@ class Bench:
             Ratio("step of DivisiveBatch", divisive),
             Ratio("DivisiveBatch less Batch", divisive - batch, at_most=30),
         ]
-        yield Outcome(f"Operations, without views and allocations: cifar100 network, {self.precision}", {}, counts)
+        yield BenchmarkResult(
+            f"Operations, without views and allocations: cifar100 network, {self.precision}", {}, counts
+        )
 
-    def epoch(self) -> Iterator[Outcome]:
+    def epoch(self) -> Iterator[BenchmarkResult]:
         steps = 100 if self.machine.device == "cuda" else 4
         for width in self.widths:
             settings = self._recipe("DivisiveBatch", width, images=steps * self.batch_size)
@@ -156,7 +160,7 @@ class Bench:
                 Ratio("the same if validation counts as overhead", real / training),
             ]
             what = f"An epoch of DivisiveBatch, {steps} steps on generated images"
-            yield Outcome(self._title(what, width, self.precision), times, ratios)
+            yield BenchmarkResult(self._title(what, width, self.precision), times, ratios)
 
     def _recipe(self, model: str, width: float, images: int = 0) -> Recipe:
         """With no learning, so that every repeat does the same work."""

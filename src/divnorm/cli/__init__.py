@@ -104,7 +104,7 @@ def prune(
     prune(plans, _console(), named=bool(studies), delete=delete, force=force)
 
 
-class Part(StrEnum):
+class Benchmark(StrEnum):
     LAYER, STEPS, EPOCH, MANIFOLDS = "layer", "steps", "epoch", "manifolds"
     LOADER, COUNTS, VARIANTS = "loader", "counts", "variants"
 
@@ -119,7 +119,7 @@ class Device(StrEnum):
 
 @app.command()
 def bench(
-    parts: Annotated[list[Part] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
+    benchmarks: Annotated[list[Benchmark] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
     network: Annotated[list[Network] | None, typer.Option(help="Default: both.")] = None,
     width: Annotated[list[float] | None, typer.Option(min=0.01, max=8, help="Default: 1 and 0.25.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 128; 32 for photographs on a CPU.")] = None,
@@ -135,7 +135,7 @@ def bench(
 
     show(
         _console(),
-        parts or list(Part),
+        benchmarks or list(Benchmark),
         [part for part in PARTS if not network or part in network],
         width or [1.0, 0.25],
         batch_size=batch_size,

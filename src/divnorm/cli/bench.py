@@ -9,17 +9,17 @@ import torch
 from rich.console import Console
 
 from divnorm.bench import loader, manifolds
-from divnorm.bench.outcome import Outcome
+from divnorm.bench.result import BenchmarkResult
 from divnorm.bench.tasks import Machine
 from divnorm.bench.timing import QUICK_TURNS
-from divnorm.bench.training import Bench
+from divnorm.bench.training import TrainingBenchmarks
 from divnorm.networks import hardware
 from divnorm.spec.fields import PaperPart
 
 
 def show(
     console: Console,
-    parts: Sequence[str],
+    chosen: Sequence[str],
     networks: Sequence[PaperPart],
     widths: Sequence[float],
     *,
@@ -38,25 +38,27 @@ def show(
     precision, facts = hardware.choose_precision("auto", where), hardware.describe(where)
     versions = {name: version(name) for name in ("divnorm", "torch", "numba", "numpy", "scipy")}
 
-    def outcomes() -> Iterator[Outcome]:
+    def results() -> Iterator[BenchmarkResult]:
         for network in networks:
             # The direct form needs many gigabytes for 128 photographs.
             size = batch_size or (32 if network == "imagenet" and where.type == "cpu" else 128)
-            bench = Bench(Machine(where.type, threads), precision, repeats, network, size, tuple(widths), direct)
+            bench = TrainingBenchmarks(
+                Machine(where.type, threads), precision, repeats, network, size, tuple(widths), direct
+            )
             for run in (bench.layer, bench.variants, bench.steps, bench.epoch, bench.counts):
-                yield from run() if run.__name__ in parts else ()
-        if "loader" in parts:
-            yield from loader.outcomes(repeats, batch_size or 128)
-        if "manifolds" in parts:
-            yield from manifolds.outcomes(repeats, activations)
+                yield from run() if run.__name__ in chosen else ()
+        if "loader" in chosen:
+            yield from loader.results(repeats, batch_size or 128)
+        if "manifolds" in chosen:
+            yield from manifolds.results(repeats, activations)
 
     if as_json:
-        found = [outcome.as_json() for outcome in outcomes()]
+        found = [result.as_json() for result in results()]
         print(json.dumps({"hardware": facts, "versions": versions, "repeats": repeats, "benchmarks": found}, indent=1))
         return
     console.print(f"{facts['name']}, threads: {threads}; {', '.join(map(' '.join, versions.items()))}")
     console.print(
         f"Interleaved repeats: {repeats}, with {QUICK_TURNS} turns each for quick tasks. Ratios are of medians."
     )
-    for outcome in outcomes():
-        outcome.show(console)
+    for result in results():
+        result.show(console)

@@ -6,7 +6,7 @@ from divnorm.errors import UserError
 from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LAYOUTS
 from divnorm.nn.initial_weights import he_normal
-from divnorm.nn.norms import Norms
+from divnorm.nn.norms import NormFactory
 from divnorm.nn.other_networks import own_network, standard_network
 from divnorm.spec.recipe import NetworkRecipe
 
@@ -25,7 +25,7 @@ def build_network(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
 
 def _architecture(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
     layout, name = LAYOUTS[recipe.layout], recipe.network
-    norms = Norms(
+    norms = NormFactory(
         recipe.norms,
         recipe.divisive,
         recipe.groups,

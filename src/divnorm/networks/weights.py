@@ -1,9 +1,11 @@
-"""Saving a network's tensors, and loading a trained one."""
+"""Saving a network's tensors, loading a trained one, and checking that it computes what it did in training."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
@@ -13,8 +15,11 @@ from divnorm.errors import UserError
 from divnorm.files import atomic
 from divnorm.networks.build import build_network
 from divnorm.networks.pretrained import pretrained_network
-from divnorm.networks.probe import agree, probe
 from divnorm.results.record import FORMAT_VERSION, check_file, read_record, weights_name
+
+PROBE_IMAGES, PROBE_CLASSES = 2, 16
+# Of the largest output. Other hardware and the layer's other paths differ by far less.
+PROBE_TOLERANCE = 1e-3
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
@@ -48,7 +53,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
     if epoch not in (None, record.settings.epochs):
         if record.probe and (folder / weights_name()).exists():
             load_trained(folder)  # the probe is of the last weights
-    elif record.probe and not agree(record.probe, probe(model, record.settings.data.dataset.side)):
+    elif record.probe and not probes_agree(record.probe, probe(model, record.settings.data.dataset.side)):
         raise changed_network(folder)
     facts = {name: tuple(values) for name, values in record.expected}
     inputs = {"image_size": record.settings.data.dataset.side, "validation_resize": record.settings.validation_resize}
@@ -56,6 +61,34 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
         if not hasattr(model, name):  # a user's network may have a use for the name
             setattr(model, name, value)
     return model.eval()
+
+
+@torch.no_grad()
+def probe(model: nn.Module, side: int) -> list[float]:
+    """A network's outputs on a fixed input. They show an edit of any layer, which the weights alone cannot.
+
+    They are computed in evaluation mode and float32. The model and the random generators are left as they were.
+    """
+    device, training = next(model.parameters()).device, model.training
+    # RandomState, since NumPy promises never to change its numbers.
+    images = torch.from_numpy(np.random.RandomState(0).standard_normal((PROBE_IMAGES, 3, side, side)))
+    backends: tuple[Any, Any] = torch.backends.cuda.matmul, torch.backends.cudnn
+    allowed = [backend.allow_tf32 for backend in backends]
+    try:
+        for backend in backends:
+            backend.allow_tf32 = False
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.default_generator.manual_seed(0)
+            outputs = model.eval()(images.to(device, torch.float32, memory_format=torch.channels_last))
+    finally:
+        model.train(training)
+        for backend, allow in zip(backends, allowed, strict=True):
+            backend.allow_tf32 = allow
+    return list(outputs[:, :PROBE_CLASSES].nan_to_num().flatten().tolist())
+
+
+def probes_agree(recorded: Sequence[float], found: Sequence[float]) -> bool:
+    return bool(np.abs(np.subtract(recorded, found)).max() <= PROBE_TOLERANCE * np.abs(recorded).max())
 
 
 def changed_network(folder: Path) -> UserError:

@@ -5,10 +5,7 @@ from collections import OrderedDict
 from torch import Tensor, nn
 
 from divnorm.nn.architecture import BLOCKS, HIDDEN_UNITS, POOLED_BLOCKS, Layout, convolutions, scaled
-from divnorm.nn.divisive import absorb_relus
-from divnorm.nn.norms import Norms
-from divnorm.nn.pooling_batch_norm import absorb_pool
-from divnorm.nn.readout import MatrixReadout
+from divnorm.nn.norms import NormFactory
 
 READOUT_SIDE = 6
 
@@ -24,7 +21,9 @@ class AlexNet(nn.Module):
     std: tuple[float, ...]
     classes: tuple[str, ...]
 
-    def __init__(self, layout: Layout, norms: Norms, *, num_classes: int, width: float, second_filter: int) -> None:
+    def __init__(
+        self, layout: Layout, norms: NormFactory, *, num_classes: int, width: float, second_filter: int
+    ) -> None:
         super().__init__()
         blocks = convolutions(layout, width, second_filter)
         for block, shape in zip(BLOCKS, blocks, strict=True):
@@ -45,15 +44,6 @@ class AlexNet(nn.Module):
         for stage in self.children():
             images = stage(images)
         return images
-
-
-def streamline(model: AlexNet, *, cpu_kernels: bool) -> None:
-    """The same function and `state_dict` in fewer passes. For training only: the analyses look at each operation."""
-    for block in model.children():
-        absorb_relus(block)
-        if cpu_kernels:
-            absorb_pool(block)
-    model.readout = MatrixReadout(READOUT_SIDE)
 
 
 def _hidden(inputs: int, units: int) -> nn.Sequential:

@@ -12,8 +12,7 @@ from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath, Pool
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import bounded
 from divnorm.nn.fused.choice import kernels_for
-from divnorm.nn.fused.function import DTYPES, Kernels, divisive_fused
-from divnorm.nn.fused.ordinary import are_ordinary
+from divnorm.nn.fused.function import DTYPES, Kernels, are_ordinary, divisive_fused
 from divnorm.nn.plain import divisive_plain
 from divnorm.nn.precision import at_least_float32, without_autocast
 from divnorm.nn.variants import divisive_variant, pool_weights

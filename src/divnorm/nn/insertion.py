@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from divnorm.nn.architecture import BLOCKS
-from divnorm.nn.norms import Norms
+from divnorm.nn.norms import NormFactory
 
 
-class Site(NamedTuple):
+class CallOnMaps(NamedTuple):
     """One call of a module on maps."""
 
     block: int
@@ -32,14 +32,14 @@ class InTurn(nn.ModuleList):
         return output
 
 
-def sites(
+def calls_of(
     model: nn.Module, kind: type[nn.Module], side: int, block_of: Callable[[str], int] | None = None
-) -> dict[str, list[Site | None]]:
+) -> dict[str, list[CallOnMaps | None]]:
     """The calls of each module of a kind, by its path. None is a call on something else than maps.
 
     Unless `block_of` tells it from the path, a new block begins wherever the maps change their size.
     """
-    found, sizes = defaultdict[str, list[Site | None]](list), list[int]()
+    found, sizes = defaultdict[str, list[CallOnMaps | None]](list), list[int]()
 
     def note(path: str, _module: nn.Module, _inputs: object, output: Tensor) -> None:
         if output.dim() != 4:
@@ -47,7 +47,7 @@ def sites(
             return
         sizes.extend({output.shape[2]} - set(sizes))
         block = block_of(path) if block_of else min(sizes.index(output.shape[2]) + 1, BLOCKS[-1])
-        found[path].append(Site(block, *output.shape[1:3]))
+        found[path].append(CallOnMaps(block, *output.shape[1:3]))
 
     with ExitStack() as undo, torch.no_grad():
         for path, module in model.named_modules():
@@ -59,7 +59,7 @@ def sites(
 
 
 def put_after_relus(
-    model: nn.Module, relus: dict[str, list[Site | None]], norms: Norms, among: Container[int] | None = None
+    model: nn.Module, relus: dict[str, list[CallOnMaps | None]], norms: NormFactory, among: Container[int] | None = None
 ) -> None:
     replacements = {}
     for path, calls in relus.items():

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from divnorm.nn.architecture import CANONICAL_NORMS, HIDDEN_UNITS, scaled
-from divnorm.nn.insertion import put_after_relus, sites
-from divnorm.nn.norms import Norms, users_module
+from divnorm.nn.insertion import calls_of, put_after_relus
+from divnorm.nn.norms import NormFactory, users_module
 
 SMALL_SIDE = 32
 
@@ -20,7 +20,7 @@ class NarrowShortcut(nn.Conv2d):
         return nn.functional.conv2d(maps[:, :, :: self.stride[0], :: self.stride[1]], self.weight, self.bias)
 
 
-def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, width: float) -> nn.Module:
+def standard_network(name: str, norms: NormFactory, *, side: int, num_classes: int, width: float) -> nn.Module:
     """Canonical norms at the head of the list stand where the network has batch norm. The rest follow its ReLUs.
 
     So `[batch]` at width 1 is torchvision's `resnet18` or `vgg11_bn`, with the same state dict. What feeds a ResNet's
@@ -28,7 +28,7 @@ def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, wi
     """
     model = (_resnet18 if name == "resnet18" else _vgg11)(side, num_classes, width)
     block_of = _resnet_block if name == "resnet18" else None
-    batch_norms, relus = (sites(model, kind, side, block_of) for kind in (nn.BatchNorm2d, nn.ReLU))
+    batch_norms, relus = (calls_of(model, kind, side, block_of) for kind in (nn.BatchNorm2d, nn.ReLU))
     canonical = [place for place, norm in enumerate(norms.names) if norm in CANONICAL_NORMS]
     leading = [place for number, place in enumerate(canonical) if place == number]
     for path, (site,) in batch_norms.items():
@@ -41,11 +41,11 @@ def standard_network(name: str, norms: Norms, *, side: int, num_classes: int, wi
     return model
 
 
-def own_network(path: str, norms: Norms, *, side: int, num_classes: int) -> nn.Module:
+def own_network(path: str, norms: NormFactory, *, side: int, num_classes: int) -> nn.Module:
     """`path(num_classes=...)`, with the normalizations after each of its nn.ReLU modules that is given maps."""
     model = as_classifier(users_module("network", path, num_classes=num_classes))
     try:
-        relus = sites(model, nn.ReLU, side)
+        relus = calls_of(model, nn.ReLU, side)
     except RuntimeError as error:
         raise ValueError(f"The network {path} fails on images of {side} x {side} pixels: {error}") from error
     blocks = {call.block for calls in relus.values() for call in calls if call}

@@ -13,7 +13,7 @@ from divnorm.spec.recipe import Recipe
 from divnorm.spec.resolve import control_recipe, data_spec, pretrained_recipe, recipe
 from divnorm.spec.site import Download
 from divnorm.spec.study import Study
-from divnorm.spec.vary import crossed, label, variants
+from divnorm.spec.vary import crossed, label, varied_recipes
 
 
 class Plan:
@@ -76,7 +76,7 @@ class Plan:
         study, runs = self.study, []
         for model in study.models_in(part):
             usual = recipe(study, model, part)
-            for values, settings in variants(self._crossed, model, part):
+            for values, settings in varied_recipes(self._crossed, model, part):
                 name = label(model, values)
                 # The claims rest only on the combination that the study has without `vary`.
                 marks = () if settings == usual else (f"vary={name.removeprefix(model)}",)

@@ -96,16 +96,11 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
 def _expand(path: Path) -> Path:
     # Python would leave a variable that is not set as it is, and take an empty one for the root folder.
     if unset := [bare or braced for bare, braced in _VARIABLE.findall(str(path)) if not os.environ.get(bare or braced)]:
-        if path.exists():
-            return path
         raise ValueError(f"names the variable {unset[0]}, which is not set")
     try:
-        expanded = Path(os.path.expandvars(path)).expanduser()
+        return Path(os.path.expandvars(path)).expanduser()
     except RuntimeError as error:
         raise ValueError("names a home folder that does not exist") from error
-    if _VARIABLE.search(str(path)) and path.exists():  # as the first release made them, perhaps with runs inside
-        raise ValueError(f"means {expanded}, but there is also a folder of that very name. Move what it holds there")
-    return expanded
 
 
 def untyped(value: Any) -> Any:

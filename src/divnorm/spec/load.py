@@ -21,7 +21,9 @@ from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
 
 
-class Layer(NamedTuple):
+class GivenSettings(NamedTuple):
+    """What one file, or one entry of --config, sets."""
+
     origin: str
     settings: dict[str, Any]
     built_in: bool = False
@@ -42,19 +44,19 @@ def load_study(
         chosen = settings.pop("study", chosen)
     local, local_choice = _local(config_dir / "local.yaml", with_local)
     first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
-    layers = _with_ancestors(first, config_dir, chosen if files else None, ())
-    layers += [Layer(str(path), read_yaml(path)) for path in files[1:]]
-    layers.insert(sum(layer.built_in for layer in layers), local)
+    in_order = _with_ancestors(first, config_dir, chosen if files else None, ())
+    in_order += [GivenSettings(str(path), read_yaml(path)) for path in files[1:]]
+    in_order.insert(sum(given.built_in for given in in_order), local)
 
     study = Study()
-    for layer in [*layers, *(Layer("--config", settings) for settings in command_line)]:
-        study = overlay(study, layer.settings, layer.origin)
+    for given in [*in_order, *(GivenSettings("--config", settings) for settings in command_line)]:
+        study = overlay(study, given.settings, given.origin)
     _check_sources(study, local)
     crossed(study := checked(study))
     return study
 
 
-def _check_sources(study: Study, local: Layer) -> None:
+def _check_sources(study: Study, local: GivenSettings) -> None:
     """The site's file may name the data sets of other studies, unless the name looks like a slip."""
     known = [*Sources.model_fields, *study.datasets.own]
     for name in study.sources.own.keys() - known:
@@ -63,12 +65,12 @@ def _check_sources(study: Study, local: Layer) -> None:
             raise UserError(f"unknown setting sources.{name}. {suggestion(name, known)} Or add it under `datasets`.")
 
 
-def _local(path: Path, wanted: bool) -> tuple[Layer, Any]:
+def _local(path: Path, wanted: bool) -> tuple[GivenSettings, Any]:
     settings = read_yaml(path) if wanted and path.exists() else {}
     choice = settings.pop("study", None)
     if misplaced := [key for key in settings if key in Study.model_fields and key not in Site.model_fields]:
         raise UserError(f"{path}: {misplaced[0]} belongs in a study file. This file is for the site's settings.")
-    return Layer(str(path), settings), choice
+    return GivenSettings(str(path), settings), choice
 
 
 def _locate(name: str, config_dir: Path, beside: Path, setting: str) -> Path:
@@ -81,7 +83,7 @@ def _locate(name: str, config_dir: Path, beside: Path, setting: str) -> Path:
     raise UserError(f"{setting}: {name!r} is neither a study nor a file. {suggestion(name, BUILT_IN)}")
 
 
-def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[Path, ...]) -> list[Layer]:
+def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[Path, ...]) -> list[GivenSettings]:
     if path.resolve() in children:
         loop = " -> ".join(child.name for child in (*children, path))
         raise UserError(f"{path}: extends goes round in a loop: {loop}.")
@@ -92,11 +94,11 @@ def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[P
     # Without a name of its own, a study would overwrite the outputs of the one it extends.
     settings["name"] = settings.get("name") or _named_after(path)
     built_in = path.stem in BUILT_IN and path.resolve() == (config_dir / path.name).resolve()
-    layer = Layer(str(path), settings, built_in)
+    given = GivenSettings(str(path), settings, built_in)
     if built_in and path.stem == "paper":
-        return [layer]
+        return [given]
     parent = _locate(parents.pop() if parents else "paper", config_dir, path.parent, f"{path}: extends")
-    return [*_with_ancestors(parent, config_dir, None, (*children, path.resolve())), layer]
+    return [*_with_ancestors(parent, config_dir, None, (*children, path.resolve())), given]
 
 
 def _named_after(path: Path) -> str:

@@ -17,7 +17,7 @@ AT_MOST = 256  # combinations
 Values = dict[str, Any]  # by the setting's dotted name
 
 
-class Variant(NamedTuple):
+class VariedRecipe(NamedTuple):
     values: Values  # of the varied settings that affect the model
     recipe: Recipe
 
@@ -40,17 +40,17 @@ def crossed(study: Study) -> list[tuple[Values, Study]]:
     return [(values, checked(reduce(_with_value, values.items(), study))) for values in every]
 
 
-def variants(studies: list[tuple[Values, Study]], model: str, part: str) -> list[Variant]:
+def varied_recipes(studies: list[tuple[Values, Study]], model: str, part: str) -> list[VariedRecipe]:
     """Each different recipe once: varying the initial λ leaves one Batch."""
-    every = [Variant(values, recipe(study, model, part)) for values, study in studies]
+    every = [VariedRecipe(values, recipe(study, model, part)) for values, study in studies]
 
     def matters(name: str) -> bool:
         first: dict[str, Recipe] = {}
         return any(first.setdefault(repr(values | {name: None}), own) != own for values, own in every)
 
     names = list(filter(matters, every[0].values))
-    kept = [Variant({name: values[name] for name in names}, own) for values, own in every]
-    return list({repr(variant.values): variant for variant in kept}.values())
+    kept = [VariedRecipe({name: values[name] for name in names}, own) for values, own in every]
+    return list({repr(each.values): each for each in kept}.values())
 
 
 def label(model: str, values: Values) -> str:

@@ -61,11 +61,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = f"line {mark.line + 1}: {error.problem}" if mark else error.problem
-        raise UserError(f"{path}, {problem}.{_mistyped(source)}") from error
+        raise UserError(f"{path}, {problem}.") from error
     except (YAMLError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from error
     if content and not isinstance(content, dict):
-        raise UserError(f"{path} should hold settings as `key: value` lines.{_mistyped(source)}")
+        raise UserError(f"{path} should hold settings as `key: value` lines.")
     return content or {}
 
 
@@ -103,11 +103,3 @@ def _parse(source: bytes | str) -> Any:
     parser = YAML(typ="safe", pure=True)
     parser.Constructor = _AsTyped
     return parser.load(source)
-
-
-def _mistyped(source: bytes) -> str:
-    """The parser takes `seeds:3` for the start of a longer text, and so complains of another line, if of any."""
-    for number, line in enumerate(source.decode("utf-8-sig", "replace").splitlines(), 1):
-        if found := re.match(r"\s*(\w+)(?::[^\S \t]*|\s*=\s*)(\S.*)", line):
-            return f" On line {number}, write `{found[1]}: {found[2]}`, with a plain space after the colon."
-    return ""

@@ -1,6 +1,7 @@
 """A model and its optimizer: one step of training, on whatever images it is given."""
 
 import warnings
+from collections import Counter
 from enum import IntEnum
 from functools import partial
 
@@ -12,11 +13,12 @@ from torch.optim.sgd import sgd
 
 from divnorm.networks.build import build_network
 from divnorm.networks.hardware import choose_divisive_path
-from divnorm.nn.alexnet import AlexNet, streamline
+from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
+from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.streamline import streamline
 from divnorm.spec.recipe import Recipe
-from divnorm.train.graph import State, Step, checked_graph
-from divnorm.train.scalars import divisive_layers
+from divnorm.train.cuda_graph import State, Step, checked_graph
 
 
 class Stream(IntEnum):
@@ -163,3 +165,15 @@ class Learner:
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+
+
+def divisive_layers(model: nn.Module) -> dict[str, DivisiveNorm]:
+    """By the start of their columns in history.csv: `block1`, or the whole path if the block has several."""
+    layers = {path: layer for path, layer in model.named_modules() if isinstance(layer, DivisiveNorm)}
+    in_block = Counter(path.partition(".")[0] for path in layers)
+
+    def column(path: str) -> str:
+        block = path.partition(".")[0]
+        return block if in_block[block] == 1 else path.removesuffix(".divisive").replace(".", "_")
+
+    return {column(path): layer for path, layer in layers.items()}

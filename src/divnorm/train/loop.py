@@ -11,8 +11,7 @@ from pathlib import Path
 from divnorm.data.loader import Batches
 from divnorm.files import write_rows
 from divnorm.networks import hardware
-from divnorm.networks.probe import agree, probe
-from divnorm.networks.weights import changed_network, save_tensors
+from divnorm.networks.weights import changed_network, probe, probes_agree, save_tensors
 from divnorm.results.record import HISTORY, weights_name
 from divnorm.train import progress
 from divnorm.train.resume import Position, restore_state, save_state
@@ -50,7 +49,7 @@ class Loop:
 
     def _resume_or_begin(self) -> None:
         if position := restore_state(self.folder, self.trainer.state(), self._say):
-            if position.probe and not agree(position.probe, self.probe()):
+            if position.probe and not probes_agree(position.probe, self.probe()):
                 raise changed_network(self.folder)
             self.position = position
             path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive_path else {}

@@ -12,8 +12,7 @@ from divnorm.data.images import PHOTO_SIZE, Images
 from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by
-from divnorm.networks.probe import probe
-from divnorm.networks.weights import save_tensors
+from divnorm.networks.weights import probe, save_tensors
 from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, Expected, weights_name
 from divnorm.results.run import Run
 from divnorm.train.records import describe_start, finish, write_predictions

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from divnorm.data.augment import Integers
@@ -13,8 +13,7 @@ from divnorm.errors import UserError
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
-from divnorm.train.learner import Learner, Stream
-from divnorm.train.scalars import other_scalars
+from divnorm.train.learner import Learner, Stream, divisive_layers
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Trainer(Learner):
         names = [f"{block}_{name}" for block in self.divisive for name in LOWER_BOUNDS]
         values = [value.item() for layer in self.divisive.values() for value in layer.bounded().values()]
         shares = [steps / self.steps_per_epoch for steps in self._steps_at_bound.tolist()]
-        others = {name: weight.item() for name, weight in other_scalars(self.model).items()}
+        others = {name: weight.item() for name, weight in _other_scalars(self.model).items()}
         return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True)) | others
 
     @torch.no_grad()
@@ -86,3 +85,13 @@ class Trainer(Learner):
         predicted = torch.cat(predictions).cpu().numpy()
         correct = int((predicted == data.packed.labels).sum())
         return Score(torch.stack(losses).double().sum().item() / len(data), 100 * correct / len(data), predicted)
+
+
+def _other_scalars(model: nn.Module) -> dict[str, Tensor]:
+    """Each learned parameter of one element that is not a divisive layer's, by its column in history.csv."""
+    divisive = {each for layer in divisive_layers(model).values() for each in layer.parameters()}
+    return {
+        path.replace(".", "_") if "." in path else f"model_{path}": weight
+        for path, weight in model.named_parameters()
+        if weight.numel() == 1 and weight.requires_grad and weight not in divisive
+    }

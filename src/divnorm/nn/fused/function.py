@@ -15,7 +15,6 @@ from torch import Tensor
 
 from divnorm.nn.banded import divisive_banded
 from divnorm.nn.bounds import bounded
-from divnorm.nn.fused.ordinary import are_ordinary
 
 DTYPES = (torch.float32, torch.bfloat16)
 
@@ -43,6 +42,29 @@ def load(name: str) -> Kernels:
 
         return cuda
     raise NotImplementedError("there are kernels only for cpu and cuda")
+
+
+def are_ordinary(*tensors: Tensor) -> bool:
+    """Whether a kernel may read their memory, as it may not that of a compiler's or a transform's tensors."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    if any(type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta for tensor in tensors):
+        return False
+    try:
+        _RefusedByTorchFunc.apply()
+        for tensor in tensors:
+            tensor.untyped_storage()  # batched gradients have none
+    except RuntimeError:
+        return False
+    return all(torch.autograd.forward_ad.unpack_dual(tensor).tangent is None for tensor in tensors)
+
+
+class _RefusedByTorchFunc(torch.autograd.Function):
+    """Every transform refuses a Function without `setup_context`. There is no other public way to ask for one."""
+
+    @staticmethod
+    def forward(ctx: Any) -> None:
+        pass
 
 
 def divisive_fused(a: Tensor, values: Tensor, *, kernels: Kernels, relu: bool = False) -> Tensor:

@@ -29,7 +29,7 @@ class Ratio:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BenchmarkResult:
     title: str
     timings: dict[str, Timing]
     ratios: list[Ratio]

@@ -6,14 +6,14 @@ import pytest
 import torch
 from torch import nn
 
-from divnorm.nn import pooling_batch_norm
+from divnorm.nn import streamline
 
 pytestmark = pytest.mark.xdist_group("fused")
 
 
 @pytest.fixture(autouse=True)
 def _at_any_size(monkeypatch):
-    monkeypatch.setattr(pooling_batch_norm, "WORTH_FUSING", 0)
+    monkeypatch.setattr(streamline, "WORTH_FUSING", 0)
 
 
 def both(maps, **settings):
@@ -22,7 +22,7 @@ def both(maps, **settings):
     for weights in ours.parameters():
         nn.init.normal_(weights)  # some reverse their channel's order
     theirs = copy.deepcopy(ours).double()
-    pooling_batch_norm.absorb_pool(ours)
+    streamline.absorb_pool(ours)
     assert isinstance(ours[1], nn.Identity)
     for block, given in ((ours, maps), (theirs, maps.double())):
         output = block(given.requires_grad_())
