@@ -78,10 +78,10 @@ def test_lrn_is_krizhevskys_formula_in_two_blocks():
     torch.testing.assert_close(model.block1.lrn(a)[0, 3], a[0, 3] / (2 + 1e-4 * (a[0, 1:6] ** 2).sum()) ** 0.75)
 
 
-def test_initial_values_and_weights_are_the_papers():
+def test_initial_values_and_weights_are_those_of_the_paper_study():
     torch.manual_seed(0)
     alone, combined = (build_model(name, "cifar100", width=0.25) for name in ("divisive", "DivisiveGroup"))
-    assert [value.item() for value in alone.block5.divisive.parameters()] == pytest.approx([1, 0.1, 1, 0.5])
+    assert [value.item() for value in alone.block5.divisive.parameters()] == pytest.approx([1, 1, 1, 0.5])
     assert [value.item() for value in combined.block5.divisive.parameters()] == pytest.approx([10, 0.1, 1, 10])
     assert combined.block2.group.num_groups == 4
     assert alone.block3.conv.weight.std().item() == pytest.approx((2 / (48 * 9)) ** 0.5, rel=0.02)

@@ -50,7 +50,8 @@ def test_a_value_for_one_data_set_leaves_the_other(load):
         "imagenet": 90,
     }
     assert load("extends: laptop\ntraining: {batch_size: 7}").training.batch_size.imagenet == 7
-    assert load("extends: laptop\nstabilizer: {clip_norm: null}").stabilizer.clip_norm.cifar100 is None
+    clipped = load("stabilizer: {clip_norm: 1}", stabilizer={"clip_norm": {"cifar100": "null"}}).stabilizer.clip_norm
+    assert (clipped.cifar100, clipped.imagenet) == (None, 1)
     assert load(study="paper", datasets={"imagenet": "null"}).dataset_in("imagenet") is None
 
 
@@ -98,6 +99,7 @@ def test_a_home_folder_is_expanded(load):
         ("analyses: {mean_field: {rank: true}}", "rank: True should be a number"),
         ("stabilizer: null", "could mean off.*calibrate: false"),
         ("stabilizer: off", "calibrate: false"),
+        ("stabilizer: on", "calibrate: true"),
         ("sweep: none", r"models: \[\]"),
         ("extends: authors-code\nexceptions: {cifar100: {NoNorm: ~}}", "exceptions.cifar100.NoNorm: null could"),
         ("results_dir:", "results_dir has no value"),
@@ -161,8 +163,10 @@ def test_a_name_stays_as_it_was_typed(load, typed):
     assert study_from_arguments(f"name={typed}").name == typed
 
 
-def test_switches_nulls_and_anchors_keep_their_meaning(load):
+def test_switches_nulls_and_anchors_keep_their_meaning(load, tmp_path):
+    (tmp_path / "base.yaml").write_text("stabilizer: {calibrate: true, clip_norm: 1}")
     loaded = load(
+        "extends: base\n"
         "stabilizer: {calibrate: no, clip_norm: None}\ntraining: {drop_last: On}\ndatasets: {imagenet: ~}\n"
         "slurm: {account: 0123}\nstyle: null\ndivisive: {alone: &shared {lam: 3, k: 2}, combined: {<<: *shared, k: 4}}"
     )

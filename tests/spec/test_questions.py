@@ -107,7 +107,9 @@ def test_vary_crosses_only_what_affects_a_model(plan):
 
 
 def test_varied_models_keep_their_families_their_colours_and_true_notes(plan):
-    mine = plan("vary: {training.batch_size: [32, 128], stabilizer.calibrate: [true, false]}")
+    mine = plan(
+        "stabilizer: {clip_norm: 1}\nvary: {training.batch_size: [32, 128], stabilizer.calibrate: [true, false]}"
+    )
     for choice, has, lacks in ((family("batch"), "NoNorm", "Group"), (all_but_lrn, "Divisive", "LRN")):
         counts = Counter(run.plain_name for run in mine.select(Selection("imagenet", choice)))
         assert counts[has] >= 2 and not counts[lacks]

@@ -12,30 +12,62 @@ from divnorm import load_model
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.results.measurement import read_origin
+from divnorm.results.plan import Plan
 from divnorm.results.record import read_record, read_start
 from divnorm.results.run import Run
 from divnorm.spec.datasets import DataSpec
+from divnorm.spec.load import BUILT_IN
 from divnorm.spec.recipe import RECIPE_VERSION
 from divnorm.spec.resolve import recipe
 from divnorm.train.execute import train
 
 STORED = ROOT / "tests/reference/stored/version1"
-# The keys and losses below were pinned under these settings.
-STABILIZED = {"stabilizer": {"calibrate": True, "clip_norm": 1, "without": []}, "divisive": {"alone": {"alpha": 0.1}}}
+PAPERS_ALPHA = {"alone": {"alpha": 0.1}}
+STABILIZER = {"calibrate": True, "clip_norm": 1}
 
 
 @pytest.mark.parametrize(
     ("name", "model", "part", "key"),
     [
         ("paper", "Group", "cifar100", "82a25ee1d1"),
-        ("paper", "Divisive", "cifar100", "480e72e8d2"),
-        ("paper", "LRN", "imagenet", "348d1c3243"),
-        ("laptop", "Divisive", "imagenet", "85bed32e6b"),
+        ("paper", "NoNorm", "cifar100", "df6926c792"),
+        ("paper", "LRN", "imagenet", "dbffd11d47"),
         ("authors-code", "Divisive", "imagenet", "3c5a3b5675"),
     ],
 )
 def test_keys(name, model, part, key):
-    assert recipe(study(name, **({} if name == "authors-code" else STABILIZED)), model, part).key == key
+    assert recipe(study(name), model, part).key == key
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "part", "more", "key"),
+    [
+        ("paper", "Divisive", "cifar100", {}, "480e72e8d2"),
+        ("paper", "Divisive", "imagenet", {}, "0a59716a35"),
+        ("laptop", "Divisive", "imagenet", {}, "85bed32e6b"),
+        ("paper", "LRN", "imagenet", {"without": []}, "348d1c3243"),
+    ],
+)
+def test_stored_runs_with_the_stabilizer_are_found_by_turning_it_on(name, model, part, more, key):
+    assert recipe(study(name, stabilizer=STABILIZER | more, divisive=PAPERS_ALPHA), model, part).key == key
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_no_built_in_study_has_a_stabilized_run(name):
+    recipes = [run.recipe for run in Plan(study(name)).runs.values()]
+    assert {(each.calibrate, each.clip_norm) for each in recipes} == {(False, None)}
+
+
+def test_divisive_starts_alpha_at_1_and_at_the_papers_value_in_the_sweep():
+    def alphas(runs):
+        return {block["alpha"] for run in runs if run.model == "Divisive" for block in run.recipe.network.divisive}
+
+    plan = Plan(study("paper"))
+    assert (alphas(plan.main_runs["cifar100"]), alphas(plan.sweep_runs)) == ({1}, {0.1})
+    assert " ".join(run.recipe.key for run in plan.sweep_runs if run.model == "Divisive") == (
+        "9eb1951e2f 2aa9c4eeb2 34a41b522e 570eaffe0e 794104b35b 38e011f0c6 1cfa2dcea0 fa66edc825 "
+        "baafd95238 2e66229520 9750929c7a 54a70393a5 2b1fb6d14f 313c495654 3c44f09249 128820fb22"
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,7 +77,8 @@ def test_keys(name, model, part, key):
         ({"training": {"epochs": {"imagenet": 5}, "validation_resize": "square"}, "packing": {"short_side": 300}}, []),
         ({"network": {"groups": 8}}, ["Group", "DivisiveGroup"]),
         ({"stabilizer": {"clip_norm": 2}}, ["Divisive"]),
-        ({"stabilizer": {"without": []}}, ["NoNorm"]),
+        ({"stabilizer": {"without": []}}, []),
+        ({"stabilizer": {"calibrate": True, "without": []}}, ["NoNorm", "Divisive"]),
         ({"divisive": {"alone": {"k": 1}}}, ["Divisive"]),
         ({"divisive": {"alone": {"k": [0.5] * 5}}}, []),
     ],
@@ -73,9 +106,8 @@ def test_losses(model, dataset, losses, tmp_path):
     training = {"epochs": 2, "drop_every": 1, "batch_size": 12, "precision": "float32"}
     part = "cifar100" if dataset == "shapes32" else "imagenet"
     small = {"network": {"width": 0.05}, "packing": {"generated_per_class": 4}, "datasets": {part: dataset}}
-    run = Run(
-        model, recipe(study("paper", training=training, **STABILIZED, **small), model, part), 0, tmp_path
-    )
+    stabilized = {"stabilizer": STABILIZER | {"without": []}, "divisive": PAPERS_ALPHA}
+    run = Run(model, recipe(study("paper", training=training, **stabilized, **small), model, part), 0, tmp_path)
     pack(run.recipe.data, None, tmp_path / "packed")
     train(run, tmp_path / "packed", device="cpu", threads=1)
     history = pd.read_csv(run.folder / "history.csv")

@@ -13,7 +13,7 @@ from divnorm.spec.yaml_file import Unquoted, meaning, nested
 _NOTHING = ("", None, "null", "none", "None")
 _ADDED = "datasets: {cifar10: {like: cifar100}}"
 _TURNING_OFF = {
-    "stabilizer": "To turn it off, write `stabilizer: {calibrate: false, clip_norm: null}`.",
+    "stabilizer": "Write `{calibrate: true, clip_norm: 1}` for on, or `{calibrate: false, clip_norm: null}` for off.",
     "sweep": "To leave it out, write `sweep: {models: []}`.",
     "exceptions": "To be rid of an exception, set its `second_filter` and `divisive` to null.",
     "measurements": "To leave one out, give it `datasets: []`.",
