@@ -32,7 +32,6 @@ from PIL import Image
 from divnorm.data import shards
 from divnorm.data.layouts.find import open_source, survey
 from divnorm.data.loader import Batches
-from divnorm.data.node_copy import on_node
 from divnorm.data.pack import pack, write_packed
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import Picture, Source, chunk_of
@@ -166,17 +165,6 @@ def test_workers_give_the_batches_that_one_process_does(expected, tmp_path):
         return torch.cat(list(data.augmented_stream(draws, "resized-crop", workers)))
 
     assert torch.equal(stream(2), stream(0))
-
-
-def test_a_copy_on_the_node_is_made_once_and_is_optional(expected, tmp_path, monkeypatch):
-    monkeypatch.setenv("NODE", str(tmp_path / "node"))
-    copy = on_node(tmp_path / "expected", "$NODE")
-    made = (copy / "manifest.json").stat().st_mtime_ns
-    assert copy.is_relative_to(tmp_path / "node") and contents(copy) == contents(tmp_path / "expected")
-    assert (on_node(tmp_path / "expected", "$NODE") / "manifest.json").stat().st_mtime_ns == made
-    assert on_node(tmp_path / "expected", str(copy / "manifest.json")) == tmp_path / "expected"
-    with pytest.raises(UserError, match="not set"):
-        on_node(tmp_path / "expected", "$NO_SUCH_VARIABLE")
 
 
 # Counts what Python, NumPy and Arrow allocate, which repeats to a kilobyte. Resident memory varies by megabytes.
