@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from divnorm.data.packed import PackedSplit
-from divnorm.data.pictures import with_short_side
+from divnorm.data.pictures import with_short_side, without_far_ends
 from divnorm.results.manifest import Split
 from divnorm.results.record import Expected
 
@@ -76,7 +76,7 @@ class Images:
         if self._resize == "square":
             photo = photo.resize((VALIDATION_SIDE, VALIDATION_SIDE), Image.Resampling.BILINEAR)
         else:
-            photo = with_short_side(photo, VALIDATION_SIDE)
+            photo = with_short_side(without_far_ends(photo), VALIDATION_SIDE)
         left, top = (round((side - PHOTO_SIZE) / 2) for side in photo.size)
         return np.asarray(photo.crop((left, top, left + PHOTO_SIZE, top + PHOTO_SIZE)))
 

@@ -12,7 +12,7 @@ from divnorm.data.layouts.listing import (
     WORDNET_ID,
     entries,
     is_folder,
-    is_image,
+    is_image_file,
     leads_nowhere,
     present,
     some,
@@ -33,6 +33,11 @@ def unwrapped(split: Path) -> Path:
             break
         split = inner[0]
     return split
+
+
+def is_class(folder: Path) -> bool:
+    """It holds images itself, and has other folders beside it."""
+    return folder.is_dir() and len(subfolders(folder.parent)) > 1 and bool(_loose_images(unwrapped(folder)))
 
 
 def classes_in(split: Path) -> Classes:
@@ -84,7 +89,7 @@ def _check_superclasses(split: Path, tops: Classes, fine: Classes) -> None:
 
 
 def _loose_images(folder: Path) -> list[str]:
-    return [entry.name for entry in entries(folder) if is_image(entry.name) and not is_folder(entry)]
+    return [entry.name for entry in entries(folder) if not is_folder(entry) and is_image_file(entry)]
 
 
 def _refuse_loose_images(folder: Path, classes: list[Path]) -> None:
@@ -137,5 +142,5 @@ def _image_files(folder: os.PathLike[str]) -> Iterator[os.DirEntry[str]]:
     for entry in entries(folder):
         if is_folder(entry):
             yield from _image_files(entry)
-        elif is_image(entry.name):
+        elif is_image_file(entry):
             yield entry

@@ -3,12 +3,12 @@
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from divnorm.data.layouts.archives import content_of
 from divnorm.data.layouts.flat import StoredFile, stored_in
-from divnorm.data.layouts.listing import WORDNET_ID, is_image
+from divnorm.data.layouts.listing import WORDNET_ID, is_hidden, is_image
 from divnorm.data.layouts.match import ImageCount, SplitReader, is_quick
 from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
@@ -48,8 +48,9 @@ def _pictures(stored: StoredFile, label: int) -> Iterator[Picture]:
             file.seek(stored.offset)
             with tarfile.open(fileobj=file, mode="r|") as tar:
                 for member in tar:
-                    if is_image(member.name) and member.isfile():
-                        yield Picture(f"{member.name} in {stored.origin}", label, content_of(tar, member))
+                    read = cache(partial(content_of, tar, member))
+                    if member.isfile() and not is_hidden(member.name) and is_image(member.name, read):
+                        yield Picture(f"{member.name} in {stored.origin}", label, read())
                 if stored.size < tar.offset + tarfile.BLOCKSIZE:
                     raise EOFError("it is cut short")
     except (tarfile.TarError, EOFError) as error:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from divnorm.data.layouts.archives import files_in, opened
-from divnorm.data.layouts.listing import WORDNET_ID, entries, is_folder, is_image, leads_nowhere, some
+from divnorm.data.layouts.listing import WORDNET_ID, entries, is_folder, is_image, is_image_file, leads_nowhere, some
 from divnorm.data.layouts.match import ImageCount, SplitReader, from_file
 from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
@@ -34,6 +34,11 @@ class StoredFile(NamedTuple):
     def origin(self) -> str:
         return f"{self.name} in {self.holder}" if self.offset else str(self.path)
 
+    def read_from_tar(self) -> bytes:
+        with self.holder.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.length)
+
 
 def stored_in(path: Path) -> list[StoredFile]:
     if path.is_dir():
@@ -48,7 +53,11 @@ def class_in_name(name: str) -> str | None:
 
 
 def images_in(path: Path) -> list[StoredFile]:
-    return [each for each in stored_in(path) if is_image(each.name)]
+    if path.is_dir():
+        return [
+            StoredFile(entry.name, path) for entry in entries(path) if not is_folder(entry) and is_image_file(entry)
+        ]
+    return [each for each in stored_in(path) if is_image(each.name, each.read_from_tar)]
 
 
 def reader(images: list[StoredFile], names: list[str | None], classes: list[str]) -> SplitReader:
@@ -67,7 +76,7 @@ def reader(images: list[StoredFile], names: list[str | None], classes: list[str]
 def _count(images: list[StoredFile]) -> ImageCount:
     files = entries(images[0].holder) if not images[0].offset else []
     return ImageCount(
-        len(images), tuple(entry.path for entry in files if is_image(entry.name) and leads_nowhere(entry))
+        len(images), tuple(entry.path for entry in files if leads_nowhere(entry) and is_image_file(entry))
     )
 
 
@@ -91,9 +100,4 @@ def _chunks(images: list[StoredFile], labels: list[int]) -> list[Chunk]:
 
 def _pictures(labelled: list[tuple[StoredFile, int]]) -> Iterator[Picture]:
     for image, label in labelled:
-        if image.offset:
-            with image.path.open("rb") as file:
-                file.seek(image.offset)
-                yield Picture(image.origin, label, file.read(image.size))
-        else:
-            yield from_file(image.origin, label)
+        yield Picture(image.origin, label, image.read_from_tar()) if image.offset else from_file(image.origin, label)

@@ -1,21 +1,25 @@
 """Looking into folders, past what other programs leave in them."""
 
+import io
+import mimetypes
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
+
+from PIL import Image, ImageFile
 
 from divnorm.errors import UserError
 
 TRAIN_NAMES = ("train", "training")
 # In order of preference: where both exist, `test` is the one without labels.
 VALIDATION_NAMES = ("val", "validation", "valid", "test", "testing")
-EXTENSIONS = (".jpeg", ".jpg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".gif")
 WORDNET_ID = re.compile(r"(?<![a-zA-Z0-9])n\d{8}(?!\d)")
 # Thumbnails, bins and snapshots of macOS, Synology, QNAP, Windows and Linux; and Python's cache.
 _CLUTTER = {
     *("__macosx", "@eadir", "@tmp", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "~snapshot"),
-    *("$recycle.bin", "system volume information", "lost+found", "__pycache__"),
+    *("$recycle.bin", "system volume information", "lost+found", "thumbs.db", "__pycache__"),
 }
 NAMED_AT_MOST = 6
 
@@ -25,8 +29,45 @@ def is_hidden(name: str) -> bool:
     return any(part in _CLUTTER or (part.startswith(".") and part != ".") for part in name.lower().split("/"))
 
 
-def is_image(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS) and not is_hidden(name)
+def is_image_file(entry: os.DirEntry[str]) -> bool:
+    """By its suffix, so that a damaged or lost image is noticed; or else by its content."""
+    return _has_image_suffix(entry.name) or (Path(entry).is_file() and _opens(entry.path))
+
+
+def is_image(name: str, read: Callable[[], bytes]) -> bool:
+    """The same for a file in an archive."""
+    return _has_image_suffix(name) or _opens(io.BytesIO(read()))
+
+
+def _has_image_suffix(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in _image_suffixes()
+
+
+def _opens(file: str | io.BytesIO) -> bool:
+    try:
+        Image.open(file, formats=_image_formats()).close()
+    except Image.DecompressionBombError:
+        return True
+    except Exception:  # Pillow's readers raise anything at a file that only starts like theirs
+        return False
+    return True
+
+
+@cache
+def _image_formats() -> list[str]:
+    """Those that Pillow decodes. It also recognises films, PostScript and HDF5, but leaves them to other programs."""
+    Image.init()
+    stubs = [reader.format for reader in ImageFile.StubImageFile.__subclasses__()]
+    return [name for name in Image.OPEN if name not in stubs and Image.MIME.get(name, "image/").startswith("image/")]
+
+
+@cache
+def _image_suffixes() -> set[str]:
+    """With Python's own, such as `.heic`: an image that Pillow cannot read must be named too."""
+    pillows = {suffix for suffix, name in Image.registered_extensions().items() if name in _image_formats()}
+    return pillows | {
+        suffix for suffix, kind in mimetypes.MimeTypes().types_map[True].items() if kind.startswith("image/")
+    }
 
 
 def entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:

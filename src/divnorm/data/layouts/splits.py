@@ -19,6 +19,8 @@ def matches(folder: Path, *, photos: bool) -> Iterator[LayoutMatch]:
     folder = next((folder / inner for inner in KAGGLE if (folder / inner).is_dir()), folder)
     trains, validations = _forms(folder, TRAIN_TAR, TRAIN_NAMES), _forms(folder, VALIDATION_TAR, VALIDATION_NAMES)
     official = folder.name == "CLS-LOC" or any("ilsvrc" in path.name.lower() for path in trains + validations)
+    if not validations and not official:  # `train` may be the vehicle
+        trains = [train for train in trains if not class_folders.is_class(train)]
     if trains or official:
         yield LayoutMatch(folder, partial(_open, folder, trains, photos), dataset="imagenet" if official else "")
 

@@ -51,10 +51,11 @@ def _samples(path: Path, *, pixels: bool = False) -> Iterator[Sample]:
         for _, members in groupby(files_in(tar), lambda member: _stem(member.name)):
             images, number = [], None
             for member in members:
-                if is_image(member.name):
-                    images.append((member.name, content_of(tar, member) if pixels else b""))
-                elif member.name.endswith(".cls"):
-                    number = _number(content_of(tar, member), f"{member.name} in {path}")
+                read = cache(partial(content_of, tar, member))
+                if member.name.endswith(".cls"):
+                    number = _number(read(), f"{member.name} in {path}")
+                elif is_image(member.name, read):
+                    images.append((member.name, read() if pixels else b""))
             if number is not None and len(images) != 1:
                 raise UserError(f"{member.name} in {path} should lie beside one image of its name, not {len(images)}.")
             for name, content in images:
