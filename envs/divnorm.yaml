@@ -8,6 +8,7 @@ dependencies:
       - filelock>=3.13
       - foolbox>=3.3.4
       - jinja2>=3.1
+      - lazy-loader>=0.4
       - matplotlib>=3.9
       - numba>=0.64
       - numpy>=2.4.5

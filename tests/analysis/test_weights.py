@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from divnorm import analysis
-from divnorm.analysis.orientation import orientation_bins
+from divnorm.analysis.filters import orientation_bins
 
 SIZES = st.integers(2, 12)
 

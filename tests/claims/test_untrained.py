@@ -6,6 +6,7 @@ import torch
 from helpers import ROOT, study
 from made_up import MadeUp
 
+from divnorm.analysis.layers import layer_outputs
 from divnorm.analysis.operations import operations_of
 from divnorm.claims.judge import judge
 from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
@@ -33,6 +34,7 @@ class Untrained:
         with torch.no_grad():
             self.model.train()(images)
         self.operations = operations_of(self.model, images[:3])
+        self.layer_outputs = layer_outputs(self.operations)
 
     def batches(self, images):
         return [(self._images, None)]

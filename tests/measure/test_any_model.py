@@ -1,5 +1,6 @@
 """`divnorm.measure`, on a model that the package has never seen."""
 
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CLASSES, as_folders, pictures
+from helpers import CLASSES, ROOT, as_folders, pictures
 from own_parts import Small
 from project import Project
 from torch import nn
@@ -15,7 +16,8 @@ from torch import nn
 import divnorm
 from divnorm.analysis import filter_correlation, gini, shape_bias
 from divnorm.errors import UserError
-from divnorm.spec.analyses import SECTIONS_READ
+from divnorm.measure.any_model import built_in_names
+from divnorm.workflow.code_hash import closure
 
 SPLITS, MEAN, STD = pictures(per_class=6), (0.1, 0.5, 0.3), (0.5, 0.2, 0.3)
 STANDARD = {"mean": MEAN, "std": torch.tensor(STD)}
@@ -43,7 +45,7 @@ def standardised(images):
     return torch.from_numpy((images / 255 - MEAN) / STD).permute(0, 3, 1, 2).float().contiguous()
 
 
-@pytest.mark.parametrize("name", sorted(set(SECTIONS_READ) - {"shape_bias"}))
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias"}))
 def test_every_measurement_runs_and_leaves_the_model_alone(name, model, folder):
     table = divnorm.measure(model, name, images=folder, settings=QUICK.get(name), **STANDARD)
     assert len(table) and table.select_dtypes("floating").notna().any().any()
@@ -86,6 +88,8 @@ def test_a_users_function_gets_the_batches(model, folder):
     ("name", "options", "message"),
     [
         ("ginny", {}, "Did you mean 'gini'"),
+        ("execute", {}, "no measurement 'execute'"),
+        ("simulation", {}, "no measurement 'simulation'"),
         ("gini", {"mean": None}, "Give the mean and std"),
         ("gini", {"images": None}, "needs images"),
         ("gini", {"images": "nowhere"}, "nowhere"),
@@ -100,8 +104,19 @@ def test_a_mistake_is_named(name, options, message, model, folder):
         divnorm.measure(model, name, **{"images": folder, **STANDARD} | options)
 
 
+def test_the_built_in_measurements_are_those_that_have_rules():
+    functions = re.findall(r'"(divnorm\.measure\.\w+:\w+)"', (ROOT / "workflow/rules/measure.smk").read_text())
+    assert len(built_in_names()) == len(set(functions)) >= 12
+
+
+@pytest.mark.parametrize("name", ["gini", "activity", "radial_power"])
+def test_the_hash_covers_what_decides_the_layers_and_batches(name):
+    deciding = {"divnorm.measure.network", "divnorm.analysis.operations", "divnorm.data.images"}
+    assert deciding <= closure(f"divnorm.measure.{name}")
+
+
 def test_it_can_be_called_whichever_was_imported_first():
-    code = "import divnorm.measure.tidy; from divnorm import measure; print(callable(measure))"
+    code = "import divnorm.measure.tables; from divnorm import measure; print(callable(measure))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "True\n"
 
 

@@ -1,12 +1,11 @@
 """Finding the operations of any network, by watching one pass."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from divnorm.analysis.activations import calls_of
-from divnorm.analysis.operation_kinds import ACTIVATIONS
+from divnorm.analysis.layers import ACTIVATIONS, Operation
 
 _KINDS = {
     "conv": nn.Conv2d,
@@ -18,12 +17,6 @@ _KINDS = {
     "layer": nn.LayerNorm,
 }
 _PASSING = nn.Dropout | nn.Dropout2d | nn.Identity | nn.Flatten | nn.AdaptiveAvgPool2d
-
-
-class Operation(NamedTuple):
-    operation: str  # its path in the model
-    layer: int  # in AlexNet, 1 to 5 are the blocks, and 6 and 7 the hidden linear layers
-    kind: str  # conv, relu, pool, linear, or a normalization's name
 
 
 def operations_of(model: nn.Module, images: Tensor) -> list[Operation]:

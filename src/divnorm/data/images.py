@@ -13,7 +13,7 @@ from torch import Tensor
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import with_short_side, without_far_ends
 from divnorm.results.manifest import Split
-from divnorm.results.record import Expected
+from divnorm.results.record import InputSpec
 
 Integers = NDArray[np.int64]
 PHOTO_SIZE = 224
@@ -30,7 +30,7 @@ class Images:
         device: torch.device,
         *,
         resize: str = "short-side",
-        standard: Expected | None = None,
+        standard: InputSpec | None = None,
     ) -> None:
         """`standard` has the mean and spread to standardise with, if they are not the data set's own."""
         self.packed = PackedSplit(folder, split)

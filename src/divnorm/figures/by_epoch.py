@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from divnorm.analysis.cue_conflict import shape_bias
-from divnorm.analysis.operation_kinds import ACTIVATIONS
+from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results, counted

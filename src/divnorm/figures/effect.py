@@ -9,7 +9,7 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from divnorm.analysis.paired import mean_with_interval
+from divnorm.analysis.statistics import mean_with_interval
 from divnorm.figures.curves import whole_numbers
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results, stacked

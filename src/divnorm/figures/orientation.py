@@ -7,7 +7,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
-from divnorm.analysis.significance import compare_samples
+from divnorm.analysis.statistics import compare_samples
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
 

@@ -5,14 +5,13 @@ import pandas as pd
 
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.activity import ActivityCount
-from divnorm.measure.checkpoint import Subject
+from divnorm.measure.network import MeasuredNetwork
 
 BINS = 25
 
 
-def measure(checkpoint: Subject, *, images: int | None) -> pd.DataFrame:
-    # Of each layer, the last operation before pooling: its ReLU, or its last normalization.
-    last = {step.layer: step.operation for step in checkpoint.operations if step.kind != "pool"}
+def measure(checkpoint: MeasuredNetwork, *, images: int | None) -> pd.DataFrame:
+    last = {step.layer: step.operation for step in checkpoint.layer_outputs}
     counts = {name: ActivityCount() for name in last.values()}
     batches = (batch for batch, _ in checkpoint.batches(images=images))
     for outputs in record_activations(checkpoint.model, batches, operations=list(counts)):

@@ -6,9 +6,11 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
+from inspect import signature
 from operator import attrgetter
 from pathlib import Path
-from pkgutil import resolve_name
+from pkgutil import iter_modules, resolve_name
 from typing import Any, cast
 
 import numpy as np
@@ -17,20 +19,20 @@ import torch
 from pydantic import ValidationError
 
 from divnorm.data.categories import wordnet_ids
-from divnorm.data.images import PHOTO_SIZE, Images
+from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.loose import packed_split
 from divnorm.errors import UserError, suggestion
-from divnorm.measure.checkpoint import Subject
-from divnorm.measure.returned import as_table
+from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
+from divnorm.measure.tables import as_table
 from divnorm.networks.pretrained import stated_by
 from divnorm.nn.other_networks import as_classifier
 from divnorm.results.manifest import Manifest, Split, read_manifest
-from divnorm.results.record import Expected
+from divnorm.results.record import InputSpec
 from divnorm.spec.analyses import SECTIONS_READ, Analyses
 
-_FUNCTIONS = {
-    **{name: f"{name}:measure" for name in SECTIONS_READ},
+# Any other built-in measurement is the function `measure(checkpoint, ...)` of the module that has its name.
+_MANIFOLDS = {
     "manifolds_relu": "mean_field:at_relus",
     "manifolds_other": "mean_field:at_other_operations",
     "manifolds_simulated": "simulation:measure",
@@ -66,48 +68,64 @@ def measure(
     if callable(measurement):
         function, name = measurement, getattr(measurement, "__name__", "The function")
     else:
-        settings, name = _with_defaults(measurement, settings), measurement
-        function = resolve_name(f"divnorm.measure.{_FUNCTIONS[name]}")
+        if not (built_in := _built_in(measurement)):
+            raise UserError(f"There is no measurement {measurement!r}. {suggestion(measurement, built_in_names())}")
+        function, name, settings = built_in, measurement, _with_defaults(measurement, settings)
     given = {"mean": mean, "std": std, "classes": classes}
     stated = stated_by(model) | {key: np.ravel(value).tolist() for key, value in given.items() if value is not None}
     trained_at = getattr(model, "image_size", None)
     size = size or (trained_at if trained_at in (32, PHOTO_SIZE) else None)
     folder = None if images is None else Path(images).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
-        subject = _InMemory(model, folder, stated, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
-        table = as_table(function(subject, **settings), name)
+        network = _InMemory(model, folder, stated, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
+        table = as_table(function(network, **settings), name)
     if table.empty and measurement in ("attacks", "shape_bias"):
         raise UserError(f"The model's classes do not cover those of {images}. Name its outputs with classes=[...].")
     return table.reset_index(drop=True)
 
 
+def built_in_names() -> list[str]:
+    return sorted(name for name in [*_modules(), *_MANIFOLDS] if _built_in(name))
+
+
+def _modules() -> list[str]:
+    of_manifolds = {function.partition(":")[0] for function in _MANIFOLDS.values()}
+    return [module.name for module in iter_modules([str(Path(__file__).parent)]) if module.name not in of_manifolds]
+
+
+def _built_in(name: str) -> Callable[..., Any] | None:
+    if name in _MANIFOLDS:
+        return cast(Callable[..., Any], resolve_name(f"divnorm.measure.{_MANIFOLDS[name]}"))
+    function = getattr(import_module(f"divnorm.measure.{name}"), "measure", None) if name in _modules() else None
+    return function if function and next(iter(signature(function).parameters)) == "checkpoint" else None
+
+
 def _with_defaults(name: str, settings: dict[str, Any]) -> dict[str, Any]:
-    if name not in _FUNCTIONS:
-        raise UserError(f"There is no measurement {name!r}. {suggestion(name, _FUNCTIONS)}")
     usual = Analyses()
     if unknown := settings.keys() - usual.of(name).keys():
         advice = suggestion(min(unknown), usual.of(name)) if usual.of(name) else ""
         raise UserError(f"{name} has no setting {min(unknown)!r}. {advice}".strip())
-    sections = usual.model_dump(include=set(SECTIONS_READ[name]))
+    sections = usual.model_dump(include=set(SECTIONS_READ.get(name, (name,))))
     chosen = {title: {key: settings.get(key, value) for key, value in own.items()} for title, own in sections.items()}
     try:
-        return Analyses.model_validate(chosen).of(name) | ({"stimuli": None} if name == "shape_bias" else {})
+        return Analyses.model_validate(chosen).of(name)
     except ValidationError as error:
         raise UserError(f"The setting {error.errors()[0]['loc'][1]} of {name}: {error.errors()[0]['msg']}.") from error
 
 
 @dataclass
-class _InMemory(Subject):
+class _InMemory(MeasuredNetwork):
     original: torch.nn.Module
     stimuli: Path | None  # or any other images
     stated: dict[str, Any]
     size: int | None
     scratch: Path
     steps: Steps = field(default_factory=Steps)
+    epoch: int | None = None
     _packed: dict[Split, Path] = field(default_factory=dict)
 
     @cached_property
-    def model(self) -> torch.nn.Module:
+    def loaded(self) -> torch.nn.Module:
         return as_classifier(copy.deepcopy(self.original)).float().eval().requires_grad_(False)
 
     @property
@@ -121,7 +139,7 @@ class _InMemory(Subject):
         return 32 if self._manifest(next(iter(self._packed), "validation")).encoding == "raw" else PHOTO_SIZE
 
     @cached_property
-    def expected(self) -> Expected:
+    def input_spec(self) -> InputSpec:
         if any(len(self.stated.get(name, ())) != 3 for name in ("mean", "std")):
             raise UserError("Give the mean and std that the model standardises with: three each, for pixels in [0, 1].")
         outputs = self.model(torch.zeros(1, 3, self.side, self.side, device=self.device)).shape[1]
@@ -131,30 +149,30 @@ class _InMemory(Subject):
         if not classes and self._packed:
             own = self._manifest(next(iter(self._packed))).classes
             classes = own if len(own) == outputs else []
-        return Expected.model_validate(self.stated | {"classes": classes})
+        return InputSpec.model_validate(self.stated | {"classes": classes})
 
-    def convolutions(self) -> dict[int, str]:
+    def filters(self) -> dict[int, np.ndarray]:
         """They need no images, but finding their order takes a pass, at whichever size the model accepts."""
         if not self.size:
             self.size = PHOTO_SIZE
             try:
-                return super().convolutions()
+                return super().filters()
             except RuntimeError:
                 self.size = 32
-        return super().convolutions()
+        return super().filters()
 
     def weights(self, name: str) -> np.ndarray:
         weights: np.ndarray = attrgetter(name)(self.model).cpu().numpy()  # also one that is parametrized
         return weights
 
-    def data(self, split: Split) -> Images:
-        resize = getattr(self.original, "validation_resize", "short-side")
-        return Images(self._pack(split), split, self.device, resize=resize, standard=self.expected)
+    @property
+    def validation_resize(self) -> str:
+        return getattr(self.original, "validation_resize", "short-side")
 
     def _manifest(self, split: Split) -> Manifest:
-        return cast(Manifest, read_manifest(self._pack(split)))
+        return cast(Manifest, read_manifest(self.packed_folder(split)))
 
-    def _pack(self, split: Split) -> Path:
+    def packed_folder(self, split: Split) -> Path:
         if self.stimuli is None:
             raise UserError("This measurement needs images: give their folder as images=...")
         if split not in self._packed:

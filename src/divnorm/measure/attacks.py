@@ -7,7 +7,7 @@ import pandas as pd
 from torch import Tensor
 
 from divnorm.analysis.robustness import Outcome, attack
-from divnorm.measure.checkpoint import Subject
+from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.standardised import Standardised
 
 BATCH_SIZE = 64
@@ -19,14 +19,14 @@ RANGES = {
 
 
 def measure(
-    checkpoint: Subject, *, norms: list[str], images: int, points: int, steps: int | None, seed: int
+    checkpoint: MeasuredNetwork, *, norms: list[str], images: int, points: int, steps: int | None, seed: int
 ) -> pd.DataFrame:
     """No rows if the model does not know the data set's classes. If it knows more, it chooses among those."""
-    data, size, expected = checkpoint.data("validation"), checkpoint.side, checkpoint.expected
-    if not (outputs := expected.outputs_for(data.manifest.classes)):
+    data, size, input_spec = checkpoint.data("validation"), checkpoint.side, checkpoint.input_spec
+    if not (outputs := input_spec.outputs_for(data.manifest.classes)):
         return pd.DataFrame(columns=["attack", "norm", "epsilon", "accuracy"])
-    is_all = expected.classes == data.manifest.classes
-    model = Standardised(checkpoint.model, expected.mean, expected.std, None if is_all else outputs)
+    is_all = input_spec.classes == data.manifest.classes
+    model = Standardised(checkpoint.model, input_spec.mean, input_spec.std, None if is_all else outputs)
     sample = np.random.default_rng(seed).permutation(len(data))[:images]
     table = _conditions(norms, size, points)
     counts = np.zeros((len(table), len(Outcome._fields)), np.int64)

@@ -4,11 +4,11 @@ from typing import Literal
 
 import pandas as pd
 
-from divnorm.analysis.correlation import filter_correlation
-from divnorm.measure.checkpoint import Subject
+from divnorm.analysis.filters import filter_correlation
+from divnorm.measure.network import MeasuredNetwork
 
 
-def measure(checkpoint: Subject, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
     tables = [
         pd.DataFrame({"layer": layer, **filter_correlation(weights, kind=kind)._asdict()})
         for layer, weights in checkpoint.filters().items()

@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from divnorm.analysis.correlation import correlation_matrix
-from divnorm.measure.checkpoint import Subject
+from divnorm.analysis.filters import correlation_matrix
+from divnorm.measure.network import MeasuredNetwork
 
 NEAR = 3  # channels. "middle" goes on to half the block's channels, and "far" is the rest.
 
 
-def measure(checkpoint: Subject, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork, *, kind: Literal["pearson", "cosine"]) -> pd.DataFrame:
     tables = []
     for block, weights in checkpoint.filters().items():
         usable, matrix = correlation_matrix(weights, kind)

@@ -9,7 +9,7 @@ from typing import Any
 
 from divnorm.errors import UserError
 from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.returned import as_csv
+from divnorm.measure.tables import as_csv
 
 
 def measure(function: str, checkpoint: Checkpoint, settings: dict[str, Any]) -> str:

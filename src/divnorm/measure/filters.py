@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from divnorm.measure.checkpoint import Subject
-from divnorm.measure.tidy import COLOURS, tidy
+from divnorm.measure.network import MeasuredNetwork
+from divnorm.measure.tables import COLOURS, tidy
 
 KEPT = 25
 
 
-def measure(checkpoint: Subject) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork) -> pd.DataFrame:
     filters = checkpoint.first_filters()[:KEPT]
     count, _, rows, columns = filters.shape
     return tidy(filters, "weight", filter=range(count), channel=COLOURS, row=range(rows), column=range(columns))

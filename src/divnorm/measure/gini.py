@@ -9,10 +9,10 @@ from torch import Tensor
 
 from divnorm.analysis.activations import record_activations
 from divnorm.analysis.sparsity import gini
-from divnorm.measure.checkpoint import Subject
+from divnorm.measure.network import MeasuredNetwork
 
 
-def measure(checkpoint: Subject, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:
     table = pd.DataFrame(checkpoint.operations)
     names = table.operation.tolist()
 

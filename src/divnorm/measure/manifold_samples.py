@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 
 from divnorm.analysis.activations import record_activations
+from divnorm.analysis.layers import Operation
 from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
 from divnorm.analysis.manifolds.projection import random_projection
-from divnorm.analysis.operations import Operation
 from divnorm.data.images import Images
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import BATCH_SIZE, Subject
+from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
 
 # Activations held at once before they are projected. Each further chunk draws the projection again.
 CHUNK_BYTES = 2 * 10**9
@@ -40,7 +40,7 @@ class Ensemble:
 
 
 def measure_ensembles(
-    checkpoint: Subject, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
+    checkpoint: MeasuredNetwork, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
 ) -> pd.DataFrame:
     """A row for each sample and operation, each a step of its own. One operation's activations are in memory."""
     if not operations:

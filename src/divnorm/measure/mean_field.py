@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
+from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.analysis.manifolds.capacity import measure_manifolds
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
 from divnorm.analysis.manifolds.solver import solve_batch
-from divnorm.analysis.operation_kinds import ACTIVATIONS
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import Subject
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
+from divnorm.measure.network import MeasuredNetwork
 
 RESULTS = (
     "capacity",
@@ -25,16 +25,16 @@ RESULTS = (
 )
 
 
-def at_relus(checkpoint: Subject, **settings: Any) -> pd.DataFrame:
+def at_relus(checkpoint: MeasuredNetwork, **settings: Any) -> pd.DataFrame:
     return _measure(checkpoint, True, **settings)
 
 
-def at_other_operations(checkpoint: Subject, **settings: Any) -> pd.DataFrame:
+def at_other_operations(checkpoint: MeasuredNetwork, **settings: Any) -> pd.DataFrame:
     return _measure(checkpoint, False, **settings)
 
 
 def _measure(
-    checkpoint: Subject, relus: bool, *, kappa: float, probes: int, rank: int | None, **sampling: Any
+    checkpoint: MeasuredNetwork, relus: bool, *, kappa: float, probes: int, rank: int | None, **sampling: Any
 ) -> pd.DataFrame:
     operations = checkpoint.operations
     chosen = [step for step in operations if (step.kind in ACTIVATIONS) == relus]

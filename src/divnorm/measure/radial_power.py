@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from divnorm.analysis.fourier import radial_power
-from divnorm.measure.checkpoint import Subject
-from divnorm.measure.tidy import COLOURS, tidy
+from divnorm.analysis.filters import radial_power
+from divnorm.measure.network import MeasuredNetwork
+from divnorm.measure.tables import COLOURS, tidy
 
 
-def measure(checkpoint: Subject) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork) -> pd.DataFrame:
     frequencies, power = radial_power(checkpoint.first_filters())
     return tidy(power, "power", filter=range(len(power)), channel=COLOURS, frequency=frequencies.astype(int))

@@ -14,16 +14,16 @@ from divnorm.data.pictures import Picture
 from divnorm.data.shapes import cue_conflicts
 from divnorm.data.stimuli import as_folder, list_stimuli
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import BATCH_SIZE, Subject
+from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
 from divnorm.measure.standardised import Standardised
 
 COLUMNS = ["stimulus", "shape", "texture", "response"]
 Stimulus = tuple[str, str, Picture]  # shape, texture, picture
 
 
-def measure(checkpoint: Subject, *, stimuli: str | None) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork, *, stimuli: str | None = None) -> pd.DataFrame:
     """No rows if the model's classes do not cover the categories. `stimuli` identifies the set, in the file's key."""
-    facts, size, generated = checkpoint.expected, checkpoint.side, checkpoint.knows_generated_classes
+    facts, size, generated = checkpoint.input_spec, checkpoint.side, checkpoint.knows_generated_classes
     members = {name: [label] for label, name in enumerate(facts.classes)} if generated else members_among(facts.classes)
     if not all(members.values()):
         return pd.DataFrame(columns=COLUMNS)

@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
+from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
 from divnorm.analysis.manifolds.simulation import simulate
-from divnorm.analysis.operation_kinds import ACTIVATIONS
-from divnorm.measure.checkpoint import Subject
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
+from divnorm.measure.network import MeasuredNetwork
 
 RESULTS = ("capacity", "upper_bound", "critical_features")
 
 
-def measure(checkpoint: Subject, *, trials: int, **sampling: Any) -> pd.DataFrame:
+def measure(checkpoint: MeasuredNetwork, *, trials: int, **sampling: Any) -> pd.DataFrame:
     relus = [step for step in checkpoint.operations if step.kind in ACTIVATIONS]
 
     def row_of(ensemble: Ensemble) -> Row:

@@ -55,7 +55,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
             load_trained(folder)  # the probe is of the last weights
     elif record.probe and not probes_agree(record.probe, probe(model, record.settings.data.dataset.side)):
         raise changed_network(folder)
-    facts = {name: tuple(values) for name, values in record.expected}
+    facts = {name: tuple(values) for name, values in record.input_spec}
     inputs = {"image_size": record.settings.data.dataset.side, "validation_resize": record.settings.validation_resize}
     for name, value in (facts | inputs).items():
         if not hasattr(model, name):  # a user's network may have a use for the name

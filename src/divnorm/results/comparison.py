@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from divnorm.analysis.paired import mean_with_interval
+from divnorm.analysis.statistics import mean_with_interval
 from divnorm.results.record import Record
 
 HEADER = ["Data set", "Model", "Baseline", "Seeds", "Model (%)", "Baseline (%)", "Difference", "95% interval"]

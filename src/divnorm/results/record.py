@@ -28,7 +28,7 @@ class DataFacts(BaseModel):
     validation_images: int
 
 
-class Expected(BaseModel):
+class InputSpec(BaseModel):
     """The classes of a network's outputs, and what its inputs are standardised with."""
 
     classes: list[str]
@@ -72,11 +72,11 @@ class Record(Start):
     files: dict[str, str] = {}  # the checksum of each
     probe: list[float] | None = None  # the network's outputs on a fixed input
     likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
-    pretrained: Expected | None = None
+    pretrained: InputSpec | None = None
 
     @property
-    def expected(self) -> Expected:
-        return self.pretrained or Expected(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
+    def input_spec(self) -> InputSpec:
+        return self.pretrained or InputSpec(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
 
 
 Stored = TypeVar("Stored", bound=Start)

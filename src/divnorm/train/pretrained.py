@@ -13,7 +13,7 @@ from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by
 from divnorm.networks.weights import probe, save_tensors
-from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, Expected, weights_name
+from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, InputSpec, weights_name
 from divnorm.results.run import Run
 from divnorm.train.records import describe_start, finish, write_predictions
 
@@ -51,7 +51,7 @@ def _check_is_trained(model: nn.Module, source: str) -> None:
         raise UserError(f"{source} gives other weights each time, so it is not pretrained. Have it load its weights.")
 
 
-def _expected_by(model: nn.Module, source: str, device: torch.device) -> Expected:
+def _expected_by(model: nn.Module, source: str, device: torch.device) -> InputSpec:
     try:
         _, outputs = model(torch.zeros(1, 3, PHOTO_SIZE, PHOTO_SIZE, device=device)).shape
     except (RuntimeError, AssertionError, ValueError) as error:
@@ -59,7 +59,7 @@ def _expected_by(model: nn.Module, source: str, device: torch.device) -> Expecte
             f"{source} gives no logits for images of {PHOTO_SIZE} x {PHOTO_SIZE} pixels: {error}"
         ) from error
     classes = wordnet_ids() if outputs == len(wordnet_ids()) else [f"output {number}" for number in range(outputs)]
-    expected = Expected.model_validate({"classes": classes, **IMAGENET, **stated_by(model)})
+    expected = InputSpec.model_validate({"classes": classes, **IMAGENET, **stated_by(model)})
     if len(expected.classes) != outputs:
         raise UserError(f"{source} names {len(expected.classes)} classes, and has {outputs} outputs.")
     return expected

@@ -4,8 +4,7 @@ from scipy.optimize import approx_fprime
 
 from divnorm.analysis.manifolds import low_rank
 from divnorm.analysis.manifolds.errors import NotMeasurableError
-from divnorm.analysis.manifolds.low_rank import mean_absolute_cosine, objective, shared_subspace, without
-from divnorm.analysis.manifolds.rank_search import lowest_rank
+from divnorm.analysis.manifolds.low_rank import lowest_rank, mean_absolute_cosine, objective, shared_subspace, without
 
 
 def centres_of(data):

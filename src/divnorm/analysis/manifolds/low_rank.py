@@ -12,13 +12,13 @@ long centre rightly loses most of its length.
 """
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from divnorm.analysis.manifolds.errors import NotMeasurableError
-from divnorm.analysis.manifolds.rank_search import lowest_rank
 
 MIN_SHARE_OF_OWN_LENGTH = 0.1
 MIN_SHARE_OF_TYPICAL_LENGTH = 0.25
@@ -28,6 +28,8 @@ ITERATIONS_PER_ROUND = 40
 # Centres that span more dimensions than this get a search that skips ranks, and judges each after a short descent.
 EVERY_RANK_UP_TO = 100
 ITERATIONS_PER_ESTIMATE = 20
+# That search ends when the best rank's neighbours are this near, as a share of it, or next to it.
+RESOLUTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -227,3 +229,21 @@ def _improve(centres: np.ndarray, start: np.ndarray, iterations: int) -> np.ndar
     options = {"maxiter": iterations, "ftol": 1e-14, "gtol": 0.0}
     fit = scipy.optimize.minimize(flat_objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
     return np.linalg.qr(fit.x.reshape(start.shape)).Q
+
+
+def lowest_rank(curve: Callable[[int], float], highest: int) -> int:
+    """Try 1, 2, 4, … up to ``highest``, and then halve the gaps beside the best rank.
+
+    >>> lowest_rank(lambda rank: abs(rank - 13), 400)
+    13
+    """
+    doubling = sorted({min(2**power, highest) for power in range(highest.bit_length() + 1)})
+    values = {rank: curve(rank) for rank in doubling}
+    while True:
+        ranks = sorted(values)
+        best = min(ranks, key=values.__getitem__)
+        place = ranks.index(best)
+        farther = max(ranks[max(place - 1, 0) : place + 2], key=lambda rank: abs(rank - best))
+        if abs(farther - best) <= max(1, RESOLUTION * best):
+            return best
+        values[(best + farther) // 2] = curve((best + farther) // 2)

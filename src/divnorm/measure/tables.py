@@ -1,6 +1,6 @@
-"""What a measurement's function returns, as CSV text that holds the same."""
+"""A measurement's table: from arrays or whatever its function returns, to CSV text that holds the same."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,14 @@ import pandas as pd
 from divnorm.analysis.arrays import is_tensor, plain
 from divnorm.errors import UserError
 from divnorm.results.measurement import check_columns
+
+COLOURS = ("red", "green", "blue")
+
+
+def tidy(values: np.ndarray, name: str, **axes: Iterable[Any]) -> pd.DataFrame:
+    """One row for each element, with a column for each axis."""
+    index = pd.MultiIndex.from_product([list(labels) for labels in axes.values()], names=list(axes))
+    return pd.DataFrame({name: values.ravel()}, index).reset_index()
 
 
 def as_csv(result: Any, function: str) -> str:

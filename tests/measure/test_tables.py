@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from divnorm.errors import UserError
-from divnorm.measure.returned import as_csv
+from divnorm.measure.tables import as_csv
 
 Pair = namedtuple("Pair", "a b")
 

@@ -1,0 +1,11 @@
+from .activations import record_activations as record_activations
+from .activity import activation_probability as activation_probability
+from .cue_conflict import shape_bias as shape_bias
+from .filters import circular_variance as circular_variance
+from .filters import filter_correlation as filter_correlation
+from .filters import radial_power as radial_power
+from .manifolds.capacity import manifold_capacity as manifold_capacity
+from .manifolds.geometry import manifold_geometry as manifold_geometry
+from .manifolds.simulation import simulated_capacity as simulated_capacity
+from .sparsity import gini as gini
+from .statistics import compare_samples as compare_samples
