@@ -1,4 +1,5 @@
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -233,3 +234,80 @@ def test_a_study_is_named_after_its_file_in_any_alphabet(stem, name, tmp_path):
 def test_a_bad_entry_of_the_command_line_is_named(arguments, message):
     with pytest.raises(UserError, match=message):
         study_from_arguments(*arguments)
+
+
+def own_settings(*lines):
+    return "measurements:\n  m:\n    function: my:f\n    settings:\n" + "".join(f"      {line}\n" for line in lines)
+
+
+def aliases(first, each_next, count):
+    """`each_next` has `*` where it uses the one before."""
+    return own_settings(
+        f"a0: &a0 {first}", *(f"a{i}: &a{i} {each_next.replace('*', f'*a{i - 1}')}" for i in range(1, count))
+    )
+
+
+def varying(*names, values):
+    return "vary:\n" + "".join(f"  training.{name}: {list(range(1, values + 1))}\n" for name in names)
+
+
+ABSURD = {
+    "aliases of lists": (aliases("[x]", "[*, *, *, *]", 15), "aliases expand to more than 100,000"),
+    "aliases of a long text": (aliases("x" * 9000, "[*, *, *, *]", 3), "aliases expand"),
+    "merged aliases": (aliases("{x: 1}", "{<<: [*, *, *, *, *, *, *, *]}", 8), "aliases expand"),
+    "a chain of aliases": (aliases("[x]", "[*]", 200), "nested more than 20 deep"),
+    "a list in itself": ("keep_epochs: &a [*a]", "line 1: .* an alias is inside itself"),
+    "a mapping in itself": ("seeds: 1\nvary: &a {training: *a}", "line 2: .* an alias is inside itself"),
+    "a mapping merged into itself": ("training: &a {<<: *a}", "an alias is inside itself"),
+    "nested lists": ("keep_epochs: " + "[" * 30 + "]" * 30, "nested more than 20 deep"),
+    "lists that are too deep to parse": ("keep_epochs:\n" + "- " * 5000 + "1", "nested more than 20 deep"),
+    "a name of many parts": (varying("epochs.cifar100" + ".a" * 400, values=1), "nested more than 20 deep"),
+    "a large file": ("seeds: 1\n" + "# comment\n" * 10_000, "more than 100,000 bytes"),
+    "10^8 combinations": (varying("epochs", "batch_size", "drop_every", "learning_rate", values=100), "100,000,000"),
+    "two million runs": ("seeds: {cifar100: 1000}\n" + varying("epochs", "batch_size", values=16), "2,050,368 runs"),
+    "a large sweep": (f"sweep: {{seeds: 100, lam: {[*range(1, 17)]}, k: {[*range(1, 17)]}}}", "102,649 runs"),
+}
+
+
+@pytest.mark.parametrize("kind", ABSURD)
+def test_an_absurd_study_is_refused_at_once(load, kind):
+    text, message = ABSURD[kind]
+    start = time.process_time()
+    with pytest.raises(UserError, match=message):
+        load(text)
+    assert time.process_time() - start < 3
+
+
+def test_the_command_line_has_the_same_limits():
+    with pytest.raises(UserError, match=r"--config: .* an alias is inside itself"):
+        study_from_arguments("keep_epochs=[&a [*a]]")
+
+
+def test_a_large_real_study_is_within_the_limits(load):
+    seeds = list(range(10**9, 10**9 + 1000))
+    loaded = load(f"seeds: {{cifar100: &seeds {seeds}, imagenet: *seeds}}\n" + varying("epochs", values=5))
+    assert loaded.seeds_in("imagenet") == seeds
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "trained"),
+    [
+        ("models: {Squared: [square]}", {}, ["Batch", "Squared"]),
+        ("models: {Squared: [square]}\nonly_models: [Group]", {}, ["Group"]),
+        ("models: {Squared: [square]}", {"only_models": ["Layer"]}, ["Layer"]),
+        ("only_models: [Group, squared]", {"models": {"Squared": ["square"]}}, ["Group", "Squared"]),
+        ("models: {A: [square]}", {"models": {"B": ["instance"]}}, ["Batch", "A", "B"]),
+        ("models: {group: [square]}", {}, ["Batch"]),  # this replaces a model, and adds none
+        ("seeds: 1", {}, ["Batch"]),
+    ],
+)
+def test_an_added_model_is_trained_unless_only_models_is_set_there_or_later(load, tmp_path, text, overrides, trained):
+    (tmp_path / "base.yaml").write_text("extends: long\nonly_models: [Batch]")  # long adds a model of its own
+    loaded = load(f"extends: base\n{text}", **overrides)
+    assert list(dict.fromkeys(run.model for run in Plan(loaded).runs.values())) == trained
+    assert Study.model_validate_json(loaded.model_dump_json()).models_in("cifar100") == trained
+
+
+def test_the_order_of_the_command_line_does_not_decide_what_is_trained():
+    entries = ["only_models=[Batch]", "models={Squared: [square]}"]
+    assert [study_from_arguments(*each).only_models for each in (entries, entries[::-1])] == [["Batch"]] * 2

@@ -15,10 +15,11 @@ from divnorm.spec.consistency import checked
 from divnorm.spec.merge import overlay
 from divnorm.spec.site import Site, Sources
 from divnorm.spec.study import Study
-from divnorm.spec.vary import crossed
+from divnorm.spec.vary import count_combinations, crossed
 from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
 BUILT_IN = ("paper", "confirm", "laptop", "long", "demo", "authors-code")
+MAX_RUNS = 100_000  # the paper's study has a few hundred
 
 
 class GivenSettings(NamedTuple):
@@ -48,12 +49,42 @@ def load_study(
     in_order += [GivenSettings(str(path), read_yaml(path)) for path in files[1:]]
     in_order.insert(sum(given.built_in for given in in_order), local)
 
-    study = Study()
-    for given in [*in_order, *(GivenSettings("--config", settings) for settings in command_line)]:
-        study = overlay(study, given.settings, given.origin)
+    # The command line is one source, so its `only_models` also holds for the models that it adds.
+    command_line.sort(key=lambda settings: "only_models" in settings)
+    study = _combined([*in_order, *(GivenSettings("--config", settings) for settings in command_line)])
     _check_sources(study, local)
-    crossed(study := checked(study))
+    study = checked(study)
+    _check_number_of_runs(study)
+    crossed(study)  # refuses a bad value under `vary`
     return study
+
+
+def _combined(in_order: list[GivenSettings]) -> Study:
+    """`only_models` chooses among the models that there are where it is set. Those added later are trained too."""
+    study, chosen_from = Study(), set[str]()
+    for given in in_order:
+        study = overlay(study, given.settings, given.origin)
+        if "only_models" in given.settings:
+            chosen_from = set(study.models)
+    if not study.only_models:
+        return study
+    listed = {name.lower() for name in study.only_models}
+    added = [name for name in study.models if name not in chosen_from and name.lower() not in listed]
+    return study.model_copy(update={"only_models": [*study.only_models, *added]})
+
+
+def _check_number_of_runs(study: Study) -> None:
+    """Counts each model under every combination of `vary`, also under those that do not affect it."""
+    parts, sweep = list(filter(study.dataset_in, study.parts)), study.sweep
+    runs = count_combinations(study) * sum(len(study.models_in(part)) * len(study.seeds_in(part)) for part in parts)
+    if "cifar100" in parts:
+        swept = set(sweep.models) & set(study.models_in("cifar100"))
+        runs += len(swept) * len(sweep.lam) * len(sweep.k) * sweep.seeds
+    if runs > MAX_RUNS:
+        raise UserError(
+            f"The study {study.name} has up to {runs:,} runs, which is more than {MAX_RUNS:,}. "
+            "Use fewer seeds, models, or values under `vary` and `sweep`."
+        )
 
 
 def _check_sources(study: Study, local: GivenSettings) -> None:

@@ -1,6 +1,7 @@
 """`vary`: a model under each combination of some settings."""
 
 import json
+import math
 from functools import reduce
 from itertools import combinations, product
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from divnorm.spec.merge import overlay
 from divnorm.spec.recipe import Recipe
 from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
+from divnorm.spec.yaml_file import MAX_DEPTH, TOO_DEEP
 
 SECTIONS = ("training", "network", "divisive", "stabilizer", "exceptions")
-AT_MOST = 256  # combinations
+MAX_COMBINATIONS = 256
 Values = dict[str, Any]  # by the setting's dotted name
 
 
@@ -22,11 +24,22 @@ class VariedRecipe(NamedTuple):
     recipe: Recipe
 
 
+def count_combinations(study: Study) -> int:
+    """Refuses too many, before any is made."""
+    count = math.prod(len(values) for values in study.vary.values() if values)
+    if count > MAX_COMBINATIONS:
+        raise UserError(f"vary: {count:,} combinations are more than {MAX_COMBINATIONS}.")
+    return count
+
+
 def crossed(study: Study) -> list[tuple[Values, Study]]:
     """The study under each combination. Without `vary`, that is the study itself."""
     if not (varied := {name: values for name, values in study.vary.items() if values}):
         return [({}, study)]
+    count_combinations(study)
     for name, values in varied.items():
+        if name.count(".") >= MAX_DEPTH:
+            raise UserError(f"vary: {TOO_DEEP}.")
         if name.partition(".")[0] not in SECTIONS:
             raise UserError(
                 f"vary: {name} cannot be varied; the settings of {', '.join(SECTIONS)} can. "
@@ -35,8 +48,6 @@ def crossed(study: Study) -> list[tuple[Values, Study]]:
         if any(one == other for one, other in combinations(values, 2)):
             raise UserError(f"vary: {name} has a value twice.")
     every = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
-    if len(every) > AT_MOST:
-        raise UserError(f"vary: {len(every):,} combinations are more than {AT_MOST}.")
     return [(values, checked(reduce(_with_value, values.items(), study))) for values in every]
 
 

@@ -6,15 +6,19 @@ So `020` is 20 epochs but the account 020, and `no` is false for a switch but a 
 import re
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from divnorm.errors import UserError
+
+MAX_SIZE, MAX_DEPTH = 100_000, 20  # the paper's study has under 2,000 characters and 4 levels
+TOO_DEEP = f"settings are nested more than {MAX_DEPTH} deep"
 
 
 class Unquoted(str):
@@ -24,6 +28,10 @@ class Unquoted(str):
 
 
 class _AsTyped(SafeConstructor):
+    def construct_document(self, node: Node) -> Any:
+        _check_size(node)
+        return super().construct_document(node)
+
     def as_typed(self, node: ScalarNode) -> str | None:
         if node.style:
             return str(node.value)
@@ -53,15 +61,18 @@ def meaning(text: str) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        source = path.read_bytes()
+        with path.open("rb") as file:
+            source = file.read(MAX_SIZE + 1)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(source) > MAX_SIZE:
+        raise UserError(f"{path} has more than {MAX_SIZE:,} bytes, which is too many for a file of settings.")
     try:
         content = _parse(source)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        problem = f"line {mark.line + 1}: {error.problem}" if mark else error.problem
-        raise UserError(f"{path}, {problem}.") from error
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise UserError(f"{place}: {error.problem}.") from error
     except (YAMLError, ValueError) as error:
         raise UserError(f"{path} is not valid YAML in UTF-8: {str(error).splitlines()[0]}.") from error
     if content and not isinstance(content, dict):
@@ -87,7 +98,7 @@ def read_arguments(entries: Iterable[str]) -> list[dict[str, Any]]:
         try:
             found.append({key: _parse(text) if re.match(r"""[\[{"']|\w+: """, text) else Unquoted(text)})
         except MarkedYAMLError as error:
-            raise UserError(f"--config: cannot read {entry!r}: {error.problem}.") from error
+            raise UserError(f"--config: cannot read {entry[:200]!r}: {error.problem}.") from error
     return found
 
 
@@ -102,4 +113,22 @@ def nested(dotted: str, value: str) -> str:
 def _parse(source: bytes | str) -> Any:
     parser = YAML(typ="safe", pure=True)
     parser.Constructor = _AsTyped
-    return parser.load(source)
+    try:
+        return parser.load(source)
+    except RecursionError:
+        raise MarkedYAMLError(problem=TOO_DEEP) from None
+
+
+def _check_size(root: Node) -> None:
+    """Counts what an alias stands for at each use, since whatever reads the settings would copy it."""
+    size, waiting = 0, [(root, 0)]
+    while waiting:
+        node, depth = waiting.pop()
+        size += 1 + (len(node.value) if isinstance(node, ScalarNode) else 0)
+        if size > MAX_SIZE:
+            raise MarkedYAMLError(problem=f"its aliases expand to more than {MAX_SIZE:,} characters")
+        if depth > MAX_DEPTH:
+            raise MarkedYAMLError(problem=f"{TOO_DEEP}, or an alias is inside itself", problem_mark=node.start_mark)
+        if not isinstance(node, ScalarNode):
+            inner = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+            waiting += [(each, depth + 1) for each in inner]
