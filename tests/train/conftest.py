@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 from helpers import as_pickles, pictures, study
 
@@ -25,3 +27,10 @@ def small_run(tmp_path):
         return Run(model, recipe(settings, model, "cifar100"), seed, tmp_path / results)
 
     return make
+
+
+@pytest.fixture
+def run_log(caplog):
+    """What reaches the logger to which a job attaches its log file."""
+    caplog.set_level(logging.INFO, "divnorm")
+    return lambda: [record.getMessage() for record in caplog.records if record.name == "divnorm"]

@@ -1,7 +1,5 @@
 """Training on a GPU: the real one if there is one, and one that is pretended."""
 
-import warnings
-
 import pytest
 import torch
 from pretend_cuda import CUDA, Graph, pretend_cuda
@@ -16,8 +14,16 @@ from divnorm.train.cuda_graph import TRIALS
 from divnorm.train.execute import train
 from divnorm.train.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("error:Training goes on without")
 REAL = pytest.param("real", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+@pytest.fixture(autouse=True)
+def reasons(caplog):
+    """A test adds the reason for each slow path that it expects in the log. Any other fails it."""
+    yield (expected := [])
+    logged = [each.getMessage() for each in caplog.get_records("call") if each.name == "divnorm"]
+    for reason, line in zip(expected, [line for line in logged if line.startswith("Slow path: ")], strict=True):
+        assert reason in line
 
 
 @pytest.fixture
@@ -123,20 +129,21 @@ def reading_a_value(layer, a, forward=DivisiveNorm.forward):
         (DivisiveNorm, "forward", reading_a_value, "the host waits"),
     ],
 )
-def test_a_graph_that_fails_is_left_with_one_message(pretended, trainer_of, monkeypatch, owner, name, fault, reason):
+def test_a_graph_that_fails_is_left_with_one_message(
+    pretended, trainer_of, monkeypatch, reasons, owner, name, fault, reason
+):
     monkeypatch.setattr(owner, name, fault)
-    with warnings.catch_warnings(record=True, action="always") as said:
-        found, eager = (take_steps(trainer_of(graph=graph), STEPS[1::2]) for graph in (True, False))
+    reasons.append(reason)
+    found, eager = (take_steps(trainer_of(graph=graph), STEPS[1::2]) for graph in (True, False))
     torch.testing.assert_close(found, eager, rtol=0, atol=0)
-    assert [reason in str(each.message) for each in said] == [True]
 
 
-def test_a_users_layer_is_never_replayed(pretended, small_run, packed):
+def test_a_users_layer_is_never_replayed(pretended, small_run, packed, reasons):
     """Its Python may count steps or draw numbers, which a replay would skip and no short check would notice."""
     recipe = small_run().recipe
     recipe = recipe.model_copy(update={"network": recipe.network.model_copy(update={"norms": ("torch.nn:PReLU",)})})
-    with pytest.warns(RuntimeWarning, match="torch.nn:PReLU"):
-        take_steps(Trainer(recipe, 0, Batches(packed, "train", CUDA), "float32"), STEPS[:2])
+    reasons.append("torch.nn:PReLU")
+    take_steps(Trainer(recipe, 0, Batches(packed, "train", CUDA), "float32"), STEPS[:2])
     assert pretended.replays == 0
 
 

@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import re
 import signal
 
 import numpy as np
@@ -252,9 +253,29 @@ def test_every_path_trains_alike_and_is_recorded(small_run, packed):
     assert trainer_of(small_run("Batch"), packed).divisive_path is None
 
 
-def test_without_kernels_a_run_falls_back_unless_they_are_demanded(small_run, packed, monkeypatch):
+def test_without_kernels_a_run_falls_back_and_logs_why_unless_they_are_demanded(
+    small_run, packed, monkeypatch, run_log
+):
     monkeypatch.setattr(choice, "_checked", lambda *_: "no kernels today")
     with pytest.raises(UserError, match=r"no kernels today\. Set divisive_path"):
         train(small_run(), packed, **CPU, divisive_path="fused")
-    with pytest.warns(RuntimeWarning, match="no kernels today"):
-        assert trainer_of(small_run(), packed).divisive_path == "banded"
+    train(run := small_run(epochs=1), packed, **CPU)
+    assert read_record(run.folder).divisive_path == "banded"
+    start, slow_path, *_ = run_log()[-4:]
+    assert start.startswith(run.label) and re.fullmatch("Slow path: .*banded.*no kernels today", slow_path)
+
+
+def test_the_log_of_a_resumed_run_has_the_accuracy_of_every_epoch(small_run, packed, monkeypatch, run_log, caplog):
+    train_until(monkeypatch, run := small_run(), packed, (3, 1), terminate_twice)
+    caplog.clear()  # as Snakemake deletes the log
+    train(run, packed, **CPU)
+    logged = re.findall(r"epoch (\d)/3: .* training ([\d.]+)%, validation ([\d.]+)%", "\n".join(run_log()))
+    stored = pd.read_csv(run.folder / "history.csv")[["epoch", "training_accuracy", "validation_accuracy"]][1:]
+    assert np.array(logged, float) == pytest.approx(stored.to_numpy(), abs=0.005)
+
+
+def test_a_run_that_never_saved_is_recorded_as_it_was_finally_trained(small_run, packed, monkeypatch):
+    train_until(monkeypatch, run := small_run(epochs=1), packed, (1, 1), crash, divisive_path="plain", layer_code="old")
+    train(run, packed, **CPU, divisive_path="banded", layer_code="new")
+    record = read_record(run.folder)
+    assert (record.divisive_path, record.layer_code, record.resumed_on) == ("banded", "new", [])

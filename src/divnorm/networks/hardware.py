@@ -1,6 +1,7 @@
 """Choosing the device, the precision and the divisive layer's path, and saying what they were."""
 
 import ctypes
+import logging
 import platform
 import re
 import subprocess
@@ -80,14 +81,22 @@ def choose_divisive_path(
     if layers and wanted in ("auto", "fused"):
         try:
             # Even under autocast, calibration and some normalizations hand the layer float32.
-            dtypes = {torch.float32, getattr(torch, precision)}
-            works = all(kernels_for(device, dtype, required=wanted == "fused") for dtype in dtypes)
+            for dtype in {torch.float32, getattr(torch, precision)}:
+                kernels_for(device, dtype, required=True)
+            wanted = "fused"
         except Unavailable as error:
-            raise UserError(f"{error}. Set divisive_path to auto or banded.") from error
-        wanted = "fused" if works else "banded"
+            if wanted == "fused":
+                raise UserError(f"{error}. Set divisive_path to auto or banded.") from error
+            log_slow_path(f"the banded path is used, since {error}")
+            wanted = "banded"
     for layer in layers:
         layer.path = wanted
     return wanted if layers else None
+
+
+def log_slow_path(reason: str) -> None:
+    """To the job's log. Outside a job, that is to standard error."""
+    logging.getLogger("divnorm").warning("Slow path: %s", reason)
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -29,7 +29,7 @@ from divnorm.train import progress
 from divnorm.train.loop import Loop
 from divnorm.train.pretrained import store_pretrained
 from divnorm.train.records import describe_start, finish, write_predictions
-from divnorm.train.resume import discard_state
+from divnorm.train.resume import discard_state, has_saved_state
 from divnorm.train.stopping import stop_requests
 from divnorm.train.trainer import Score, Trainer
 
@@ -53,7 +53,8 @@ def train(
         if is_finished(run.folder):
             return
         check_not_orphaned(run.folder)
-        start = read_start(run.folder)
+        # With nothing saved it begins anew, and its record must not name the hardware or the code of a lost attempt.
+        start = read_start(run.folder) if has_saved_state(run.folder) else None
         if start and start.hardware["device"] == "cpu":
             threads = start.hardware["threads"]  # sums are split among threads, so their number shows in the weights
         where = hardware.set_up(device, threads)
@@ -71,6 +72,7 @@ def train(
         data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
         if start:
             check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
+        progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
         trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path, cuda_graph=cuda_graph)
         start = start or describe_start(
             run, data, layer_code=layer_code, precision=precision, divisive_path=trainer.divisive_path
@@ -78,7 +80,6 @@ def train(
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
-        progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
         workers = threads - 1 if where.type == "cuda" else 0  # on a CPU the steps need the cores
         loop = Loop(trainer, validation, run.folder, run.label, keep_epochs, save_every_seconds, stop, workers)
         _finish(loop, start, loop.run())

@@ -1,6 +1,5 @@
 """A model and its optimizer: one step of training, on whatever images it is given."""
 
-import warnings
 from collections import Counter
 from enum import IntEnum
 from functools import partial
@@ -12,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
 from divnorm.networks.build import build_network
-from divnorm.networks.hardware import choose_divisive_path
+from divnorm.networks.hardware import choose_divisive_path, log_slow_path
 from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
@@ -108,7 +107,7 @@ class Learner:
         return self._graphs[learning_rate]
 
     def _give_up_graphs(self, reason: str) -> None:
-        warnings.warn(f"Training goes on without a CUDA graph, which is slower: {reason}", RuntimeWarning, stacklevel=1)
+        log_slow_path(f"training goes on without a CUDA graph: {reason}")
         self.cuda_graph = False
         self.model.zero_grad()  # a failed step may have left some
 

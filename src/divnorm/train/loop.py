@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from divnorm.data.loader import Batches
 from divnorm.files import write_rows
@@ -54,6 +55,9 @@ class Loop:
             self.position = position
             path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive_path else {}
             position.resumed_on.append(hardware.describe(self.trainer.device) | path)
+            # Snakemake deletes a job's log each time that it starts the job.
+            for row in position.history[1:]:
+                progress.log.info("%s (before this start)", self._epoch_as_text(row))
             self._say(f"resuming at epoch {position.epoch}, step {position.step}")
         else:
             self._record(0, {})
@@ -74,10 +78,7 @@ class Loop:
         results = {"training_loss": loss, "training_accuracy": accuracy}
         results |= {"validation_loss": score.loss, "validation_accuracy": score.accuracy}
         self._record(epoch, {"learning_rate": trainer.recipe.learning_rate_in(epoch), **results, "seconds": seconds})
-        self._say(
-            f"epoch {epoch}/{trainer.recipe.epochs}: loss {loss:.3f}, training {accuracy:.2f}%, "
-            f"validation {score.accuracy:.2f}%, {seconds:.0f} s"
-        )
+        self._say(self._epoch_as_text(self.position.history[-1]))
         trainer.start_epoch()
         self.position.epoch, self.position.step, self.position.epoch_seconds = epoch + 1, 0, 0.0
         return score
@@ -114,6 +115,13 @@ class Loop:
         write_rows(self.folder / HISTORY, self.position.history)
         if epoch in self.keep_epochs and epoch < self.trainer.recipe.epochs:
             save_tensors(self.folder / weights_name(epoch), self.trainer.model.state_dict())
+
+    def _epoch_as_text(self, row: dict[str, Any]) -> str:
+        return (
+            f"epoch {row['epoch']}/{self.trainer.recipe.epochs}: loss {row['training_loss']:.3f}, "
+            f"training {row['training_accuracy']:.2f}%, validation {row['validation_accuracy']:.2f}%, "
+            f"{row['seconds']:.0f} s"
+        )
 
     def _diverged(self) -> Score | None:
         self._add_time()

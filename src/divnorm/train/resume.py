@@ -40,6 +40,10 @@ def save_state(folder: Path, state: Mapping[str, Tensor], position: Position) ->
     save_tensors(folder / NEWEST, tensors, position=text, checksum=_checksum(tensors, text))
 
 
+def has_saved_state(folder: Path) -> bool:
+    return (folder / NEWEST).exists() or (folder / PREVIOUS).exists()
+
+
 @torch.no_grad()
 def restore_state(folder: Path, state: Mapping[str, Tensor], say: Callable[[str], None]) -> Position | None:
     """Copy the newest readable save into `state`. None if there is none."""
