@@ -311,3 +311,7 @@ def test_an_added_model_is_trained_unless_only_models_is_set_there_or_later(load
 def test_the_order_of_the_command_line_does_not_decide_what_is_trained():
     entries = ["only_models=[Batch]", "models={Squared: [square]}"]
     assert [study_from_arguments(*each).only_models for each in (entries, entries[::-1])] == [["Batch"]] * 2
+
+
+def test_an_accent_in_a_name_may_be_saved_either_way(load):
+    assert load("name: e\u0301tude").name == load("name: \u00e9tude").name == "\u00e9tude"

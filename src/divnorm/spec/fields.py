@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
 from types import NoneType
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
@@ -128,6 +129,7 @@ OwnSettings = Annotated[dict[str, JsonValue], BeforeValidator(untyped)]
 
 
 def _study_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)  # an accent may be a character of its own
     if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", name):
         raise ValueError(NAME_RULE)
     return name
