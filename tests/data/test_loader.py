@@ -1,5 +1,6 @@
 """Decoding and cutting photographs ahead of the steps."""
 
+import copy
 import io
 import os
 import signal
@@ -12,10 +13,12 @@ import pytest
 import torch
 from helpers import as_folders, pictures
 from PIL import Image
+from torch.overrides import TorchFunctionMode
 
 from divnorm.bench import loader
 from divnorm.data.augment import draw_crops, resample
-from divnorm.data.loader import CropBatches, on_canvas, one_by_one, pixels_of, size_of
+from divnorm.data.images import Images
+from divnorm.data.loader import Batches, CropBatches, on_canvas, one_by_one, pixels_of, size_of
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import decode
@@ -101,7 +104,7 @@ def test_and_so_it_does_for_real_photographs(test_data):
 @pytest.mark.parametrize("kind", ["resized-crop", "pad-crop", "flip"])
 def test_only_the_boxes_are_sent_and_a_gpu_makes_the_same_of_them_as_of_a_black_canvas(packed, kind):
     split, indices = PackedSplit(packed, "train"), np.arange(8)
-    joined, boxes = CropBatches(split, [(indices, np.random.default_rng(2))], kind, map)[0]
+    joined, boxes, rows = CropBatches(split, [(indices, np.random.default_rng(2))], kind, map)[0]
     photos = [split.image(index) for index in indices]
     crops = draw_crops(kind, np.array([photo.size[::-1] for photo in photos]), np.random.default_rng(2))
     black, sent = torch.zeros(8, *boxes[:, 2:4].amax(0), 3, dtype=torch.uint8), 0
@@ -114,14 +117,54 @@ def test_only_the_boxes_are_sent_and_a_gpu_makes_the_same_of_them_as_of_a_black_
         slot[: piece.height, : piece.width] = found
         sent += found.numel()
     assert len(joined) - sent <= 3 * 352
-    assert torch.equal(resample(on_canvas(joined, boxes, lambda rows: rows), boxes, 224), resample(black, boxes, 224))
+    assert torch.equal(resample(on_canvas(joined, boxes, rows), boxes, 224), resample(black, boxes, 224))
 
 
-def test_the_benchmark_counts_the_padding(tmp_path, monkeypatch):
+class LargestOnHost(TorchFunctionMode):
+    elements = 0
+
+    def __torch_function__(self, function, _types, arguments=(), options=None):
+        result = function(*arguments, **options or {})
+        if isinstance(result, torch.Tensor) and result.is_cpu and not any(result is each for each in arguments):
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+def test_feeding_a_device_with_portraits_wakes_none_of_torchs_threads(tmp_path, monkeypatch):
+    """Torch shares an operation among its threads from 32,768 elements."""
+    source = as_folders(pictures(1), tmp_path / "source")
+    Image.new("RGB", (256, 341)).save(next(source.glob("train/bear/*")))
+    pack(DataSpec(name="imagenette"), source, tmp_path / "packed")
+    data = Batches(tmp_path / "packed", "train", torch.device("meta"))
+    draws = [(np.arange(128) % 4, np.random.default_rng(0))]
+    assert CropBatches(data.packed, copy.deepcopy(draws), "resized-crop", map)[0][2].numel() > 32_768
+    monkeypatch.setattr("divnorm.data.loader.resample", lambda canvas, *_: canvas.float())  # the device's work
+    with LargestOnHost() as largest:
+        list(data.augmented_stream(draws, "resized-crop", workers=1))
+    assert 0 < largest.elements <= 128
+
+
+@pytest.mark.parametrize(
+    ("split", "room", "again"), [("validation", 50_000, 0), ("validation", 4, 5), ("train", 50_000, 8)]
+)
+def test_validation_photographs_are_decoded_once_as_far_as_there_is_room(packed, split, room, again, monkeypatch):
+    monkeypatch.setattr("divnorm.data.loader.KEPT_VALIDATION_IMAGES", room)
+    expected = Images(packed, split, torch.device("cpu")).plain(np.arange(8))
+    data, decoded = Batches(packed, split, torch.device("cpu")), []
+    monkeypatch.setattr("divnorm.data.packed.decode", lambda content: decoded.append(1) or decode(content))
+    for _ in range(2):
+        batches = [data.plain(indices) for indices in data.in_order(3)]
+        assert torch.equal(torch.cat(batches), expected)
+        batches[0].zero_()  # what a caller does with a batch does not reach the next epoch
+    assert len(decoded) == 8 + again
+
+
+def test_the_benchmark_has_photographs_like_real_ones_and_gives_its_ratios(tmp_path, monkeypatch):
     monkeypatch.setattr(loader, "PHOTOGRAPHS", 4)
     monkeypatch.setattr(loader, "STEPS", 1)
-    split = loader._photographs(tmp_path)
+    split = PackedSplit(loader._photographs(tmp_path), "train")
     assert 25_000 < np.mean([len(split.content(index)) for index in range(4)]) < 45_000
-    (outcome,) = loader.results(repeats=1, batch_size=4)
-    rate, padding = (each.value for each in outcome.ratios)
-    assert rate > 0 and 0 < padding < 0.01
+    assert sum(split.image(index).height > split.image(index).width for index in range(4)) == 1
+    (result,) = loader.results(repeats=1, batch_size=4)
+    plain, one_thread, several, *ratios = (each.value for each in result.ratios)
+    assert ratios == pytest.approx([several / plain, several / one_thread]) and torch.get_num_threads() == 1

@@ -3,49 +3,79 @@
 import resource
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 from divnorm.bench.result import BenchmarkResult, Ratio
-from divnorm.data.loader import CropBatches, prepared_ahead
+from divnorm.data.images import PHOTO_SIZE, Integers
+from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
-from divnorm.data.packed import PackedSplit
 from divnorm.spec.datasets import DataSpec
 
-SIZES = ((341, 256), (384, 256), (341, 256), (256, 341))  # the commonest in packed ImageNet
-PHOTOGRAPHS, STEPS = 32, 12
+SIZES = ((341, 256), (384, 256), (341, 256), (256, 341))  # width and height; the commonest in packed ImageNet
+PHOTOGRAPHS, STEPS, THREADS = 32, 12, 4
 
 
 def results(repeats: int, batch_size: int = 128) -> Iterator[BenchmarkResult]:
+    batches = [np.arange(batch_size) % PHOTOGRAPHS] * STEPS
     with tempfile.TemporaryDirectory() as folder:
-        packed = _photographs(Path(folder))
-        turns = [_feed(packed, batch_size) for _ in range(repeats)]
+        # Operations on the meta device compute nothing, so only the host's share is left.
+        data = Batches(_photographs(Path(folder)), "train", torch.device("meta"))
+        _ours(data, batches[:1])  # pays for late imports
+        turns = [
+            [_rate(feed, data, batches, threads) for feed, threads in ((_plain, 1), (_ours, 1), (_ours, THREADS))]
+            for _ in range(repeats)
+        ]
+    plain, one_thread, several = (statistics.median(rates) for rates in zip(*turns, strict=True))
     ratios = [
-        Ratio("thousand images per core-second", statistics.median(rate for rate, _ in turns) / 1000),
-        Ratio("padding in what is sent", turns[0][1], at_most=0.01),
+        Ratio("thousand images per core-second, Pillow and torchvision", plain / 1000),
+        Ratio("thousand images per core-second, ours with 1 thread", one_thread / 1000),
+        Ratio(f"thousand images per core-second, ours with {THREADS} threads", several / 1000),
+        Ratio(f"ours with {THREADS} threads over Pillow and torchvision", several / plain),
+        Ratio(f"ours with {THREADS} threads over ours with 1", several / one_thread, at_least=0.9),
     ]
-    yield BenchmarkResult(f"Decoding, cutting and handing over generated photographs: batch {batch_size}", {}, ratios)
+    title = f"The host's share of augmenting generated photographs, a quarter of them portraits: batch {batch_size}"
+    yield BenchmarkResult(title, {}, ratios)
 
 
-def _feed(packed: PackedSplit, batch_size: int) -> tuple[float, float]:
-    """Images per second of CPU time, of a worker and its parent together; and the share of bytes in no box."""
-    draws = [(np.arange(batch_size) % len(packed), np.random.default_rng(step)) for step in range(STEPS)]
-    pinned = np.ones(batch_size * 3 * 384 * 384, np.uint8)  # stands in for the copy to page-locked memory
-    sent, used, start = 0, 0, _cpu_seconds()
-    for pixels, boxes in prepared_ahead(CropBatches(packed, draws, "resized-crop", map), 1, pinned=False):
-        pinned[: pixels.numel()] = pixels.numpy().ravel()
-        sent, used = sent + pixels.numel(), used + 3 * int(boxes[:, 2:4].prod(1).sum())
-    return STEPS * batch_size / (_cpu_seconds() - start), 1 - used / sent
+def _ours(data: Batches, batches: list[Integers]) -> None:
+    draws = [(indices, np.random.default_rng(step)) for step, indices in enumerate(batches)]
+    for _ in data.augmented_stream(draws, "resized-crop", workers=1):
+        pass
+
+
+def _plain(data: Batches, batches: list[Integers]) -> None:
+    """The usual way, which also resizes on the host."""
+    from torchvision.transforms import v2  # takes seconds
+
+    augment = v2.Compose([v2.RandomResizedCrop(PHOTO_SIZE), v2.RandomHorizontalFlip(), v2.PILToTensor()])
+    for indices in batches:
+        torch.stack([augment(data.packed.image(index)) for index in indices])
+
+
+def _rate(
+    feed: Callable[[Batches, list[Integers]], None], data: Batches, batches: list[Integers], threads: int
+) -> float:
+    """Images per second of CPU time, of all threads and workers together. Threads that only spin count too."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        start = _cpu_seconds()
+        feed(data, batches)
+        return sum(map(len, batches)) / (_cpu_seconds() - start)
+    finally:
+        torch.set_num_threads(before)
 
 
 def _cpu_seconds() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
 
-def _photographs(folder: Path) -> PackedSplit:
+def _photographs(folder: Path) -> Path:
     """Noise at every scale, with as much detail as makes files of about the size of real ones."""
     rng = np.random.default_rng(0)
     for number in range(PHOTOGRAPHS + 2):
@@ -58,4 +88,4 @@ def _photographs(folder: Path) -> PackedSplit:
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path)
     pack(DataSpec(name="imagenet", short_side=256, jpeg_quality=90), folder / "source", folder / "packed")
-    return PackedSplit(folder / "packed", "train")
+    return folder / "packed"

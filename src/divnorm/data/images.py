@@ -68,8 +68,11 @@ class Images:
         if self._pixels is not None:
             pixels = self._pixels[self._send(indices)]
         else:
-            pixels = self._send(np.stack(list(self._decoders.map(self._centre_crop, indices))))
+            pixels = self._send(self._centre_crops(indices))
         return pixels.permute(0, 3, 1, 2) / 255
+
+    def _centre_crops(self, indices: Integers) -> np.ndarray:
+        return np.stack(list(self._decoders.map(self._centre_crop, indices)))
 
     def _centre_crop(self, index: int) -> np.ndarray:
         photo = self.packed.image(index)
@@ -82,5 +85,7 @@ class Images:
 
     def _send(self, array: np.ndarray | Tensor) -> Tensor:
         tensor = torch.as_tensor(array)
+        if self.device.type != "cuda":
+            return tensor.to(self.device)
         # From pinned memory the copy does not make the host wait for the device.
-        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+        return tensor.pin_memory().to(self.device, non_blocking=True)

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import simplejpeg
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -26,17 +27,32 @@ from divnorm.spec.fields import Augmentation
 
 # Longer crops are resized one by one, or a single large original would set the size of the whole batch.
 LONGEST_CROP = 352
+KEPT_VALIDATION_IMAGES = 50_000  # all of ImageNet's, which take 7.5 GB
 BatchDraw = tuple[Integers, np.random.Generator]  # a batch's images, and the source of its boxes
 Batch = TypeVar("Batch")
 _STOPS = {signal.SIGTERM, signal.SIGINT}
 
 
 class Batches(Images):
-    """Packed images with random crops and flips."""
+    """Packed images with random crops and flips. Validation photographs are decoded once, and kept for later epochs."""
 
     @cached_property
     def _small(self) -> SmallResampler:
         return SmallResampler(32, self.device)
+
+    @cached_property
+    def _kept(self) -> tuple[Pixels, NDArray[np.bool_]]:
+        """Room for the first images, and which of them are in it."""
+        count = min(len(self), KEPT_VALIDATION_IMAGES) if self.packed.split == "validation" else 0
+        return np.empty((count, PHOTO_SIZE, PHOTO_SIZE, 3), np.uint8), np.zeros(count, bool)
+
+    def _centre_crops(self, indices: Integers) -> Pixels:
+        kept, is_kept = self._kept
+        if indices.max() >= len(kept):
+            return super()._centre_crops(indices)
+        if not is_kept[indices].all():
+            kept[indices], is_kept[indices] = super()._centre_crops(indices), True
+        return kept[indices]
 
     def augmented(self, indices: Integers, kind: Augmentation, rng: np.random.Generator) -> Tensor:
         return next(self.augmented_stream([(indices, rng)], kind))
@@ -51,19 +67,20 @@ class Batches(Images):
         crops = CropBatches(self.packed, draws, kind, map if workers else self._decoders.map)
         in_turn = map(crops.__getitem__, range(len(crops)))
         pinned = self.device.type == "cuda"
-        for joined, boxes in prepared_ahead(crops, workers, pinned=pinned) if workers else in_turn:
+        for joined, boxes, rows in prepared_ahead(crops, workers, pinned=pinned) if workers else in_turn:
             if self.device.type == "cpu":
                 yield resample_each(one_by_one(joined, boxes), boxes, PHOTO_SIZE).div_(255)
             else:
-                canvas = on_canvas(self._send(joined), boxes, self._send)
+                canvas = on_canvas(self._send(joined), boxes, self._send(rows))
                 yield resample(canvas, self._send(boxes), PHOTO_SIZE).div_(255)
 
 
 @dataclass
-class CropBatches(Dataset[tuple[Tensor, Tensor]]):
-    """For each draw: the boxes' bytes end to end, and each box's (0, 0, height, width, flip).
+class CropBatches(Dataset[tuple[Tensor, Tensor, Tensor]]):
+    """For each draw: the boxes' bytes end to end, each box's (0, 0, height, width, flip), and where its rows start.
 
-    One spare row follows the last box, for `on_canvas`.
+    One spare row follows the last box, for `on_canvas`. The rows' starts are worked out here, with NumPy. In the
+    training process they would wake all of torch's threads, which then spin on the cores that the decoders need.
     """
 
     packed: PackedSplit
@@ -74,7 +91,7 @@ class CropBatches(Dataset[tuple[Tensor, Tensor]]):
     def __len__(self) -> int:
         return len(self.draws)
 
-    def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
+    def __getitem__(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         indices, rng = self.draws[number]
         files = [self.packed.content(index) for index in indices]
         crops = draw_crops(self.kind, np.array([size_of(file) for file in files]), rng)
@@ -84,7 +101,10 @@ class CropBatches(Dataset[tuple[Tensor, Tensor]]):
         joined[ends[-1] :] = 0
         slots = [slot.reshape(*size, 3) for slot, size in zip(np.split(joined, ends), extent, strict=False)]
         list(self.each(_cut, files, crops.corner.tolist(), crops.extent.tolist(), slots))
-        return torch.from_numpy(joined), torch.from_numpy(Crops(np.zeros_like(extent), extent, crops.flip).boxes())
+        boxes = Crops(np.zeros_like(extent), extent, crops.flip).boxes()
+        heights, widths = extent[:, :1], extent[:, 1:]
+        rows = ends[:, None] - 3 * widths * np.maximum(heights - np.arange(heights.max()), 1)  # the last row repeats
+        return torch.from_numpy(joined), torch.from_numpy(boxes), torch.from_numpy(rows)
 
 
 def _cut(file: bytes, corner: list[int], extent: list[int], slot: Pixels) -> None:
@@ -99,23 +119,17 @@ def _cut(file: bytes, corner: list[int], extent: list[int], slot: Pixels) -> Non
 
 def one_by_one(joined: Tensor, boxes: Tensor) -> list[Tensor]:
     """(height, width, 3) views of the boxes."""
-    sizes, starts = boxes[:, 2:4].tolist(), _starts(boxes).tolist()
-    return [joined[start : start + 3 * h * w].view(h, w, 3) for start, (h, w) in zip(starts, sizes, strict=True)]
+    sizes = boxes[:, 2:4].tolist()
+    lengths = [3 * height * width for height, width in sizes]
+    return [box.view(*size, 3) for box, size in zip(joined[: sum(lengths)].split(lengths), sizes, strict=True)]
 
 
-def on_canvas(joined: Tensor, boxes: Tensor, send: Callable[[Tensor], Tensor]) -> Tensor:
-    """The boxes in the corners of an (N, H, W, 3) canvas, in one operation on the device that `joined` is on.
+def on_canvas(joined: Tensor, boxes: Tensor, rows: Tensor) -> Tensor:
+    """The boxes in the corners of an (N, H, W, 3) canvas, in one operation on the device of `joined` and `rows`.
 
     Each row runs on into the bytes after it, so what lies outside a box is not black. Resampling gives it no weight.
     """
-    heights, widths = boxes[:, 2:3], boxes[:, 3:4]
-    rows = _starts(boxes)[:, None] + 3 * widths * torch.arange(int(heights.max())).minimum(heights - 1)
-    return joined.unfold(0, 3 * int(widths.max()), 1)[send(rows)].unflatten(2, (-1, 3))
-
-
-def _starts(boxes: Tensor) -> Tensor:
-    sizes = 3 * boxes[:, 2] * boxes[:, 3]
-    return sizes.cumsum(0) - sizes
+    return joined.unfold(0, 3 * int(boxes[:, 3].max()), 1)[rows].unflatten(2, (-1, 3))
 
 
 def size_of(content: bytes) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Reading a packed data set through memory maps."""
 
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,29 +16,52 @@ from divnorm.results.manifest import Split, index_name, read_manifest
 
 
 class PackedSplit:
-    """The training or validation images of a packed data set, in their canonical order."""
+    """The training or validation images of a packed data set, in their canonical order.
+
+    Nothing is handed over unchecked. Photographs are checked one by one as they are read, where the index allows it.
+    Other sets are checked whole, when they are opened.
+    """
 
     def __init__(self, folder: Path, split: Split) -> None:
         manifest = read_manifest(folder)
         if manifest is None:
             raise UserError(f"There is no packed data set in {folder}. Run the workflow again to pack it.")
-        self.manifest = manifest
+        self.manifest, self.split = manifest, split
         self._folder, self._pixel_sum = folder, manifest.splits[split].pixel_sum
-        names = [name for name in (index_name(split), *manifest.splits[split].shards) if name in manifest.checksums]
-        with ThreadPoolExecutor() as pool:
-            for name, found in zip(names, pool.map(checksum, map(folder.joinpath, names)), strict=True):
-                if found != manifest.checksums[name]:
-                    raise _damaged(folder / name)
+        self._check([index_name(split)])
         index = _mapped(folder / index_name(split))
         self.labels: NDArray[np.int64] = _numbers(index["label"]).astype(np.int64)
         self._rows = _numbers(index["row"])
-        self._images = pa.concat_tables(_mapped(folder / name) for name in manifest.splits[split].shards)["image"]
+        self._crc32 = _numbers(index["crc32"]) if "crc32" in index.column_names else None
+        shards = manifest.splits[split].shards
+        if self._crc32 is None or manifest.encoding == "raw":
+            self._check(shards)
+        self._shards = {folder / name: _mapped(folder / name) for name in shards}
+        try:
+            self._images = pa.concat_tables(self._shards.values())["image"]
+        except (pa.ArrowException, KeyError) as error:
+            raise _damaged(folder / f"{split}-*.arrow") from error
+        if len(self._images) != len(self):
+            raise _damaged(folder / f"{split}-*.arrow")
+
+    def _check(self, names: list[str]) -> None:
+        known = {
+            self._folder / name: self.manifest.checksums[name] for name in names if name in self.manifest.checksums
+        }
+        with ThreadPoolExecutor() as pool:
+            for path, found in zip(known, pool.map(checksum, known), strict=True):
+                if found != known[path]:
+                    raise _damaged(path)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def content(self, index: int) -> bytes:
-        content: bytes = self._images[int(self._rows[index])].as_py()
+        row = int(self._rows[index])
+        content: bytes = self._images[row].as_py()
+        if self._crc32 is not None and zlib.crc32(content) != self._crc32[index]:
+            ends = np.cumsum([len(shard) for shard in self._shards.values()])
+            raise _damaged(list(self._shards)[np.searchsorted(ends, row, side="right")])
         return content
 
     def image(self, index: int) -> Image.Image:
@@ -60,9 +84,11 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
 
 def _mapped(path: Path) -> pa.Table:
     try:
-        return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-    except (pa.ArrowException, OSError) as error:
+        table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        table.validate(full=True)  # reads where each image starts, but not the images
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise _damaged(path) from error
+    return table
 
 
 def _damaged(path: Path) -> UserError:
