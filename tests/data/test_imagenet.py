@@ -207,7 +207,7 @@ def test_the_index_is_sorted_by_digest_and_label_as_the_format_says(tmp_path):
 
     keys = sorted((digests[number], [2, 0, 1][label], row) for row, (number, label) in enumerate(rows))
     in_order, labels, places = zip(*keys, strict=True)
-    assert pa.ipc.open_file(tmp_path / "train-index.arrow").read_all().to_pydict() == {
+    assert pa.ipc.open_file(tmp_path / "train-index.arrow").read_all().select(["label", "row"]).to_pydict() == {
         "label": [*labels],
         "row": [*places],
     }

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
-from divnorm.data.layouts.find import open_source
+from divnorm.data.layouts.find import open_source, paths_read
 from divnorm.data.pictures import Source
 from divnorm.data.shapes import generate
 from divnorm.data.shards import Shard, ShardSummary, grouped
+from divnorm.data.source_state import content_checksum, state_of
 from divnorm.errors import UserError
 from divnorm.files import atomic, checksum, write_json
 from divnorm.results.manifest import MANIFEST, Manifest, Split, SplitSummary, index_name, read_manifest
@@ -38,8 +39,13 @@ def pack(
             return manifest
         shutil.rmtree(scratch, ignore_errors=True)
         try:
+            # Before the images are read, so that a change while they are packed is noticed later.
+            state = state_of(source_path, paths_read(source_path, spec)) if source_path else None
             source = _open(spec, source_path, scratch)
             manifest = write_packed(spec, source, source_path, staging, threads, skip_unreadable)
+            if state:
+                manifest.source_state, manifest.source_checksum = state, content_checksum(state, threads)
+                write_json(staging / MANIFEST, manifest.model_dump())
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
@@ -76,7 +82,7 @@ def write_packed(
         _refuse([problem for problems in unreadable.values() for problem in problems])
 
     counts = {split: np.sum([each.per_class for each in summaries[split]], axis=0) for split in shards}
-    fingerprints = [_write_index(folder, split, source.classes, shards[split], counts[split]) for split in shards]
+    keys = [_write_index(folder, split, source.classes, shards[split], counts[split]) for split in shards]
     moments = {split: _moments(summaries[split]) for split in shards}
     count, total, squares = moments.get("train", next(iter(moments.values()))) / 255.0 ** np.arange(3)[:, None]
     std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
@@ -84,7 +90,7 @@ def write_packed(
         raise UserError(f"A colour channel is the same in every training image of {source_path}.")
     manifest = Manifest(
         name=spec.name,
-        fingerprint=hashlib.sha256(b"".join(fingerprints)).hexdigest(),
+        fingerprint=fingerprint_of(keys),
         encoding="file" if spec.dataset.photos else "raw",
         classes=sorted(source.classes),
         mean=(total / count).tolist(),
@@ -124,19 +130,29 @@ def _moments(summaries: list[ShardSummary]) -> np.ndarray:
     return moments
 
 
-def _write_index(folder: Path, split: Split, classes: list[str], shards: list[Shard], counts: np.ndarray) -> bytes:
-    """Lists the images in an order that depends on their pixels alone. Returns the split's fingerprint."""
+def _write_index(folder: Path, split: Split, classes: list[str], shards: list[Shard], counts: np.ndarray) -> np.ndarray:
+    """Returns the split's keys, in order."""
     if missing := np.flatnonzero(counts == 0).tolist():
         raise UserError(f"The class {classes[missing[0]]!r} has no {split} images.")
-    keys = np.concatenate([shard.stored_keys() for shard in shards])
-    keys["label"] = np.argsort(np.argsort(classes, kind="stable"))[keys["label"]]  # as numbers of the sorted classes
-    rows = np.lexsort((keys["label"], keys["digest"]))
-    keys = keys[rows]
-    index = pa.table({"label": keys["label"], "row": rows})
+    keys, rows = in_canonical_order(np.concatenate([shard.stored_keys() for shard in shards]), classes)
+    index = pa.table({"label": keys["label"], "row": rows, "crc32": keys["crc32"]})
     path = folder / index_name(split)
     with atomic(path) as temporary, temporary.open("wb") as file, pa.ipc.new_file(file, index.schema) as writer:
         writer.write_table(index)
-    return hashlib.sha256(keys["digest"].tobytes() + keys["label"].tobytes()).digest()
+    return keys
+
+
+def in_canonical_order(keys: np.ndarray, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The keys in an order that depends on the pixels alone, labelled by the sorted classes; and where each was."""
+    keys["label"] = np.argsort(np.argsort(classes, kind="stable"))[keys["label"]]
+    rows = np.lexsort((keys["label"], keys["digest"]))
+    return keys[rows], rows
+
+
+def fingerprint_of(splits: list[np.ndarray]) -> str:
+    """From each split's keys, in the canonical order."""
+    hashes = (hashlib.sha256(keys["digest"].tobytes() + keys["label"].tobytes()).digest() for keys in splits)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
 
 
 def _tidy(folder: Path, manifest: Manifest) -> None:

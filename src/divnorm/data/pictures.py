@@ -45,7 +45,7 @@ class Picture:
                 raise UnreadableImage(f"{self.origin} {problem}")
             is_deep = _is_deep(image)
             converted = _as_rgb(image)
-            if is_deep and np.max(image) > 0 and np.max(converted) < 16:
+            if is_deep and np.asarray(image).max() > 0 and np.asarray(converted).max() < 16:
                 raise UnreadableImage(
                     f"{self.origin} uses at most 12 of its 16 bits, and would turn black. {_TO_8_BITS}"
                 )

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -21,7 +22,8 @@ from divnorm.spec.datasets import DataSpec
 
 SOURCE_BYTES_PER_SHARD = 2 * 10**9
 IMAGES_PER_BATCH = 1000  # what is held in memory while a shard is written
-KEY = np.dtype([("digest", "S16"), ("label", "<i4")])
+# Of each image: a digest of the source's decoded pixels, the label, and a check of the bytes that are stored.
+KEY = np.dtype([("digest", "S16"), ("label", "<i4"), ("crc32", "<u4")])
 SCHEMA = pa.schema([("image", pa.large_binary())])
 
 
@@ -41,10 +43,11 @@ class Shard:
     chunks: list[Chunk]
 
     def pack(self) -> ShardSummary:
-        signature, summary_path = short_hash([chunk.signature for chunk in self.chunks]), self.path.with_suffix(".json")
+        signature = short_hash([KEY.descr, *(chunk.signature for chunk in self.chunks)])
+        summary_path = self.path.with_suffix(".json")
         if self.path.exists() and self._keys_path.exists() and summary_path.exists():
             summary = ShardSummary(**json.loads(summary_path.read_bytes()))
-            if summary.signature == signature and summary.checksums in ([], self._checksums()):
+            if summary.signature == signature and summary.checksums == self._checksums():
                 return summary
         summary_path.unlink(missing_ok=True)
         with atomic(self._keys_path) as temporary, temporary.open("wb") as keys:
@@ -54,7 +57,6 @@ class Shard:
         return summary
 
     def stored_keys(self) -> np.ndarray:
-        """For each image of a packed shard, a digest of the source's decoded pixels, and the label."""
         return np.fromfile(self._keys_path, KEY)
 
     def _checksums(self) -> list[str]:
@@ -65,23 +67,15 @@ class Shard:
         return self.path.with_suffix(".keys")
 
     def _write_images(self, signature: str, keys: BinaryIO) -> ShardSummary:
-        per_class, histogram, unreadable = [0] * self.classes, np.zeros(3 * 256, np.int64), []
+        per_class, histogram = [0] * self.classes, np.zeros(3 * 256, np.int64)
+        unreadable: list[str] = []
 
         def stored() -> Iterator[bytes]:
-            for picture in (picture for chunk in self.chunks for picture in chunk.read()):
-                if not 0 <= picture.label < self.classes:
-                    raise UserError(
-                        f"{picture.origin} has label {picture.label}, but there are {self.classes} classes."
-                    )
-                try:
-                    image = picture.decode()
-                except UnreadableImage as error:
-                    unreadable.append(str(error))
-                    continue
-                digest = hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16]
-                keys.write(np.array((digest, picture.label), KEY).tobytes())
-                per_class[picture.label] += 1
+            for picture, image in decoded(self.chunks, self.classes, unreadable):
+                digest = digest_of(image)
                 image, content = _encode(self.spec, picture, image)
+                keys.write(np.array((digest, picture.label, zlib.crc32(content)), KEY).tobytes())
+                per_class[picture.label] += 1
                 np.add(histogram, image.histogram(), out=histogram)
                 yield content
 
@@ -92,6 +86,21 @@ class Shard:
         return ShardSummary(
             signature=signature, per_class=per_class, histogram=histogram.tolist(), unreadable=unreadable
         )
+
+
+def decoded(chunks: Iterable[Chunk], classes: int, unreadable: list[str]) -> Iterator[tuple[Picture, Image.Image]]:
+    """The pictures that can be read. What is wrong with each other one is added to `unreadable`."""
+    for picture in (picture for chunk in chunks for picture in chunk.read()):
+        if not 0 <= picture.label < classes:
+            raise UserError(f"{picture.origin} has label {picture.label}, but there are {classes} classes.")
+        try:
+            yield picture, picture.decode()
+        except UnreadableImage as error:
+            unreadable.append(str(error))
+
+
+def digest_of(image: Image.Image) -> bytes:
+    return hashlib.sha256(b"%d,%d," % image.size + image.tobytes()).digest()[:16]
 
 
 def grouped(chunks: list[Chunk]) -> list[list[Chunk]]:

@@ -91,8 +91,9 @@ def _open(folder: Path, version: CifarVersion) -> DataSetFiles:
         _reader(version, [present(folder / name) for name in files])
         for files in (version.training_files(), [version.validation])
     )
+    paths = [folder / name for name in (*version.training_files(), version.validation, version.names)]
     layout = f"{DATASETS[version.dataset].title}'s {version.title} version"
-    return DataSetFiles(layout, lambda: [str(name) for name in names], train, validation)
+    return DataSetFiles(layout, lambda: [str(name) for name in names], train, validation, paths)
 
 
 def _reader(version: CifarVersion, paths: list[Path]) -> SplitReader:

@@ -55,9 +55,19 @@ class Survey:
 
 
 def open_source(path: Path, scratch: Path, spec: DataSpec | None = None) -> Source:
+    return find_files(path, scratch, spec).source()
+
+
+def find_files(path: Path, scratch: Path, spec: DataSpec | None) -> DataSetFiles:
     """An archive is first unpacked into `scratch`. `spec` tells the data set from others beside it."""
     place, found = _locate(path, spec)
-    return (found or _in_archive(place, scratch, spec)).source()
+    return found or _in_archive(place, scratch, spec)
+
+
+def paths_read(path: Path, spec: DataSpec) -> list[Path]:
+    """The files and folders that the data set is in, or its archive. Nothing is unpacked."""
+    place, found = _locate(path, spec)
+    return [each.absolute() for each in (found.paths if found else [place])]
 
 
 def survey(path: Path, spec: DataSpec) -> Survey:

@@ -34,7 +34,8 @@ def _open(train: list[Path], validation: list[Path]) -> DataSetFiles:
     # Hugging Face's ImageNet names its classes in words, in the order of their sorted WordNet ids.
     in_words = len(names) == 1000 and names[0].startswith("tench") and names[-1].startswith("toilet")
     classes = wordnet_ids if in_words else lambda: names
-    return DataSetFiles(f"Hugging Face's {_kind(train[0])} files", classes, _reader(train), _reader(validation))
+    layout = f"Hugging Face's {_kind(train[0])} files"
+    return DataSetFiles(layout, classes, _reader(train), _reader(validation), train + validation)
 
 
 def _reader(shards: list[Path]) -> SplitReader:

@@ -1,13 +1,13 @@
 """The labels of ImageNet's validation images, which lie in no class folders."""
 
 import csv
-import tempfile
-from collections.abc import Iterable
+import io
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import scipy
 
-from divnorm.data.layouts.archives import unpack
+from divnorm.data.layouts.archives import check_end, content_of, files_in, opened
 from divnorm.data.layouts.listing import named
 from divnorm.errors import UserError
 
@@ -35,21 +35,23 @@ def validation_labels(path: Path) -> dict[str, str]:
 
 def _read(path: Path) -> dict[str, str]:
     if path.is_dir():
-        return _from_devkit(path)
+        return _from_devkit(lambda name: (path / "data" / name).read_bytes())
     if path.suffix.lower() == ".gz":
-        with tempfile.TemporaryDirectory() as scratch:
-            return _from_devkit(unpack(path, Path(scratch)) / DEVKIT)
+        with opened(path) as tar:
+            files = {Path(member.name).name: content_of(tar, member) for member in files_in(tar)}
+            check_end(tar)
+        return _from_devkit(files.__getitem__)
     text = path.read_text(encoding="utf-8-sig")
     if path.suffix.lower() == ".csv":
         return {row["ImageId"].lower(): row["PredictionString"].split()[0] for row in csv.DictReader(text.splitlines())}
     return _numbered(text.split())
 
 
-def _from_devkit(folder: Path) -> dict[str, str]:
+def _from_devkit(read: Callable[[str], bytes]) -> dict[str, str]:
     """The devkit numbers the classes in an order of its own."""
-    synsets = scipy.io.loadmat(folder / "data/meta.mat", simplify_cells=True)["synsets"]
+    synsets = scipy.io.loadmat(io.BytesIO(read("meta.mat")), simplify_cells=True)["synsets"]
     wordnet_ids = {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
-    numbers = (folder / "data/ILSVRC2012_validation_ground_truth.txt").read_text().split()
+    numbers = read("ILSVRC2012_validation_ground_truth.txt").split()
     return _numbered(wordnet_ids[int(number)] for number in numbers)
 
 

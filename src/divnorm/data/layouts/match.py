@@ -31,6 +31,7 @@ class DataSetFiles:
     classes: Callable[[], list[str]]
     train: SplitReader
     validation: SplitReader
+    paths: list[Path]  # the files and folders that its images and labels are read from
     classes_are_slow: bool = False
 
     def source(self) -> Source:

@@ -51,21 +51,23 @@ def _open(folder: Path, trains: list[Path], photos: bool) -> DataSetFiles:
 
 
 def _pair(folder: Path, train: Path, validation: Path, photos: bool) -> DataSetFiles:
-    train, validation = (class_folders.unwrapped(present(split)) for split in (train, validation))
+    paths = [train, validation]
+    train, validation = (class_folders.unwrapped(present(split)) for split in paths)
     _check_unpacked(train)
     if _has_folders(train) and _has_folders(validation):
         first, second = class_folders.classes_of_both(train, validation, photos=photos)
         class_folders.check_same(train, first, validation, second)
         nested = any(path.parent != train for path in first.values())
         layout = "class folders in superclass folders" if nested else "class folders"
-        return DataSetFiles(layout, lambda: list(first), class_folders.reader(first), class_folders.reader(second))
+        return DataSetFiles(
+            layout, lambda: list(first), class_folders.reader(first), class_folders.reader(second), paths
+        )
     layout, classes, training = _training(train)
     if _has_folders(validation):
         others = class_folders.classes_in(validation)
         class_folders.check_same(train, classes, validation, others)
-        return DataSetFiles(
-            f"{layout}, and class folders for validation", lambda: classes, training, class_folders.reader(others)
-        )
+        layout = f"{layout}, and class folders for validation"
+        return DataSetFiles(layout, lambda: classes, training, class_folders.reader(others), paths)
     images = flat.images_in(validation)
     theirs = f"Taken for classes in {train}: {some(classes)}."
     if not images:
@@ -77,10 +79,11 @@ def _pair(folder: Path, train: Path, validation: Path, photos: bool) -> DataSetF
                 f"{validation} has no class folders, so its labels cannot be known. Sort it into folders, or for "
                 f"ImageNet put {LISTS} in {folder}. {theirs}"
             )
+        paths.append(listing)
         class_of = validation_labels(listing)
         names, where = [class_of.get(Path(image.name).stem.lower()) for image in images], listing.name
     layout = f"{layout}, and validation images labelled by {where}"
-    return DataSetFiles(layout, lambda: classes, training, flat.reader(images, names, classes))
+    return DataSetFiles(layout, lambda: classes, training, flat.reader(images, names, classes), paths)
 
 
 def _training(train: Path) -> tuple[str, list[str], SplitReader]:

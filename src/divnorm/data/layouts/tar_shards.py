@@ -16,6 +16,7 @@ from divnorm.data.layouts.match import DataSetFiles, ImageCount, LayoutMatch, Sp
 from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
+CLASS_NAMES = "classnames.txt"
 Key = int | str  # of a class: WebDataset's number, or else the WordNet id
 
 
@@ -41,6 +42,7 @@ def _open(folder: Path, train: list[Path], validation: list[Path]) -> DataSetFil
         lambda: list(names().values()),
         _reader(folder, train, names),
         _reader(folder, validation, names),
+        [*train, *validation, folder / CLASS_NAMES],
         classes_are_slow=not is_quick(train + validation),
     )
 
@@ -91,7 +93,7 @@ def _class_names(folder: Path, train: list[Path], validation: list[Path]) -> dic
     in_names = {sample.key: sample.wordnet_id for path in train for sample in _samples(path)} if named else {}
     if all(in_names.get(key) for key in keys):
         return {key: str(in_names[key]) for key in keys}
-    listed = folder / "classnames.txt"
+    listed = folder / CLASS_NAMES
     lines: dict[Key, str] = dict(enumerate(listed.read_text("utf-8-sig").splitlines())) if listed.exists() else {}
     return {key: lines.get(key, f"{key:0>4}") for key in keys}
 
