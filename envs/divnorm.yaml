@@ -23,9 +23,8 @@ dependencies:
       - scipy>=1.15,<2
       - seaborn>=0.13.2
       - simplejpeg>=1.8
-      - snakemake>=9.27
+      - snakemake>=9.27,<10
       - snakemake-executor-plugin-cluster-generic>=1.0.9
-      - snakemake-executor-plugin-slurm>=2.8
       - torch>=2.11
       - torchvision>=0.26
       - tqdm>=4.66

@@ -2,6 +2,8 @@
 
 import os
 
+from divnorm.workflow.checks import Checks
+
 from divnorm.data.packed import PackedSplit
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
@@ -9,7 +11,6 @@ from divnorm.results.record import is_finished
 from divnorm.spec.study import Study
 from divnorm.workflow import job as jobs
 from divnorm.workflow import labels
-from divnorm.workflow.checks import Checks
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.frozen import freeze
 

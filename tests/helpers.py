@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 from PIL import Image
 
 from divnorm.results.record import read_record, write_record
@@ -22,15 +21,6 @@ CLASSES = ["apple", "bear", "cloud", "dolphin"]
 def study(base="demo", **settings):
     """Built-in studies only, whatever config/local.yaml says."""
     return load_study(ROOT / "config", [ROOT / "config" / f"{base}.yaml"], settings, with_local=False)
-
-
-def wiring_of(settings):
-    """The graph without Snakemake, for tests that make things in their own process."""
-    from divnorm.workflow.wiring import in_job  # not for those who need no Snakemake
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("divnorm.workflow.session.frozen_study", lambda: settings)
-        return in_job()
 
 
 def rewrite_record(folder, **changes):

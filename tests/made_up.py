@@ -2,18 +2,18 @@
 
 import zlib
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from helpers import study, wiring_of
+from rules import Rules
 
-from divnorm.claims.sources import SOURCES
+from divnorm.claims.sources import EVIDENCE
 from divnorm.results.reader import Results
 from divnorm.results.record import DataFacts, Record
-from divnorm.results.request import Request
 
 MODELS = ["NoNorm", "Divisive", "Batch", "DivisiveBatch", "Group", "DivisiveGroup", "Layer", "DivisiveLayer", "LRN"]
-AS_IF = {"NoNormControl": "NoNorm"}  # the stabilizer has no effect here
 # Effects, for the models in that order.
 PLANTED = {
     "cifar100": [0, 1, 3, 5, 2, 3, 2, 1, 0],
@@ -36,8 +36,9 @@ PLANTED = {
 
 @cache
 def claims_of(seeds):
-    wiring = wiring_of(study("paper", seeds=seeds, sweep={"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]}))
-    return wiring.plan, {name: Request(**wiring._request(name, each)) for name, each in SOURCES.items()}
+    with TemporaryDirectory() as folder:
+        rules = Rules(Path(folder), "paper", seeds=seeds, sweep={"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]})
+        return rules.plan, {name: rules.inputs(name, each) for name, each in EVIDENCE.items()}
 
 
 class MadeUp(Results):
@@ -45,30 +46,32 @@ class MadeUp(Results):
 
     def __init__(self, source, sign, *, seeds, world=0, size=1.0, failed=()):
         self.plan, claims = claims_of(seeds)
-        self.request, self.sign, self.world, self.size = claims[source], sign, world, size
-        self.records = {run.id: self._record(run, failed) for run in self.request.runs}
-        self.norms = {run.model: run.norms for run in self.request.runs}
-        self.learned = [run for run in self.request.runs if self.records[run.id].status == "learned"]
-        self._read = {}
+        self.inputs, self.sign, self.world, self.size = claims[source], sign, world, size
+        self.records = {run.id: self._record(run, failed) for run in self.inputs.runs}
+        self.learned = [run for run in self.inputs.runs if self.records[run.id].status == "learned"]
+        self._tables = {}
 
     def _record(self, run, failed):
-        recipe, (classes, training, validation) = self.plan.runs[run.id].recipe, self.request.full_size
+        recipe, (classes, training, validation) = self.plan.runs[run.id].recipe, self.inputs.full_size
         lost = (run.model, run.seed) in failed
-        if "sweep" in self.request.target:
+        if "sweep" in self.inputs.target:
             lost = recipe.network.divisive[0]["k"] == 5 or (recipe.network.divisive[0]["lam"] == 5 and run.seed != 1)
             lost = lost and self.sign == (1 if run.model == "Divisive" else -1)
         data = DataFacts.model_construct(classes=[""] * classes, training_images=training, validation_images=validation)
-        return Record.model_construct(settings=recipe, data=data, status="diverged" if lost else "learned")
+        machine = {"precision": "bfloat16", "hardware": {"device": "cuda"}}
+        return Record.model_construct(settings=recipe, data=data, status="diverged" if lost else "learned", **machine)
 
-    def older_code(self):
-        return []
+    def code_that_measured(self, run, file):
+        return self.inputs.measurements[file.rpartition("/")[2].partition("-")[0]].code
 
     def read(self, run, file, as_text=False):
-        if (run.id, file) not in self._read:
+        if (run.id, file) not in self._tables:
             rng = np.random.default_rng([self.world, zlib.crc32(f"{run.id}{file}".encode())])
-            maker = Maker(run, self.records[run.id].settings, self.sign, rng, self.size, self.request.target)
-            self._read[run.id, file] = getattr(maker, file.rpartition("/")[2].partition("-")[0].removesuffix(".csv"))()
-        return self._read[run.id, file]
+            maker = Maker(run, self.records[run.id].settings, self.sign, rng, self.size, self.inputs.target)
+            self._tables[run.id, file] = getattr(
+                maker, file.rpartition("/")[2].partition("-")[0].removesuffix(".csv")
+            )()
+        return self._tables[run.id, file]
 
 
 def grid(**axes):
@@ -77,7 +80,7 @@ def grid(**axes):
 
 class Maker:
     def __init__(self, run, recipe, sign, rng, size, target):
-        self.model, self.norms = AS_IF.get(run.model, run.model), recipe.network.norms
+        self.model, self.norms = run.model, recipe.network.norms
         self.recipe, self.sign, self.rng = recipe, sign, rng
         self.size, self.sweep, self.reverse = size, "sweep" in target, sign < 0
         self.divisive = sign * ("divisive" in self.norms)

@@ -60,13 +60,6 @@ class Project:
         return cls(folder)
 
     @classmethod
-    def first_release(cls, folder):
-        """What that release's `divnorm init` laid out, with today's package."""
-        project = cls(shutil.copytree(ROOT / "tests/reference/stored/version1/folder", folder))
-        shutil.copytree(ROOT / "src", project.code)
-        return project
-
-    @classmethod
     def installed(cls, parent, requirement=None):
         """An empty folder after `divnorm init`, with the package from `requirement`, or else from a fresh wheel."""
         if requirement is None:

@@ -11,8 +11,12 @@ jobs: 50  # queued or running at once
 local-cores: 2  # figures and small measurements, on the login node
 retries: 5
 latency-wait: 60
-# Tells the Snakefile that this profile is in use, which makes `paper` the default study. A `config:` entry
-# would be dropped by any --config on the command line.
+# The short measurements of a run share one job, in which they take turns.
+group-components:
+  short-{run}: 1000
+resources:
+  short_measurements: 1
 set-resource-scopes:
+  short_measurements: local
+  # Tells the Snakefile that this profile is in use. A `config:` entry would be dropped by any --config.
   divnorm_on_cluster: local
-  divnorm_submits: local

@@ -2,8 +2,6 @@
 
 import json
 import os
-import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +11,11 @@ import pandas as pd
 
 from divnorm.errors import UserError, suggestion
 from divnorm.files import checksum
-from divnorm.results.frames import Frames, Listed
+from divnorm.results.inputs import ListedRun
 from divnorm.results.listing import RUNS, group_of, read_measurement_list, read_run_list
-from divnorm.results.measurement import at_epoch, read_origin, todays_hash, weights_of
+from divnorm.results.measurement import at_epoch, todays_hash, weights_of
 from divnorm.results.output import read_output_record
-from divnorm.results.record import MEASUREMENTS, Record
+from divnorm.results.reader import Reader
 
 if TYPE_CHECKING:
     import torch
@@ -36,16 +34,17 @@ def open_study(folder: str | os.PathLike[str], *, sweep: bool = False) -> "OpenS
     return OpenStudy(Path(os.path.normpath(folder)), sweep)
 
 
-class OpenStudy(Frames):
+class OpenStudy(Reader[ListedRun]):
     """`runs`, `history`, `claims` and `measurement(name)` are DataFrames. Open the study again to see new results."""
 
     def __init__(self, folder: Path, sweep: bool) -> None:
-        self.folder = folder
+        self.folder, self._listing = folder, read_measurement_list(folder)
         rows = [row for row in read_run_list(folder) if sweep or row["sweep_only"] == "False"]
-        super().__init__([Listed(folder.parent / row["folder"], _labels(row, sweep)) for row in rows])
+        self._sweep_only = {_listed(row).id for row in rows if row["sweep_only"] == "True"} if sweep else None
+        super().__init__(folder.parent / "runs", list(map(_listed, rows)), self._listing["same_layer_code"])
 
     def __repr__(self) -> str:
-        return f"<study {self.folder.name}: {len(self._records)} of {len(self._listed)} runs finished>"
+        return f"<study {self.folder.name}: {len(self.records)} of {len(self._listed)} runs finished>"
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -66,63 +65,54 @@ class OpenStudy(Frames):
         """A run's network, as `load_model` gives it. By default it is that of the study's first data set."""
         from divnorm.models import load_model
 
-        runs = [run for run in self._listed if not run.labels.get("sweep_only")]
+        runs = [run for run in self._listed if run.id not in (self._sweep_only or ())]
         for column, wanted in (("model", model), ("dataset", dataset), ("seed", seed)):
-            known = list(dict.fromkeys(str(run.labels[column]) for run in runs))
-            if not (runs := [run for run in runs if wanted is None or str(run.labels[column]) == str(wanted)]):
+            known = list(dict.fromkeys(str(self._labels(run)[column]) for run in runs))
+            if not (runs := [run for run in runs if wanted is None or str(self._labels(run)[column]) == str(wanted)]):
                 raise UserError(f"The study has no such run, with the {column} {wanted!r}. It has: {'; '.join(known)}.")
-        return load_model(runs[0].folder, epoch=epoch)
+        return load_model(self.folder_of(runs[0]), epoch=epoch)
 
-    def _files(self, name: str) -> list[tuple[Listed, Path]]:
-        listing, found, outdated, older = read_measurement_list(self.folder), [], 0, 0
-        for run, record in self._learned():
-            for file, code in self._stored(name, run, record, listing):
-                if code is None or todays_hash(code) == read_origin(file, record).code:
-                    found.append((run, file))
-                elif weights_of(file).exists():
-                    outdated += 1
-                else:
-                    found.append((run, file))
-                    older += 1
+    def measurement(self, name: str) -> pd.DataFrame:
+        """Its rows for each run that learned and has it. If kept epochs were measured too, `epoch` tells them apart.
+
+        If some were made by other code than the study's and cannot be made again, `older_code` says which runs.
+        """
         advice = f"Run `snakemake measure_{name}` for this study."
-        if not found:
-            names = dict.fromkeys(each for group in (listing or {}).get("measurements", {}).values() for each in group)
-            is_known = name in names or not names
-            raise UserError(
-                f"No run that learned has a current {name}. {advice if is_known else suggestion(name, names)}"
-            )
-        if outdated:
-            warnings.warn(f"{outdated} files of {name} are out of date, and left out. {advice}", stacklevel=3)
-        if older:
-            warnings.warn(f"{older} files of {name} were made by older code, and their weights are gone.", stacklevel=3)
-        return found
+        files = [(run, file) for run in self.learned for file in self.files(run, name).values()]
+        if not files:
+            names = dict.fromkeys(each for group in self._listing["measurements"].values() for each in group)
+            raise UserError(f"No run that learned has {name}. {advice if name in names else suggestion(name, names)}")
+        older = set()
+        for run, file in files:
+            if self.code_that_measured(run, file) != todays_hash(self._wanted(run, name)["code"], self.records[run.id]):
+                if weights_of(path := self.folder_of(run) / file).exists():
+                    raise UserError(f"{path} is out of date. {advice}")
+                older.add(run.id)
+        table = super().measurement(name)
+        return table.assign(older_code=table.run.isin(older)) if older else table
 
-    def _stored(self, name: str, run: Listed, record: Record, listing: Any) -> Iterator[tuple[Path, str | None]]:
-        """Each file, with the hash of the code that should have made it. Runs also hold other studies' files."""
-        if listing is not None:
-            wanted = listing["measurements"].get(group_of(run.labels["dataset"], bool(record.pretrained)), {}).get(name)
-        elif len(known := self._stored_files(name, run.labels["dataset"])) > 1:
-            raise UserError(
-                f"The runs have {name} under several settings. Run the study's workflow once, to say which."
-            )
-        else:
-            wanted = {"file": known[0], "code": None} if known else None
-        if wanted:
-            epochs = (*(listing["keep_epochs"] if listing else ()), None)
-            files = [run.folder / at_epoch(wanted["file"], epoch) for epoch in epochs]
-            yield from ((file, wanted["code"]) for file in files if file.with_suffix(".json").exists())
+    def files(self, run: ListedRun, measurement: str) -> dict[int | None, str]:
+        """Those under the study's settings, since a run also holds other studies' files."""
+        if not (wanted := self._wanted(run, measurement)):
+            return {}
+        files = {epoch: at_epoch(wanted["file"], epoch) for epoch in (*self._listing["keep_epochs"], None)}
+        return {
+            epoch: file for epoch, file in files.items() if (self.folder_of(run) / file).with_suffix(".json").exists()
+        }
 
-    def _stored_files(self, name: str, dataset: str) -> list[str]:
-        folders = [run.folder for run in self._listed if run.labels["dataset"] == dataset]
-        files = (file for folder in folders for file in folder.glob(f"{MEASUREMENTS}/{name}-{'?' * 10}.csv"))
-        return sorted({f"{MEASUREMENTS}/{file.name}" for file in files})
+    def _wanted(self, run: ListedRun, measurement: str) -> dict[str, str]:
+        group = group_of(run.id.partition("/")[0], bool(self.records[run.id].pretrained))
+        wanted: dict[str, str] = self._listing["measurements"].get(group, {}).get(measurement, {})
+        return wanted
+
+    def _labels(self, run: ListedRun) -> dict[str, Any]:
+        return super()._labels(run) | ({} if self._sweep_only is None else {"sweep_only": run.id in self._sweep_only})
 
 
-def _labels(row: dict[str, str], sweep: bool) -> dict[str, Any]:
-    labels: dict[str, Any] = {"dataset": row["dataset"], "model": row["model"], "seed": int(row["seed"])}
-    labels |= {"run": row["folder"].removeprefix("runs/"), "synthetic": row["synthetic"] == "True"}
-    for setting in (name for name in row if "." in name and row[name]):
-        labels[setting] = row[setting]
+def _listed(row: dict[str, str]) -> ListedRun:
+    varied: dict[str, Any] = {setting: text for setting, text in row.items() if "." in setting and text}
+    for setting, text in varied.items():
         with suppress(ValueError):
-            labels[setting] = json.loads(row[setting])
-    return labels | ({"sweep_only": row["sweep_only"] == "True"} if sweep else {})
+            varied[setting] = json.loads(text)
+    run_id, synthetic = row["folder"].removeprefix("runs/"), row["synthetic"] == "True"
+    return ListedRun(id=run_id, model=row["model"], seed=int(row["seed"]), synthetic=synthetic, varied=varied)

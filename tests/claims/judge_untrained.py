@@ -11,19 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from helpers import ROOT, rewrite_record, study, wiring_of
+from helpers import ROOT, rewrite_record
+from rules import Rules
 
 from divnorm.claims.judge import judge
-from divnorm.claims.sources import ON_CIFAR, SOURCES
+from divnorm.claims.sources import EVIDENCE, ON_CIFAR
 from divnorm.claims.table import CLAIMS
 from divnorm.data.layouts.find import open_source
 from divnorm.data.pack import pack
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.execute import measure
-from divnorm.results.measurement import write_measurement
-from divnorm.results.reader import Results
 from divnorm.results.record import is_finished
-from divnorm.results.request import Request
 from divnorm.train.execute import train
 
 RESULT = ROOT / "results/recorded/untrained.csv"
@@ -60,30 +56,26 @@ def copy_sample(cifar, folder):
     return folder
 
 
-def untrained(wiring, name):
-    plan, selection = wiring.plan, SOURCES[name]
+def untrained(rules, name):
+    plan, selection = rules.plan, EVIDENCE[name]
     for run in plan.select(selection):
         if not is_finished(run.folder):
             train(run, plan.packed(run.dataset), device="cpu", threads=1)
             rewrite_record(run.folder, status="learned")  # or nothing would be measured
         for measurement in selection.measurements:
-            code, settings, file = wiring._measurement(measurement, run)
-            if not (run.folder / file).exists():
-                checkpoint = Checkpoint(run.folder, plan.packed(run.dataset))
-                text = measure(code.function, checkpoint, settings)
-                write_measurement(run.folder / file, text, checkpoint.record, code.function, code.hash, settings)
-    return Results(Request(**wiring._request(name, selection)))
+            rules.measured(measurement, run)
+    return rules.results(name, selection)
 
 
 def main(cifar, folder):
-    wiring = wiring_of(study("laptop", results_dir=folder / "results", data_dir=folder / "data", **SETTINGS))
+    rules = Rules(folder, "laptop", **SETTINGS)
     for dataset, source in (("cifar100", copy_sample(cifar, folder / "sample")), ("shapes224", None)):
-        pack(wiring.plan.datasets[dataset], source, wiring.plan.packed(dataset))
-    sources = {name: untrained(wiring, name) for name in SOURCES if name not in ON_CIFAR}
+        pack(rules.plan.datasets[dataset], source, rules.plan.packed(dataset))
+    sources = {name: untrained(rules, name) for name in EVIDENCE if name not in ON_CIFAR}
     claims = [claim for claim in CLAIMS if claim.statistic.quantity.source in sources]
     rows = [judge(claim, sources[claim.statistic.quantity.source]) for claim in claims]
     table = pd.DataFrame(rows, columns=["id", "estimate", "low", "high", "by_interval"])
-    synthetic = [sources[claim.statistic.quantity.source].request.generated for claim in claims]
+    synthetic = [sources[claim.statistic.quantity.source].inputs.generated for claim in claims]
     table.assign(synthetic=synthetic).to_csv(RESULT, index=False, float_format="%.3g")
 
 

@@ -13,6 +13,7 @@ from divnorm.claims.judge import judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
+from divnorm.results.notes import notes_of
 from divnorm.spec.published import PUBLISHED
 
 BY_ID = {claim.id: claim for claim in CLAIMS}
@@ -139,11 +140,11 @@ def test_comparisons_that_have_different_single_seeds_all_count():
 def sweep_that_lost(**cells):
     """A made-up sweep of 9 cells a model, in which the first cells of these models diverged."""
     results = MadeUp("sweep", 1, seeds=1)
-    for model, runs in groupby(sorted(results.request.runs, key=lambda run: run.model), lambda run: run.model):
+    for model, runs in groupby(sorted(results.inputs.runs, key=lambda run: run.model), lambda run: run.model):
         for number, run in enumerate(runs):
             status = "diverged" if number < cells.get(model, 0) else "learned"
             results.records[run.id] = results.records[run.id].model_copy(update={"status": status})
-    results.learned = [run for run in results.request.runs if results.records[run.id].status == "learned"]
+    results.learned = [run for run in results.inputs.runs if results.records[run.id].status == "learned"]
     return results
 
 
@@ -175,18 +176,17 @@ def test_more_lost_cells_of_divisive_are_always_stronger_evidence():
 def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reproduced():
     results = MadeUp("attacks", 1, seeds=1)
     (run,) = [run for run in results.learned if run.model == "Group"]
-    results.read(run, results.request.measurements["attacks"].file).loc[2, "invalid"] = 1
+    results.read(run, results.inputs.measurements["attacks"].file).loc[2, "invalid"] = 1
     row = judge(BY_ID["R2e"], results)
     assert row["by_interval"] == "inconclusive" and "1 of them have no value" in row["note"]
 
 
 def test_notes_give_the_range_of_seeds_where_models_differ():
     results = MadeUp("cifar100", 1, seeds=3, size=0.01)
-    results.seeds = 3
-    assert results.notes()[0].endswith("90 epochs, 3 seeds.")
-    runs = [run for run in results.request.runs if run.model != "Batch" or run.seed == 0]
-    results.request = results.request.model_copy(update={"runs": runs})
-    assert results.notes()[0].endswith("90 epochs, 1 to 3 seeds.")
+    assert notes_of(results)[0].endswith("90 epochs, 3 seeds.")
+    runs = [run for run in results.inputs.runs if run.model != "Batch" or run.seed == 0]
+    results.inputs = results.inputs.model_copy(update={"runs": runs})
+    assert notes_of(results)[0].endswith("90 epochs, 1 to 3 seeds.")
 
 
 def test_samples_that_repeat_images_do_not_count():
@@ -204,7 +204,7 @@ def test_samples_that_repeat_images_do_not_count():
 def test_claims_about_manifolds_say_when_the_ranks_differ():
     results = MadeUp("manifolds", 1, seeds=1)
     assert "directions" not in judge(BY_ID["M2b"], results)["note"]
-    results.read(results.learned[0], results.request.measurements["manifolds_relu"].file)["rank"] = 4
+    results.read(results.learned[0], results.inputs.measurements["manifolds_relu"].file)["rank"] = 4
     assert "From 2 to 4 directions were removed" in judge(BY_ID["M2b"], results)["note"]
 
 
@@ -215,14 +215,14 @@ def test_scale_and_help_are_stated():
     assert "trained differently" in confounded["note"] and "trained differently" not in full["note"]
     results = MadeUp("attacks", 1, seeds=1)
     assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"
-    results.request = results.request.model_copy(deep=True)
-    results.request.measurements["attacks"].settings["steps"] = 3
+    results.inputs = results.inputs.model_copy(deep=True)
+    results.inputs.measurements["attacks"].settings["steps"] = 3
     assert judge(BY_ID["R2c"], results)["scale"] == "at reduced scale"
 
 
 def test_generated_data_gives_numbers_and_no_verdict():
     results = MadeUp("cifar100", 1, seeds=3)
-    results.request = results.request.model_copy(update={"generated": True})
+    results.inputs = results.inputs.model_copy(update={"generated": True})
     row = judge(BY_ID["A1a"], results)
     assert (row["verdict"], row["scale"]) == ("not tested", "SYNTHETIC data") and row["low"] > 0
 

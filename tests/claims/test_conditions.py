@@ -1,6 +1,5 @@
 """A verdict is given only where it is earned."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +14,11 @@ from made_up import MadeUp
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.evaluate import evaluate
 from divnorm.claims.judge import correct_for_their_number, judge
-from divnorm.claims.sources import SOURCES
+from divnorm.claims.sources import EVIDENCE
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import Estimates, Expected, interval, over_seeds, p_value, verdict
+from divnorm.results.notes import notes_of
 from divnorm.results.plan import Plan
-from divnorm.spec.load import load_study
 
 BY_ID = {claim.id: claim for claim in CLAIMS}
 pytestmark = pytest.mark.xdist_group("claims")
@@ -44,7 +43,7 @@ def test_an_earned_verdict_is_given(claim, sign, outcome):
 
 def test_it_needs_the_claims_own_data_set():
     results = results_for("A3b")
-    results.request = results.request.model_copy(update={"dataset": "Imagenette"})
+    results.inputs = results.inputs.model_copy(update={"dataset": "Imagenette"})
     assert_no_verdict("A3b", results, "says nothing of ImageNet")
     results = results_for("A1b")
     for record in results.records.values():
@@ -61,9 +60,8 @@ def test_it_needs_three_trainings(claim, options):
 
 
 def test_it_needs_models_that_were_trained_alike():
-    assert_no_verdict("A6a", results_for("A6a"), "trained differently (the stabilizer)")
     results = results_for("A1b")
-    for run in results.request.runs:
+    for run in results.inputs.runs:
         if run.model == "Batch":
             recipe = results.records[run.id].settings
             network = recipe.network.model_copy(update={"second_filter": 5})
@@ -80,14 +78,6 @@ def test_it_needs_trained_filters():
         for record in results.records.values():
             record.likeness_to_initial_filters = likeness
         assert judge(BY_ID["F3b"], results)["verdict"] == expected
-
-
-@pytest.mark.parametrize("model", ["NoNorm", "NoNormControl"])
-def test_a_row_with_a_control_needs_trained_filters_in_both(model):
-    results = results_for("F3a")
-    for run in results.request.runs:
-        results.records[run.id].likeness_to_initial_filters = 0.995 if run.model == model else 0.5
-    assert_no_verdict("F3a", results, "barely trained")
 
 
 def test_a_tie_is_not_broken_by_rounding():
@@ -115,7 +105,7 @@ def test_one_model_outside_its_range_is_not_averaged_away():
     results = results_for("G2f")
     for run in results.learned:
         shift = {"DivisiveBatch": 0.1, "DivisiveGroup": -0.1}.get(run.model, 0)
-        results.read(run, results.request.measurements["activity"].file)["layer_mean"] += shift
+        results.read(run, results.inputs.measurements["activity"].file)["layer_mean"] += shift
     assert judge(BY_ID["G2f"], results)["verdict"] == "contradicted"
 
 
@@ -123,14 +113,14 @@ def test_the_share_of_power_does_not_depend_on_the_scale_of_the_weights():
     results = results_for("F1c")
     before = judge(BY_ID["F1c"], results)["estimate"]
     for run in results.learned:
-        results.read(run, results.request.measurements["radial_power"].file)["power"] *= len(run.model)
+        results.read(run, results.inputs.measurements["radial_power"].file)["power"] *= len(run.model)
     assert judge(BY_ID["F1c"], results)["estimate"] == pytest.approx(before)
 
 
 def test_an_interval_of_a_correlation_ends_at_one():
     results = results_for("M3b", sign=0, seeds=2)
     for run in results.learned[::2]:
-        results.read(run, results.request.measurements["manifolds_simulated"].file).loc[6, "capacity"] = 0
+        results.read(run, results.inputs.measurements["manifolds_simulated"].file).loc[6, "capacity"] = 0
     row = judge(BY_ID["M3b"], results)
     assert row["estimate"] < row["high"] == 1
 
@@ -166,61 +156,20 @@ def test_the_settings_tell_which_rows_can_be_decided():
     assert {"A1a", "F3a-cifar", "M1a-cifar", "R2a-cifar"} <= decidable("paper")
 
 
-def set_accuracy(results, model, percent):
-    for run in results.learned:
-        if run.model == model:
-            table = results.read(run, "predictions.csv")
-            table["prediction"] = np.arange(len(table)) < len(table) * (percent + run.seed**2 / 10) / 100
-
-
-@pytest.mark.parametrize(
-    ("nonorm", "control", "outcome"),
-    [(40, 45, "reproduced"), (60, 65, "contradicted"), (60, 45, "inconclusive"), (40, 65, "inconclusive")],
-)
-def test_a_verdict_across_the_stabilizer_needs_the_control_to_agree(nonorm, control, outcome):
-    results = results_for("A1a")
-    set_accuracy(results, "NoNorm", nonorm)
-    set_accuracy(results, "NoNormControl", control)
-    row = judge(BY_ID["A1a"], results)
-    assert (row["verdict"], row["estimate"]) == (outcome, pytest.approx(53 - nonorm, abs=0.5))
-    assert ("the stabilizer's doing" in row["note"]) == (outcome == "inconclusive")
-    assert float(re.search(r"with the stabilizer, it is (\S+)", row["note"])[1]) == pytest.approx(53 - control, abs=0.5)
-
-
-@pytest.mark.parametrize("claim", ["A1a", "F3a", "M1a", "G2a"])
-def test_without_a_control_that_learned_there_is_no_verdict_across_the_stabilizer(claim):
-    assert judge(BY_ID[claim], results_for(claim))["verdict"] == "reproduced"
-    lost = [("NoNormControl", seed) for seed in range(3)]
-    assert_no_verdict(claim, results_for(claim, failed=lost), "trained differently (the stabilizer)")
-    assert "fewer than 3" in judge(BY_ID[claim], results_for(claim, failed=lost[:1]))["note"]
-
-
-def test_only_divisive_and_the_control_have_the_stabilizer():
-    plan = Plan(study("paper"))
-    assert {run.model for run in plan.runs.values() if run.recipe.is_stabilized} == {"Divisive", "NoNormControl"}
-    assert not any(run.recipe.is_stabilized for run in plan.sweep_runs)
-    assert judge(BY_ID["S1"], results_for("S1"))["verdict"] == "reproduced"
-    for settings in ({"only_models": ["NoNorm", "Batch"]}, {"stabilizer": {"without": ["NoNorm", "Divisive"]}}):
-        assert not any(Plan(study("paper", **settings)).control_runs.values())
-
-
-def test_the_first_releases_runs_of_nonorm_are_the_control():
-    plan = Plan(study("laptop", results_dir=ROOT / "results/recorded"))
-    assert [run.id for run in plan.control_runs["cifar100"]] == [
-        f"cifar100/NoNorm-6f63eaaf34/seed{n}" for n in range(3)
-    ]
-
-
-def test_the_first_releases_folder_keeps_its_own_study():
-    config = ROOT / "tests/reference/stored/version1/folder/config"
-    plan = Plan(load_study(config, overrides={"study": "laptop"}))
-    assert len(plan.runs) == 45 and "cifar100/NoNorm-6f63eaaf34/seed0" in plan.runs
-    assert not any(plan.select(source) for source in SOURCES.values() if source.repeat)
+def test_a_pair_in_two_precisions_or_on_two_kinds_of_device_is_marked():
+    for change in ({"precision": "float32"}, {"resumed_on": [{"device": "cpu"}]}):
+        results = results_for("A1b")
+        (run,) = [run for run in results.learned if (run.model, run.seed) == ("Batch", 1)]
+        results.records[run.id] = results.records[run.id].model_copy(update=change)
+        assert "same precision and device: on seed 1, Batch in " in judge(BY_ID["A1b"], results)["note"]
+        assert "precision" not in judge(BY_ID["A1c"], results)["note"]
+        assert "precision" in notes_of(results)[-1]
+        assert results.labelled(pd.DataFrame({"x": [1]})).mixed_precision_or_device.all()
 
 
 def test_rows_on_cifar_use_its_first_seeds():
     repeated = {claim.id[:2] for claim in CLAIMS if claim.id.endswith("-cifar")}
     assert repeated == {"F3", "F4", "M1", "M2", "M3", "M4", "M5", "R1", "R2"}
-    runs = Plan(study("paper", repeat_on_cifar=4)).select(SOURCES[BY_ID["R2e-cifar"].statistic.quantity.source])
+    runs = Plan(study("paper", repeat_on_cifar=4)).select(EVIDENCE[BY_ID["R2e-cifar"].statistic.quantity.source])
     assert {(run.dataset, run.seed) for run in runs} == {("cifar100", seed) for seed in range(4)}
     assert judge(BY_ID["M2b-cifar"], results_for("M2b-cifar"))["verdict"] == "reproduced"

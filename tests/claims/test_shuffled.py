@@ -18,7 +18,7 @@ def shuffled(results, models, rng):
     """Each run of these models gets the files and the outcome of another of its seed."""
     instead = {}
     for seed in range(3):
-        runs = [run for run in results.request.runs if run.seed == seed and run.norms in models]
+        runs = [run for run in results.inputs.runs if run.seed == seed and run.norms in models]
         instead |= {run.id: runs[other] for run, other in zip(runs, rng.permutation(len(runs)), strict=True)}
     mixed = copy(results)
     mixed.read = lambda run, *file: results.read(instead.get(run.id, run), *file)

@@ -14,20 +14,15 @@ from divnorm.data.layouts.find import open_source
 from divnorm.measure import activity, gini
 from divnorm.measure.steps import Steps
 from divnorm.networks.build import build_network
-from divnorm.nn.initial_weights import calibrate
-from divnorm.spec.families import CONTROL
-from divnorm.spec.resolve import control_recipe, recipe
+from divnorm.spec.resolve import recipe
 
 
 class Untrained:
     def __init__(self, run, images):
         torch.manual_seed(run.seed)
         self.steps = Steps()
-        laptop = study("laptop")
-        settings = control_recipe(laptop, "cifar100") if run.norms == CONTROL else recipe(laptop, run.model, "cifar100")
+        settings = recipe(study("laptop"), run.model, "cifar100")
         self.model, self._images = build_network(settings.network, 100), images
-        if settings.calibrate:
-            calibrate(self.model, images)
         for layer in self.model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1  # without the images' statistics it would do nothing
@@ -52,7 +47,7 @@ def test_the_claims_about_sparsity_that_untrained_networks_satisfy_are_marked(te
             "activity": activity.measure(network, images=None),
         }
         for name, results in sources.items():
-            results._read[run.id, results.request.measurements[name].file] = tables[name]
+            results._tables[run.id, results.inputs.measurements[name].file] = tables[name]
     claims = [claim for claim in CLAIMS if claim.id.startswith("G")]
     held = [
         claim.id

@@ -1,23 +1,21 @@
 import pytest
-from helpers import study, wiring_of
+from helpers import rewrite_record
+from rules import Rules
 
 from divnorm.data.pack import pack
 from divnorm.measure.checkpoint import Checkpoint
-from divnorm.measure.execute import measure
-from divnorm.results.measurement import write_measurement
 from divnorm.results.record import is_finished
 from divnorm.train.execute import train
+from divnorm.workflow.inputs import selections_of
 
 
-class Bench:
+class Bench(Rules):
     """The workflow's steps in this process, on tiny real runs of generated images."""
 
     def __init__(self, folder, **settings):
         usual = {
             "datasets": {"imagenet": None},
             "seeds": {"cifar100": 2},
-            "results_dir": folder / "results",
-            "data_dir": folder / "data",
             "models": {"BatchDivisive": ["batch", "divisive"], "My_Instance": ["instance"]},
             # With the usual k it barely learns in three epochs, and rounding decides whether it counts as learned.
             "exceptions": {"cifar100": {"BatchDivisive": {"divisive": {"k": 1}}}},
@@ -38,8 +36,7 @@ class Bench:
                 "simulation": {"trials": 10},
             },
         }
-        self.wiring = wiring_of(study("demo", **usual | settings))
-        self.plan = self.wiring.plan
+        super().__init__(folder, "demo", **usual | settings)
         self.packed = self.plan.packed("shapes32")
         pack(self.plan.datasets["shapes32"], None, self.packed)
 
@@ -50,26 +47,31 @@ class Bench:
             doomed = type(run)(run.model, recipe, run.seed, run.results_dir)
             doomed.__dict__["id"] = run.id
             train(doomed, self.packed, device="cpu", threads=1)
+            rewrite_record(run.folder, settings=run.recipe)
         return Checkpoint(run.folder, self.packed)
 
     def make(self, target):
         """The path of the outputs, less their suffix."""
-        (name,) = self.wiring.targets[target] or self.wiring.targets[f"{target}_cifar100"]
-        for selection in self.wiring._selections(name):
+        name = target if target in self.with_data() else f"{target}_cifar100"
+        for selection in selections_of(self.rules[name]).values():
             for run in self.plan.select(selection):
                 self.checkpoint(run)
                 for measurement in selection.measurements:
                     self.measured(measurement, run)
-        self.wiring.draw(name)
-        return self.plan.outputs / name
+        return self.draw(name)
+
+    def with_data(self):
+        """The rules that need no ImageNet."""
+        lacking = {
+            name
+            for name, rule in self.rules.items()
+            if {each.part for each in selections_of(rule).values()} == {"imagenet"}
+        }
+        return self.rules.keys() - lacking
 
     def measured(self, name, run):
-        code, settings, file = self.wiring._measurement(name, run)
-        if not (run.folder / file).exists():
-            checkpoint = self.checkpoint(run)
-            text = measure(code.function, checkpoint, settings)
-            write_measurement(run.folder / file, text, checkpoint.record, code.function, code.hash, settings)
-        return run.folder / file
+        self.checkpoint(run)
+        return super().measured(name, run)
 
     def runs(self, model):
         return [run for run in self.plan.main_runs["shapes32"] if run.model == model]
@@ -78,4 +80,11 @@ class Bench:
 @pytest.fixture(scope="session")
 def bench_with(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
-    return lambda **settings: Bench(folder, **settings)
+    benches = {}
+
+    def bench_with(**settings):
+        if repr(settings) not in benches:  # reading the Snakefile takes a second
+            benches[repr(settings)] = Bench(folder, **settings)
+        return benches[repr(settings)]
+
+    return bench_with

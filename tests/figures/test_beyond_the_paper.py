@@ -1,16 +1,14 @@
 """The figures with other networks, repeated layers and kept epochs."""
 
+import re
+
 import pandas as pd
 import pytest
+from helpers import ROOT
 
 from divnorm import load_model
-from divnorm.figures import alpha_beta, by_epoch
 from divnorm.figures.sheet import Sheet
 from divnorm.results.measurement import at_epoch
-from divnorm.results.reader import Results
-from divnorm.results.request import Request
-from divnorm.spec.analyses import SECTIONS_READ
-from divnorm.spec.families import Selection, divisive_alexnets
 from divnorm.workflow import job
 
 
@@ -36,11 +34,8 @@ def test_a_figure_has_room_for_all_layers(figure, bench):
     assert numbers.groupby("model").layer.max()["ResNet"] == 17 and numbers.model.nunique() == 3
 
 
-def test_alpha_and_beta_are_those_of_the_trained_layers(bench, tmp_path):
-    bench.make("table2")
-    request = bench.wiring._request("alpha_beta", Selection("cifar100", divisive_alexnets))
-    alpha_beta.by_epoch(Results(Request(**request)), tmp_path / "drawn")
-    numbers = pd.read_csv(tmp_path / "drawn.csv").set_index(["epoch", "layer", "parameter"])
+def test_alpha_and_beta_are_those_of_the_trained_layers(bench):
+    numbers = pd.read_csv(bench.make("alpha_beta").with_suffix(".csv")).set_index(["epoch", "layer", "parameter"])
     assert set(numbers.model) == {"Twice"}
     assert numbers["mean"][0].tolist() == pytest.approx([0.1] * 5 + [1] * 5)
     model = load_model(bench.runs("Twice")[0].folder)
@@ -48,11 +43,14 @@ def test_alpha_and_beta_are_those_of_the_trained_layers(bench, tmp_path):
         assert value == pytest.approx(model.get_submodule(f"block{layer}.divisive").bounded()[name].item())
 
 
-def test_each_measurement_has_a_figure_by_epoch():
-    assert by_epoch.TRENDS.keys() == SECTIONS_READ.keys()
+MEASUREMENTS = re.findall(r'study.measurement\(\s*"(\w+)"', (ROOT / "workflow/rules/measure.smk").read_text())
 
 
-@pytest.mark.parametrize("name", [*SECTIONS_READ, "own"])
+def test_each_built_in_measurement_says_how_it_is_summarised(bench):
+    assert list(bench.study.inputs.summaries) == bench.study.measurement_names() == MEASUREMENTS
+
+
+@pytest.mark.parametrize("name", [*MEASUREMENTS, "own"])
 def test_any_measurement_is_drawn_by_epoch(name, bench_with, tmp_path, monkeypatch):
     """The last weights stand in for epoch 1, so it must get the same numbers. Epoch 2 was not kept."""
     own = {"own": {"function": "own_parts:sizes"}}
@@ -60,23 +58,24 @@ def test_any_measurement_is_drawn_by_epoch(name, bench_with, tmp_path, monkeypat
     quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
     bench = bench_with(seeds=[5], only_models=["Batch"], keep_epochs=[1, 2], measurements=own, analyses=quick)
     (run,) = bench.runs("Batch")
-    last, wanted = bench.measured(name, run), bench.wiring._measurement(name, run)
+    last, wanted = bench.measured(name, run), bench.study.inputs.measurement(name, run)
     (run.folder / "epoch001.safetensors").write_bytes((run.folder / "model.safetensors").read_bytes())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(job, "frozen_study", lambda: bench.plan.study)
     monkeypatch.setattr("divnorm.networks.weights.check_file", lambda *_: None)  # training did not write that file
-    job.measure(run.id, run.folder / at_epoch(wanted.file, 1), str(wanted.code), repr(wanted.settings))
+    rule = "my_own" if name == "own" else name
+    job.measure(run.id, tmp_path / at_epoch(wanted.file, 1), bench.rules[rule].param("code"), repr(wanted.settings))
 
-    request = bench.wiring._request(name, Selection("cifar100", measurements=(name,), epochs=True))
     notes = []
     monkeypatch.setattr(Sheet, "save_picture", lambda _sheet, _stem, _warnings, said: notes.extend(said))
-    by_epoch.draw(Results(Request(**request)), tmp_path / "drawn")
-    drawn = pd.read_csv(tmp_path / "drawn.csv").pivot(index="panel", columns="epoch", values="mean")
+    drawn = pd.read_csv(bench.draw(f"{name}_by_epoch_cifar100").with_suffix(".csv")).pivot(
+        index="panel", columns="epoch", values="mean"
+    )
     assert list(drawn) == [1, 3] and drawn[1].equals(drawn[3].rename(1)) and drawn[3].notna().any()
     assert "1 run did not keep all of the epochs that the study asks for." in notes
     if name == "own":
         assert drawn[3].to_dict() == pytest.approx(
-            {f"size, block {row.block}": row.size for row in pd.read_csv(last).itertuples()}
+            {f"block {row.block}": row.size for row in pd.read_csv(last).itertuples()}
         )
 
 

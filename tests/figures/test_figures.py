@@ -23,13 +23,12 @@ from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
 from divnorm.measure.steps import Steps
 from divnorm.networks.weights import probe, save_tensors
-from divnorm.report.captions import CAPTIONS
-from divnorm.results.reader import Results
-from divnorm.results.request import Request
+from divnorm.report.page import TOPICS
+from divnorm.spec.families import Selection
 from divnorm.train.execute import train
 
 pytestmark = pytest.mark.xdist_group("bench")
-FIGURES = [target for target in CAPTIONS if target.startswith("fig")]
+FIGURES = [f"fig{number:02d}" for number in range(1, 32)]
 WITH_GROUP = {"fig01", "fig02", "fig06", "fig14", "fig18", "fig24", "fig25", "fig26", "fig29", "fig31"}
 
 
@@ -54,8 +53,11 @@ def validation(bench):
     return data.standardise(data.plain(np.arange(len(data)))), data.packed.labels
 
 
-def test_there_are_31():
-    assert [f"fig{number:02d}" for number in range(1, 32)] == FIGURES
+def test_each_output_has_its_own_caption_and_a_topic(bench_with):
+    rules = bench_with(seeds=1).rules
+    outputs = [rules[name] for name in (*FIGURES, "table1", "table2")]
+    assert len({rule.params["caption"] for rule in outputs}) == 33
+    assert {rule.category for rule in outputs} == set(TOPICS.values())
 
 
 @pytest.mark.parametrize("target", FIGURES)
@@ -243,7 +245,7 @@ def test_the_shared_axis_keeps_each_models_order(sequences):
 def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
     bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
     bench.make("table2")
-    paired_differences(Results(Request(**bench.wiring._params("tables/table2")["labels"])), tmp_path / "effect")
+    paired_differences(bench.results("table2", Selection("cifar100")), tmp_path / "effect")
     accuracy = [
         [bench.checkpoint(run).record.validation_accuracy for run in bench.runs(model)]
         for model in ("DivisiveBatch", "Batch")
@@ -257,7 +259,7 @@ def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
 def test_the_effect_by_epoch_has_scipys_paired_interval_in_every_epoch(bench_with, tmp_path):
     bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
     bench.make("table2")
-    by_epoch(Results(Request(**bench.wiring._params("tables/table2")["labels"])), tmp_path / "curve")
+    by_epoch(bench.results("table2", Selection("cifar100")), tmp_path / "curve")
     accuracy = np.array(
         [
             [pd.read_csv(run.folder / "history.csv").validation_accuracy[1:] for run in bench.runs(model)]
@@ -301,7 +303,7 @@ def test_a_variant_is_not_shown_with_the_papers_number(bench_with):
 def test_a_legend_of_twenty_models_fits(inside, bench_with, tmp_path):
     bench = bench_with(seeds=1, only_models=["Batch"])
     bench.make("table2")
-    sheet = Sheet(Results(Request(**bench.wiring._params("tables/table2")["labels"])), "A title", height=2.5)
+    sheet = Sheet(bench.results("table2", Selection("cifar100")), "A title", height=2.5)
     axes, spare = sheet.panels(1, 2).flat
     for number in range(20):
         axes.plot([0, number], label=f"Model{number}")

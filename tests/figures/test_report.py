@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from divnorm.measure import correlation_by_filter
-from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
 from divnorm.results.table_files import read_table, write_table
 from divnorm.workflow.frozen import as_arguments
+from divnorm.workflow.inputs import tables_and_figures
 
 pytestmark = pytest.mark.xdist_group("bench")
 AWKWARD = "Jo's <script>$(x) & y.yaml"
@@ -46,9 +46,8 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def made(bench_with):
     bench = bench_with(seeds=1)
-    for target in CAPTIONS:
-        if bench.wiring.targets[target]:
-            bench.make(target)
+    for target in tables_and_figures(bench.rules.values(), bench.plan.outputs).keys() & bench.with_data():
+        bench.make(target)
     claims = bench.make("claims").with_suffix(".csv")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DIVNORM_STUDY_ARGUMENTS", as_arguments(bench.plan.study, [Path(AWKWARD)], {}))
@@ -72,13 +71,22 @@ def test_claims_are_the_differences_in_the_table(made):
 
 def test_the_report_has_everything_and_needs_nothing(made):
     bench, claims, page = made
-    assert {*claims.index, *CAPTIONS, "primary-A1b", "runs", "deviations", "compute"} <= set(page.text)
+    assert {
+        *claims.index,
+        *(f"fig{number:02d}" for number in range(1, 32)),
+        "table1",
+        "table2",
+        "primary-A1b",
+        "runs",
+        "deviations",
+        "compute",
+    } <= set(page.text)
     files = [link for link in page.links if not link.startswith(("data:", "#"))]
     assert "figures/fig06.pdf" in files and all((bench.plan.outputs / file).exists() for file in files)
     assert all(link[1:] in page.text for link in page.links if link.startswith("#"))
     assert bench.runs("Batch")[0].id in page.text["fig06"]
     assert " ".join(page.text.values()).count("Generated data gives no verdict.") == 1
-    assert page.images == {path.stem: path.read_bytes() for path in (bench.plan.outputs / "figures").glob("fig*.png")}
+    assert page.images == {path.stem: path.read_bytes() for path in (bench.plan.outputs / "figures").glob("*.png")}
     assert "SYNTHETIC" in page.text[None] and "Not run" in page.text["fig02"]
     assert re.search(r"BatchDivisive\s+1/1.*My_Instance", page.text["table2"], re.DOTALL)
     assert "54.88 ± 0.07" in page.text["table2"] and re.search(r"Group\s+diverged", page.text["runs"])
@@ -103,7 +111,7 @@ def test_the_command_names_the_study_that_a_profile_chose():
 
 def test_deviations_follow_the_settings_in_force():
     usual, code = ({row.setting: row for row in deviations(study(name))} for name in ("paper", "authors-code"))
-    assert (usual["stabilizer.calibrate"].here, code["stabilizer.calibrate"].here) == ("true", "false")
+    assert (usual["network.conv_init"].here, code["network.conv_init"].here) == ("he", "pytorch")
     assert code["network.second_filter"].here == "cifar100: 3, imagenet: 5"
     assert code["exceptions.cifar100.NoNorm.second_filter"].here == "5" and "training.epochs" not in usual
     assert deviations(study("paper", data_dir="elsewhere", threads=3, name="other")) == deviations(study("paper"))

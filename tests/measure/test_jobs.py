@@ -13,9 +13,9 @@ from divnorm.measure import gini
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.steps import Steps
 from divnorm.report import gather
+from divnorm.results.inputs import Request
 from divnorm.results.plan import Plan
 from divnorm.results.reader import Results
-from divnorm.results.request import Request
 from divnorm.spec.families import Selection
 from divnorm.train.execute import train
 from divnorm.train.stopping import Interrupted

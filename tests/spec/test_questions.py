@@ -3,11 +3,11 @@
 from collections import Counter
 
 import pytest
+from divnorm.results.pairs import check_names, pairs_on
 from helpers import ROOT
 
 from divnorm.claims.sources import SOURCES
 from divnorm.errors import UserError
-from divnorm.results.pairs import check_names, pairs_on
 from divnorm.results.plan import Plan
 from divnorm.results.reader import Results
 from divnorm.spec.families import Selection, all_but_lrn, family
@@ -111,7 +111,7 @@ def test_varied_models_keep_their_families_their_colours_and_true_notes(plan):
         "stabilizer: {clip_norm: 1}\nvary: {training.batch_size: [32, 128], stabilizer.calibrate: [true, false]}"
     )
     for choice, has, lacks in ((family("batch"), "NoNorm", "Group"), (all_but_lrn, "Divisive", "LRN")):
-        counts = Counter(run.plain_name for run in mine.select(Selection("imagenet", choice)))
+        counts = Counter(run.name for run in mine.select(Selection("imagenet", choice)))
         assert counts[has] >= 2 and not counts[lacks]
     added = labels.request(mine, "table2", Selection("cifar100"), [], {})["added_models"]
     assert "Batch (batch_size=32)" in added and "Batch (batch_size=128)" not in added
@@ -121,7 +121,7 @@ def test_varied_models_keep_their_families_their_colours_and_true_notes(plan):
 
 def test_the_divisive_weight_decay_reaches_a_users_layer(plan):
     mine = plan("models: {Mine: ['a:B', batch]}\nvary: {training.divisive_weight_decay: [0, 0.1]}")
-    assert {run.recipe.divisive_weight_decay for run in mine.main_runs["cifar100"] if run.plain_name == "Mine"} == {
+    assert {run.recipe.divisive_weight_decay for run in mine.main_runs["cifar100"] if run.name == "Mine"} == {
         0,
         0.1,
     }

@@ -4,7 +4,7 @@ import pytest
 from helpers import as_pickles, pictures, study
 
 from divnorm.data.pack import pack
-from divnorm.results.run import Run
+from divnorm.results.plan import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.resolve import recipe
 

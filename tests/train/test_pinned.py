@@ -12,9 +12,8 @@ from divnorm import load_model
 from divnorm.data.pack import pack
 from divnorm.data.packed import PackedSplit
 from divnorm.results.measurement import read_origin
-from divnorm.results.plan import Plan
+from divnorm.results.plan import Plan, Run
 from divnorm.results.record import read_record, read_start
-from divnorm.results.run import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.load import BUILT_IN
 from divnorm.spec.recipe import RECIPE_VERSION

@@ -1,4 +1,4 @@
-"""What the first release stored still opens: the runs under results/recorded/, and a folder with its rules."""
+"""The runs under results/recorded/ open, and give their recorded numbers."""
 
 import re
 import shutil
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ROOT, as_pickles, pictures
-from project import TINY, Project
+from helpers import ROOT
+from project import Project
 
 RECORDED = ROOT / "results/recorded"
 LAPTOP = "--config", "study=laptop"
@@ -85,29 +85,3 @@ def test_a_recorded_file_that_is_cut_short_is_named(recorded):
         file.write_bytes(file.read_bytes()[:-500])
         assert f"seed1/{pattern.partition('*')[0]}" in recorded.snakemake(target, *LAPTOP, study=None, fails=True).text
         assert file.exists() and not list(recorded.folder.glob("results/laptop/figures/*"))
-
-
-def test_the_first_releases_folder_draws_its_stored_runs(tmp_path):
-    project = Project.first_release(tmp_path / "folder")
-    shutil.copytree(RECORDED / "runs/imagenette", project / "results/runs/imagenette")
-    outcome = project.snakemake("table1", "fig05", "fig25", *LAPTOP, study=None)
-    assert outcome.jobs == {"train": 9, "table": 1, "figure": 2}  # its `train` writes the receipts
-    names, stored = (
-        ("tables/table1", "figures/fig05", "figures/fig25"),
-        ROOT / "tests/reference/stored/version1/outputs",
-    )
-    assert_as_recorded(project / "results/laptop", *names, among=stored)
-
-
-def test_the_first_releases_folder_works_from_images_to_report(tmp_path):
-    project = Project.first_release(tmp_path / "folder")
-    as_pickles(pictures(per_class=16), project / "my images")
-    project.write("tiny.yaml", **TINY | {"only_models": ["Batch"]})
-    targets = "table2", "fig06", "measure_correlation_cifar100", "claims"
-    once = "pack", "train", "gini", "activity", "correlation", "table", "figure", "gather", "judge"
-    assert project.snakemake(*targets).jobs == dict.fromkeys(once, 1)
-    assert project.snakemake(*targets).jobs == {}
-    project.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
-    assert project.snakemake("fig06").jobs == {"gini": 1, "figure": 1}
-    assert project.snakemake("fig06", "-f", "-n").jobs == {"figure": 1}
-    assert "1 of 1 runs are finished" in project.divnorm("plan", "tiny.yaml").text

@@ -8,7 +8,7 @@ rule claims:
         study.log("claims"),
     params:
         code=code_of("divnorm.claims.judge:write"),
-        requests=study.evidence_labels,
+        evidence=study.evidence_labels,
     localrule: True
     resources:
         **LIGHT,
@@ -21,7 +21,7 @@ rule claims:
 rule report:
     input:
         claims=study.path("claims.csv"),
-        exhibits=study.all_exhibits,
+        shown=study.all_tables_and_figures,
         runs=study.shown_runs,
         check=study.check(),
     output:

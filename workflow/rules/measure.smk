@@ -1,29 +1,29 @@
-# One rule for each measurement. `key` is a hash of its `settings`. `update` keeps Snakemake from deleting the file
-# first: if the weights are gone, it could not be made again. For a kept epoch, `key` ends in its number.
+# One rule for each measurement. The output is a receipt, a link to the stored file. `key` is a hash of the `settings`,
+# and for a kept epoch it ends in that number. `value` and `by` say what comparisons and figures by epoch show.
 MEASURE = (
     "{params.job} --log {log:q} measure {wildcards.run} {output:q} {params.code:q} {params.settings:q}"
     " --gpus {resources.gpu} --threads {threads}"
 )
-IMAGES = "divnorm.data.images"  # how they are cropped and standardised
+# On a cluster, the rules of this group share one job for each run, in which they take turns. See profiles/slurm.
+SHORT = "short-{run}"
 
 
 # Of the weights alone. Each takes a second.
-localrules:
-    filters,
-    radial_power,
-    circular_variance,
-    correlation,
-    correlation_by_filter,
-
-
 rule filters:
     input:
         run=study.trained,
         check=study.check(),
     output:
-        update(study.measurement("filters")),
+        study.measurement(
+            "filters",
+            value="magnitude",
+            by=["channel"],
+            derive="divnorm.results.summary:magnitudes",
+            about="The mean magnitude of the first 25 filters' weights.",
+        ),
     log:
         study.log("filters-{key}/{run}"),
+    localrule: True
     resources:
         **LIGHT,
     params:
@@ -41,12 +41,18 @@ use rule filters as radial_power with:
         run=study.trained,
         check=study.check(),
     output:
-        update(study.measurement("radial_power")),
+        study.measurement(
+            "radial_power",
+            value="power",
+            by=["frequency"],
+            about="The mean power of the first layer's filters.",
+        ),
     log:
         study.log("radial_power-{key}/{run}"),
     params:
         code=code_of("divnorm.measure.radial_power:measure"),
         settings=study.analysis("radial_power"),
+    localrule: True
 
 
 use rule filters as circular_variance with:
@@ -54,12 +60,18 @@ use rule filters as circular_variance with:
         run=study.trained,
         check=study.check(),
     output:
-        update(study.measurement("circular_variance")),
+        study.measurement(
+            "circular_variance",
+            value="circular_variance",
+            by=["channel"],
+            about="The mean over the first layer's filters.",
+        ),
     log:
         study.log("circular_variance-{key}/{run}"),
     params:
         code=code_of("divnorm.measure.circular_variance:measure"),
         settings=study.analysis("circular_variance"),
+    localrule: True
 
 
 use rule filters as correlation with:
@@ -67,12 +79,19 @@ use rule filters as correlation with:
         run=study.trained,
         check=study.check(),
     output:
-        update(study.measurement("correlation")),
+        study.measurement(
+            "correlation",
+            value="correlation",
+            by=["layer"],
+            where="distance == 1",
+            about="The correlation of neighbouring filters.",
+        ),
     log:
         study.log("correlation-{key}/{run}"),
     params:
         code=code_of("divnorm.measure.correlation:measure"),
         settings=study.analysis("correlation"),
+    localrule: True
 
 
 use rule filters as correlation_by_filter with:
@@ -80,29 +99,45 @@ use rule filters as correlation_by_filter with:
         run=study.trained,
         check=study.check(),
     output:
-        update(study.measurement("correlation_by_filter")),
+        study.measurement(
+            "correlation_by_filter",
+            value="correlation",
+            by=["layer"],
+            where="band == 'near'",
+            about="The correlation of filters up to 3 channels apart.",
+        ),
     log:
         study.log("correlation_by_filter-{key}/{run}"),
     params:
         code=code_of("divnorm.measure.correlation_by_filter:measure"),
         settings=study.analysis("correlation_by_filter"),
+    localrule: True
 
 
-# Of the network's response to images. Those with `warning` save their steps, and go on after the time limit.
+# Of the network's response to images. Each takes minutes.
 rule gini:
     input:
         run=study.trained,
         data=study.data,
         check=study.check(),
     output:
-        update(study.measurement("gini")),
+        study.measurement(
+            "gini",
+            value="gini",
+            by=["layer"],
+            where=f"kind in {ACTIVATIONS}",
+            about="The Gini index after each ReLU.",
+        ),
     log:
         study.log("gini-{key}/{run}"),
     threads: study.threads
+    group:
+        SHORT
     resources:
         **study.resources(costs.one_pass),
+        short_measurements=1,
     params:
-        code=code_of("divnorm.measure.gini:measure", IMAGES),
+        code=code_of("divnorm.measure.gini:measure"),
         settings=study.analysis("gini"),
         job=study.command,
     conda:
@@ -117,28 +152,17 @@ use rule gini as activity with:
         data=study.data,
         check=study.check(),
     output:
-        update(study.measurement("activity")),
+        study.measurement(
+            "activity",
+            value="layer_mean",
+            by=["layer"],
+            about="The mean probability that a unit is active.",
+        ),
     log:
         study.log("activity-{key}/{run}"),
     params:
-        code=code_of("divnorm.measure.activity:measure", IMAGES),
+        code=code_of("divnorm.measure.activity:measure"),
         settings=study.analysis("activity"),
-
-
-use rule gini as attacks with:
-    input:
-        run=study.trained,
-        data=study.data,
-        check=study.check(),
-    output:
-        update(study.measurement("attacks")),
-    log:
-        study.log("attacks-{key}/{run}"),
-    resources:
-        **study.resources(costs.attacks, gpu=True, warning=True),
-    params:
-        code=code_of("divnorm.measure.attacks:measure", IMAGES),
-        settings=study.analysis("attacks"),
 
 
 use rule gini as shape_bias with:
@@ -147,7 +171,12 @@ use rule gini as shape_bias with:
         stimuli=study.stimuli,
         check=study.check(),
     output:
-        update(study.measurement("shape_bias")),
+        study.measurement(
+            "shape_bias",
+            value="percent",
+            derive="divnorm.results.summary:pooled_shape_bias",
+            about="Shape decisions among those for shape or texture.",
+        ),
     log:
         study.log("shape_bias-{key}/{run}"),
     params:
@@ -155,19 +184,48 @@ use rule gini as shape_bias with:
         settings=study.stimuli_settings,
 
 
-use rule gini as manifolds_relu with:
+# These can take hours. They save their steps when they are warned, and go on after the time limit.
+rule attacks:
     input:
         run=study.trained,
         data=study.data,
         check=study.check(),
     output:
-        update(study.measurement("manifolds_relu")),
+        study.measurement(
+            "attacks",
+            value="accuracy",
+            by=["attack", "norm"],
+            where="epsilon > 0",
+            about="Accuracy (%), as a mean over the values of ε above 0.",
+        ),
+    log:
+        study.log("attacks-{key}/{run}"),
+    threads: study.threads
+    resources:
+        **study.resources(costs.attacks, gpu=True, warning=True),
+    params:
+        code=code_of("divnorm.measure.attacks:measure"),
+        settings=study.analysis("attacks"),
+        job=study.command,
+    conda:
+        ENVIRONMENT
+    shell:
+        MEASURE
+
+
+use rule attacks as manifolds_relu with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        study.measurement("manifolds_relu", value="capacity", by=["layer"], about="Mean-field capacity at each ReLU."),
     log:
         study.log("manifolds_relu-{key}/{run}"),
     resources:
         **study.resources(costs.manifolds, warning=True),
     params:
-        code=code_of("divnorm.measure.mean_field:at_relus", IMAGES),
+        code=code_of("divnorm.measure.mean_field:at_relus"),
         settings=study.analysis("manifolds_relu"),
 
 
@@ -177,25 +235,30 @@ use rule manifolds_relu as manifolds_other with:
         data=study.data,
         check=study.check(),
     output:
-        update(study.measurement("manifolds_other")),
+        study.measurement("manifolds_other", value="capacity", by=["operation"], about="Mean-field capacity."),
     log:
         study.log("manifolds_other-{key}/{run}"),
     params:
-        code=code_of("divnorm.measure.mean_field:at_other_operations", IMAGES),
+        code=code_of("divnorm.measure.mean_field:at_other_operations"),
         settings=study.analysis("manifolds_other"),
 
 
-use rule gini as manifolds_simulated with:
+use rule attacks as manifolds_simulated with:
     input:
         run=study.trained,
         data=study.data,
         check=study.check(),
     output:
-        update(study.measurement("manifolds_simulated")),
+        study.measurement(
+            "manifolds_simulated",
+            value="capacity",
+            by=["layer"],
+            about="Simulated capacity, of the samples that gave one.",
+        ),
     log:
         study.log("manifolds_simulated-{key}/{run}"),
     resources:
         **study.resources(costs.simulation, warning=True),
     params:
-        code=code_of("divnorm.measure.simulation:measure", IMAGES),
+        code=code_of("divnorm.measure.simulation:measure"),
         settings=study.analysis("manifolds_simulated"),

@@ -11,7 +11,7 @@ rule comparison:
         study.log("comparison"),
     params:
         code=code_of("divnorm.figures.comparison:write"),
-        requests=study.evidence_labels,
+        evidence=study.evidence_labels,
         pairs=study.pairs,
         caption="Differences in accuracy between the pairs of models under `compare`.",
     localrule: True
@@ -24,23 +24,24 @@ rule comparison:
 
 
 for name, own in study.settings.measurements.items():
+    study.free_name(name)
 
     rule:
         name:
-            f"my_{name}"
+            study.free_name(f"my_{name}")
         input:
             run=study.trained,
             data=study.data,
             check=study.check(),
         output:
-            update(study.measurement(name)),
+            study.measurement(name, value=own.value, by=own.by),
         log:
             study.log("%s-{key}/{run}" % name),
         threads: study.threads
         resources:
             **study.resources(costs.one_pass, gpu=own.gpu),
         params:
-            code=code_of(own.function, IMAGES),
+            code=code_of(own.function),
             settings=study.analysis(name),
             job=study.command,
         conda:
@@ -53,7 +54,7 @@ for name, own in study.settings.figures.items():
 
     rule:
         name:
-            name
+            study.free_name(name)
         input:
             study.measurements(own.measurements, own.dataset, epochs=own.epochs),
             check=study.check(),
@@ -79,7 +80,7 @@ for name in study.settings.own_datasets:
 
     rule:
         name:
-            f"table_{name}"
+            study.free_name(f"table_{name}")
         input:
             runs=study.runs(name),
             check=study.check(),

@@ -3,7 +3,9 @@
 from functools import partial
 
 
-rule measure_all:
+rule:
+    name:
+        study.free_name("measure_all")
     input:
         study.all_measurements,
 
@@ -12,15 +14,21 @@ for name in study.measurement_names():
 
     rule:
         name:
-            f"measure_{name}"
+            study.free_name(f"measure_{name}")
         input:
             partial(study.gathered, name),
+
+    rule:
+        name:
+            study.free_name(f"compare_{name}")
+        input:
+            partial(study.comparisons, name),
 
     if study.settings.keep_epochs:
 
         rule:
             name:
-                f"{name}_by_epoch"
+                study.free_name(f"{name}_by_epoch")
             input:
                 partial(study.by_epoch, name),
 
@@ -39,12 +47,21 @@ for part in study.settings.parts:
             study.path(f"measurements/{dataset}/{name}.csv"),
             {"code": code_of("divnorm.report.gather:write"), "labels": study.labels},
         )
+        summarising = study.summary_modules(name)
         # gini_by_epoch_cifar100 and so on: its figure over the epochs that were kept.
         if study.settings.keep_epochs:
             variants[f"{name}_by_epoch_{part}"] = (
                 [study.measurements(name, part, epochs=True)],
                 study.figure(f"{dataset}/{name}_by_epoch"),
-                {"code": code_of("divnorm.figures.by_epoch:draw"), "labels": study.labels},
+                {"code": code_of("divnorm.figures.by_epoch:draw", *summarising), "labels": study.labels},
+            )
+        # compare_gini_cifar100 and so on: its differences between the pairs of `compare`.
+        if pairs := dataset and study.pairs_on(dataset, name):
+            code = code_of("divnorm.figures.comparison:of_measurement", *summarising)
+            variants[f"compare_{name}_{part}"] = (
+                [study.compared(name)[f"on_{dataset}"]],
+                study.figure(f"{dataset}/{name}", "comparisons"),
+                {"code": code, "labels": study.labels, "pairs": lambda _wildcards, pairs=pairs: pairs},
             )
 
     for name, (inputs, outputs, params) in variants.items():
@@ -52,7 +69,7 @@ for part in study.settings.parts:
 
             rule:
                 name:
-                    name
+                    study.free_name(name)
                 input:
                     [],
 
@@ -60,7 +77,7 @@ for part in study.settings.parts:
 
             rule:
                 name:
-                    name
+                    study.free_name(name)
                 input:
                     *inputs,
                     check=study.check(),

@@ -1,19 +1,18 @@
 """What a claim is made of, and what it may read of a run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from divnorm.claims.resampling import Bootstrap
-from divnorm.claims.sources import DIVISIVE, NONORM
 from divnorm.claims.verdict import Expected
+from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
 from divnorm.results.record import Record
-from divnorm.results.request import RunRef
-from divnorm.spec.families import CONTROL, Norms
+from divnorm.spec.families import Norms
 
 Pair = tuple[Norms, Norms]
 Compare = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -39,10 +38,10 @@ class Observed:
         return self.results.read(self.runs[0], name)
 
     def measured(self, name: str) -> pd.DataFrame:
-        return self.file(self.results.request.measurements[name].file)
+        return self.file(self.results.inputs.measurements[name].file)
 
     def settings(self, name: str) -> dict[str, Any]:
-        return self.results.request.measurements[name].settings
+        return self.results.inputs.measurements[name].settings
 
     def cells(self) -> list["Observed"]:
         return [Observed(self.results, [run], self.bootstrap) for run in self.runs]
@@ -70,7 +69,6 @@ class Statistic:
     compares_models: bool = True
     is_correlation: bool = False
     pairs: tuple[Pair, ...] = ()  # if it compares its models two at a time
-    compare: Compare = np.subtract
 
 
 @dataclass(frozen=True)
@@ -100,19 +98,8 @@ def differences(quantity: Quantity, *pairs: Pair, compare: Compare = np.subtract
     def of(values: Sequence[np.ndarray]) -> np.ndarray:
         return np.column_stack([compare(*(values[models.index(model)] for model in pair)) for pair in pairs])
 
-    return Statistic(quantity, models, of, pairs=pairs, compare=compare)
+    return Statistic(quantity, models, of, pairs=pairs)
 
 
 def percent_more(quantity: Quantity, first: Norms, second: Norms) -> Statistic:
     return differences(quantity, (first, second), compare=lambda one, other: 100 * (one / other - 1))
-
-
-def with_control(claim: Claim) -> Claim | None:
-    """The claim with the control in NoNorm's place wherever that is set against Divisive. None if it is nowhere."""
-    statistic = claim.statistic
-    swaps = {(DIVISIVE, NONORM): (DIVISIVE, CONTROL), (NONORM, DIVISIVE): (CONTROL, DIVISIVE)}
-    if swaps.keys().isdisjoint(statistic.pairs):
-        return None
-    pairs = [swaps.get(pair, pair) for pair in statistic.pairs]
-    swapped = differences(statistic.quantity, *pairs, compare=statistic.compare)
-    return replace(claim, statistic=replace(swapped, combine=statistic.combine))

@@ -8,8 +8,8 @@ import numpy as np
 from divnorm.claims.claim import Claim, NotTested, Observed, Statistic
 from divnorm.claims.resampling import RESAMPLES, Bootstrap
 from divnorm.claims.verdict import Estimates, Interval, interval, over_resamples, over_seeds
+from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
-from divnorm.results.request import RunRef
 from divnorm.spec.families import Norms
 
 BySeed = dict[int, list[RunRef]]
@@ -66,11 +66,11 @@ def _fill(estimates: Estimates, where: np.ndarray, found: Estimates) -> None:
 def _usable(results: Results, model: Norms, sweep: bool) -> BySeed:
     """In the sweep, failed runs are evidence too."""
     if (name := results.name_of(model)) is None:
-        if results.request.planned_runs:
+        if results.inputs.planned_runs:
             raise NotTested(f"No run of {name_of(model)} is ready.")
         raise NotTested(f"The {'sweep' if sweep else 'study'} has no {name_of(model)}.")
     by_seed = defaultdict(list)
-    for run in results.request.runs if sweep else results.learned:
+    for run in results.inputs.runs if sweep else results.learned:
         if run.model == name:
             by_seed[run.seed].append(run)
     if not by_seed:

@@ -2,42 +2,39 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from divnorm.claims.claim import Claim, NotTested, with_control
+from divnorm.claims.claim import Claim, NotTested
 from divnorm.claims.conditions import unmet_conditions
 from divnorm.claims.evaluate import Finding, evaluate
 from divnorm.claims.manifolds import manifold_caveats
 from divnorm.claims.scale import scale_of
-from divnorm.claims.sources import SOURCES
+from divnorm.claims.sources import EVIDENCE
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import (
     CONTRADICTED,
     INCONCLUSIVE,
     NOT_TESTED,
     REPRODUCED,
-    Interval,
     p_value,
     survives_holm,
     verdict,
 )
 from divnorm.files import write_text
-from divnorm.results.reader import Results, counted
-from divnorm.results.request import Request
-from divnorm.spec.families import CONTROL
+from divnorm.results.inputs import FigureInputs
+from divnorm.results.notes import counted, failures, older_code, stabilized, trained_unlike
+from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
 COLUMNS += ["direction", "primary", "holds_papers_number"]
 
 
-def write(stem: Path, *, requests: Mapping[str, Any]) -> None:
-    """`requests` has each source that is in the study."""
-    sources = {name: Results(Request(**request)) for name, request in requests.items()}
+def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
+    """`evidence` has each source that is in the study."""
+    sources = {name: Results(FigureInputs(**inputs)) for name, inputs in evidence.items()}
     rows = [judge(claim, sources.get(claim.statistic.quantity.source)) for claim in CLAIMS]
     correct_for_their_number([row for row in rows if row["primary"]])
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"n": "Int64"})
@@ -47,10 +44,7 @@ def write(stem: Path, *, requests: Mapping[str, Any]) -> None:
 def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
     """By Holm's method. A row without a verdict counts too, so that a smaller study gets none more easily."""
     decided = [row["verdict"] in (REPRODUCED, CONTRADICTED) for row in rows]
-    p_values = [
-        max(map(p_value, row["intervals"])) if is_decided else 1.0  # a row with a control needs both
-        for row, is_decided in zip(rows, decided, strict=True)
-    ]
+    p_values = [p_value(row["interval"]) if is_decided else 1.0 for row, is_decided in zip(rows, decided, strict=True)]
     for row, is_decided, p, survives in zip(rows, decided, p_values, survives_holm(p_values), strict=True):
         if is_decided and not survives:
             row["verdict"] = INCONCLUSIVE
@@ -58,7 +52,7 @@ def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
 
 
 def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
-    source = SOURCES[claim.statistic.quantity.source]
+    source = EVIDENCE[claim.statistic.quantity.source]
     row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper, "primary": claim.primary}
     notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}. {claim.aside}".strip()]
     try:
@@ -66,34 +60,27 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
             left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if source.repeat else f"datasets.{source.part}"
             raise NotTested(f"The study leaves out {left_out}.")
         row["scale"] = scale_of(results, source)
-        if source.sweep and results.request.planned_runs not in (None, len(results.records)):
+        if source.sweep and results.inputs.planned_runs not in (None, len(results.records)):
             raise NotTested("The sweep is not finished.")
         finding = evaluate(claim, results, sweep=source.sweep)
     except NotTested as reason:
         return row | {"verdict": NOT_TESTED, "note": " ".join([*notes, str(reason)])}
 
-    outcome, control = _outcome(claim, finding), _against_control(claim, results)
-    failures = list(results.failures({*claim.statistic.models, *(control[0].statistic.models if control else ())}))
-    notes += failures
-    if failures and claim.statistic.quantity.needs_every_run:
+    models = [model for model, traits in results.traits.items() if traits.norms in claim.statistic.models]
+    outcome, lost = _outcome(claim, finding), list(failures(results, models))
+    notes += lost
+    if lost and claim.statistic.quantity.needs_every_run:
         notes.append("With runs left out, it cannot be reproduced.")
         outcome = INCONCLUSIVE if outcome == REPRODUCED else outcome
-    if control:
-        notes.append(_about_control(control[1].interval))
-        if _outcome(*control) != outcome != INCONCLUSIVE:
-            notes.append("The control does not bear the result out, so it may be the stabilizer's doing.")
-            outcome = INCONCLUSIVE
-        finding = replace(finding, seeds=min(finding.seeds, control[1].seeds))
-    unmet = list(unmet_conditions(claim, results, finding, control and control[0]))
-    notes += [*unmet, *_caveats(finding, results), *_help(claim, results)]
-    notes += [*manifold_caveats(results), *results.older_code()]
+    unmet = list(unmet_conditions(claim, results, finding))
+    notes += [*unmet, *_caveats(finding, results), *stabilized(results, models), *trained_unlike(results, models)]
+    notes += [*manifold_caveats(results), *older_code(results)]
     numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
-    if not results.request.generated:
+    if not results.inputs.generated:
         row["direction"] = "agrees" if claim.expected.holds(finding.interval.estimate) else "disagrees"
         if claim.paper is not None and {"low", "high"} <= numbers.keys():
             row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
-    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome}
-    row["intervals"] = [finding.interval, *([control[1].interval] if control else [])]
+    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome, "interval": finding.interval}
     return row | numbers | {"interval_over": finding.over, "note": " ".join(notes)}
 
 
@@ -102,21 +89,8 @@ def _outcome(claim: Claim, finding: Finding) -> str:
     return INCONCLUSIVE if finding.lacking and outcome == REPRODUCED else outcome
 
 
-def _against_control(claim: Claim, results: Results) -> tuple[Claim, Finding] | None:
-    """None if the claim needs no control, or the study has none that learned."""
-    if results.name_of(CONTROL) and (controlled := with_control(claim)):
-        with suppress(NotTested):
-            return controlled, evaluate(controlled, results, sweep=False)
-    return None
-
-
-def _about_control(found: Interval) -> str:
-    ends = f" ({found.low:.3g} to {found.high:.3g})" if math.isfinite(found.low + found.high) else ""
-    return f"Control: with Divisive set against NoNorm with the stabilizer, it is {found.estimate:.3g}{ends}."
-
-
 def _caveats(finding: Finding, results: Results) -> Iterator[str]:
-    request = results.request
+    inputs = results.inputs
     if finding.comparisons > 1:
         inside, of = finding.agreeing
         yield f"Rests on {finding.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
@@ -128,11 +102,5 @@ def _caveats(finding: Finding, results: Results) -> Iterator[str]:
         mixed = finding.of_one_seed + finding.lacking < finding.comparisons
         part = f" in {counted(finding.of_one_seed, 'comparison')}" if mixed else ""
         yield f"One seed{part}: the interval leaves out the variation between seeds."
-    if request.planned_runs not in (None, len(results.records)):
-        yield f"PARTIAL: {len(results.records)} of {request.planned_runs} runs are ready."
-
-
-def _help(claim: Claim, results: Results) -> Iterator[str]:
-    models = claim.statistic.models
-    if helped := {name: recipe for name, recipe in results.helped().items() if results.norms[name] in models}:
-        yield results.about_help(helped)
+    if inputs.planned_runs not in (None, len(results.records)):
+        yield f"PARTIAL: {len(results.records)} of {inputs.planned_runs} runs are ready."

@@ -8,7 +8,8 @@ import pandas as pd
 from divnorm.claims.claim import Observed, Quantity
 from divnorm.claims.resampling import correlation
 from divnorm.nn.architecture import BLOCKS
-from divnorm.results.reader import Results, counted, disjoint_samples
+from divnorm.results.notes import counted, disjoint_samples
+from divnorm.results.reader import Results
 
 EARLY, INTERIOR, LAST, ALL = (1, 2, 3), (2, 3, 4, 5), (6, 7), (1, 2, 3, 4, 5, 6, 7)
 
@@ -51,9 +52,9 @@ def _divisive_step(run: Observed) -> np.ndarray:
 
 
 def manifold_caveats(results: Results) -> Iterator[str]:
-    if "manifolds_relu" not in results.request.measurements:
+    if "manifolds_relu" not in results.inputs.measurements:
         return
-    if (disjoint := disjoint_samples(results)) < results.request.measurements["manifolds_relu"].settings["samples"]:
+    if (disjoint := disjoint_samples(results)) < results.inputs.measurements["manifolds_relu"].settings["samples"]:
         yield f"Images repeat after {counted(disjoint, 'sample')}; the rest are left out."
     ranks = results.measured("manifolds_relu")["rank"]
     if ranks.nunique() > 1:

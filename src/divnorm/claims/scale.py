@@ -15,20 +15,20 @@ SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probe
 
 def scale_of(results: Results, source: Selection) -> str:
     """Reduced if the data, the network, the schedule, the runs or an analysis are smaller than the paper's."""
-    request, paper = results.request, Study()
-    if request.generated:
+    inputs, paper = results.inputs, Study()
+    if inputs.generated:
         return GENERATED
-    if not results.records or request.dataset == "Imagenette":
+    if not results.records or inputs.dataset == "Imagenette":
         return REDUCED
-    record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", request.part)
+    record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", inputs.part)
     data, cells = record.data, len(paper.sweep.lam) * len(paper.sweep.k)
-    runs = cells if source.sweep else paper.repeat_on_cifar if source.repeat else len(paper.seeds_in(request.part))
+    runs = cells if source.sweep else paper.repeat_on_cifar if source.repeat else len(paper.seeds_in(inputs.part))
     smaller = [
-        (len(data.classes), data.training_images, data.validation_images) != request.full_size,
+        (len(data.classes), data.training_images, data.validation_images) != inputs.full_size,
         record.settings.network.width < wanted.network.width,
         record.settings.epochs < wanted.epochs,
-        len(results.records) < runs * len(results.norms),
-        *(_is_smaller(name, each.settings, paper) for name, each in request.measurements.items()),
+        len(results.records) < runs * len(results.traits),
+        *(_is_smaller(name, each.settings, paper) for name, each in inputs.measurements.items()),
     ]
     return REDUCED if any(smaller) else FULL
 

@@ -112,7 +112,7 @@ CLAIMS = [
 
     Claim("S1", "Over the sweep, Divisive learns less often than the combined models",
           "difference in the share of cells that learn, points", _mean(minus(LEARNED, [DIVISIVE], COMBINED)), LESS,
-          aside="Outside the sweep, this project helps Divisive to learn with the stabilizer."),
+          aside="The sweep starts Divisive's α at the paper's 0.1. Elsewhere it starts at 1."),
     Claim("S2a", "A larger initial λ helps DivisiveGroup", ACCURACY, each(gain_from("lam"), D_GROUP), MORE),
     Claim("S2b", "A larger initial λ helps DivisiveLayer", ACCURACY, each(gain_from("lam"), D_LAYER), MORE),
     Claim("S2c", "The initial λ matters little to DivisiveBatch", ACCURACY, each(gain_from("lam"), D_BATCH),

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from divnorm import __version__
 from divnorm.errors import UserError
 from divnorm.results.listing import RUNS
 from divnorm.results.plan import Plan
@@ -20,14 +21,38 @@ StudyName = Annotated[
 ]
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"divnorm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(help="Made if need be. Default: this one.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(help="Made if need be. Default: this one.")] = Path(),
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Replace another release's files, and keep copies.")
+    ] = False,
+) -> None:
     """Lay the workflow, its profiles and the built-in studies into a folder."""
     from divnorm.cli.init import lay_out
 
-    lay_out(folder.expanduser())
-    _console().print(f"The workflow is in {folder.expanduser().absolute()}. There, this runs the demo:")
-    _console().print("  snakemake --cores 2 all_figures")
+    console = _console()
+    if copies := lay_out(folder.expanduser(), upgrade=upgrade):
+        console.print(
+            "These are copies of the files that were replaced. If you had edited one, carry the edit over:",
+            *copies,
+            sep="\n  ",
+        )
+    console.print(f"The workflow is in {folder.expanduser().absolute()}. There, this runs the demo:")
+    console.print("  snakemake all_figures --config study=demo")
 
 
 @app.command()
@@ -95,7 +120,9 @@ def compare(
 def prune(
     studies: Annotated[list[str] | None, typer.Argument(help="Those to keep. Default: all that have outputs.")] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed. It cannot be undone.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Also what the runs.csv of some study lists.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also what a study has used, or cannot be made again.")
+    ] = False,
 ) -> None:
     """List the runs and packed data sets that none of these studies needs, and what deleting them would free."""
     from divnorm.cli.prune import prune
@@ -151,7 +178,7 @@ def bench(
 def _plan(study: str | None, *, announce: bool = True) -> Plan:
     if not Path("config/paper.yaml").exists():
         raise UserError("There is no config/paper.yaml here. Run divnorm in the folder that holds the Snakefile.")
-    loaded = load_study(Path("config"), (), {"study": study}, default="paper")
+    loaded = load_study(Path("config"), (), {"study": study})
     if announce:
         print(f"Study: {loaded.name}.", file=sys.stderr)
     return Plan(loaded)

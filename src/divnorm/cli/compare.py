@@ -1,9 +1,8 @@
 """`divnorm compare`: the models that two studies share, paired by seed."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 from rich.console import Console
@@ -13,9 +12,9 @@ from divnorm.errors import UserError
 from divnorm.files import write_text
 from divnorm.results.comparison import HEADER, METHOD, Comparison
 from divnorm.results.listing import read_run_list
+from divnorm.results.notes import SYNTHETIC
 from divnorm.results.plan import Plan
-from divnorm.results.reader import SYNTHETIC
-from divnorm.results.record import Record, is_finished, read_record
+from divnorm.results.record import Record, status_of
 
 
 class Side(NamedTuple):
@@ -26,7 +25,7 @@ class Side(NamedTuple):
 def side_of(study: Plan | Path) -> Side:
     """From a study's settings, or from the folder of its outputs."""
     if isinstance(study, Plan):
-        name, groups = study.study.name, (*study.main_runs.values(), *study.control_runs.values())
+        name, groups = study.study.name, study.main_runs.values()
         listed = [(run.dataset, run.model, run.folder) for runs in groups for run in runs]
     else:
         rows = [row for row in read_run_list(study) if row["sweep_only"] == "False"]
@@ -34,8 +33,7 @@ def side_of(study: Plan | Path) -> Side:
         listed = [(row["dataset"], row["model"], study.resolve().parent / row["folder"]) for row in rows]
     runs: dict[tuple[str, str], dict[int, Record]] = defaultdict(dict)
     for dataset, model, folder in listed:
-        if is_finished(folder):
-            record = read_record(folder)
+        if record := status_of(folder)[1]:
             runs[dataset, model][record.seed] = record
     return Side(name, dict(runs))
 
@@ -52,7 +50,9 @@ def show(first: Side, second: Side, console: Console, csv: Path | None) -> None:
             raise UserError(f"{first.name} and {second.name} trained {key[1]} on different images of {title}.")
         names = (f"{key[1]} in {side.name}" for side in (first, second))
         comparisons.append(each := Comparison(title, next(names), next(names), first.runs[key], second.runs[key]))
-        notes += [f"{key[1]} on {title}: {', '.join(_changes(one, other)) or 'the same settings'}.", *each.caveats()]
+        unlike = one.settings.differences_from(other.settings)
+        changes = ", ".join(f"{name} {own} against {others}" for name, (own, others) in unlike.items())
+        notes += [f"{key[1]} on {title}: {changes or 'the same settings'}.", *each.caveats()]
     table = Table(*HEADER, box=None, pad_edge=False)
     for column in table.columns[3:]:
         column.justify = "right"
@@ -65,18 +65,3 @@ def show(first: Side, second: Side, console: Console, csv: Path | None) -> None:
     console.print("", *([SYNTHETIC] if rows.synthetic.any() else []), METHOD, *notes, sep="\n")
     if csv:
         write_text(csv, rows.to_csv(index=False))
-
-
-def _changes(one: Record, other: Record) -> Iterator[str]:
-    first, second = (_flat(run) for run in (one, other))
-    for name in dict.fromkeys([*first, *second]):
-        if first.get(name) != second.get(name):
-            yield f"{name} {first.get(name)} against {second.get(name)}"
-
-
-def _flat(run: Record) -> dict[str, Any]:
-    settings = run.settings.model_dump(mode="json")
-    network = settings.pop("network")
-    for scalar, values in pd.DataFrame(network.pop("divisive")).items():
-        network[f"initial {scalar}"] = values[0] if values.nunique() == 1 else values.tolist()
-    return settings.pop("data") | network | settings

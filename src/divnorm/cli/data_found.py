@@ -5,7 +5,7 @@ from divnorm.errors import UserError
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
 from divnorm.workflow.costs import GUESSED_SIZE
-from divnorm.workflow.guards import survey_of
+from divnorm.workflow.preflight import survey_of
 
 
 def describe(plan: Plan, name: str) -> str:

@@ -89,11 +89,10 @@ def _recipes(runs: dict[Path, Record]) -> Iterator[str]:
     """What all runs share, then the rest for each folder."""
     recipes = {}
     for folder, record in runs.items():
-        settings = record.settings.model_dump(mode="json", exclude={"data"}, exclude_none=True)
-        if (blocks := settings["network"].get("divisive")) and blocks.count(blocks[0]) == len(blocks):
-            settings["network"]["divisive"] = blocks[0]
-        pairs = (settings.pop("network") | settings).items()
-        recipes[folder.parent.name] = [f"{name}={json.dumps(value)}" for name, value in pairs]
+        settings = {name: value for name, value in record.settings.flat().items() if not name.startswith("data.")}
+        recipes[folder.parent.name] = [
+            f"{name}={json.dumps(value)}" for name, value in settings.items() if value is not None
+        ]
     shared = [each for each in next(iter(recipes.values()), []) if all(each in other for other in recipes.values())]
     if shared:
         yield f"all: {', '.join(shared)}"

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from divnorm.errors import UserError
 from divnorm.files import Damaged
-from divnorm.results.plan import Plan
+from divnorm.results.plan import Plan, Run
 from divnorm.results.record import HISTORY, Record, Start, read_start
-from divnorm.results.run import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
 from divnorm.workflow.costs import dataset_size

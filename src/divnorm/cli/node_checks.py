@@ -23,8 +23,7 @@ from divnorm.errors import UserError
 from divnorm.networks import hardware
 from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
-from divnorm.results.plan import Plan
-from divnorm.results.run import Run
+from divnorm.results.plan import Plan, Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study

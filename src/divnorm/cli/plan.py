@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -15,12 +13,11 @@ from divnorm.claims.table import CLAIMS
 from divnorm.cli.data_found import describe
 from divnorm.cli.hours import hours_left
 from divnorm.errors import UserError
-from divnorm.results.plan import Plan
+from divnorm.results.plan import Plan, Run
 from divnorm.results.record import is_finished
-from divnorm.results.run import Run
-from divnorm.workflow import guards, stimuli
+from divnorm.workflow import notices, preflight, stimuli
 from divnorm.workflow.costs import network_size, packed_bytes
-from divnorm.workflow.notices import notices
+from divnorm.workflow.internals import jobs_of_a_dry_run
 
 DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "cifar10": 170 * 10**6, "imagenette": 1600 * 10**6}
 QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
@@ -28,7 +25,7 @@ QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
 
 def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -> bool:
     """For `all_figures`. False if something is missing."""
-    planned = _dry_run(study or plan.study.name)
+    planned = _dry_run(study)
     unfinished = [plan.run_at(job["run"]) for job in planned if job["rule"] == "train"]
     unfinished = [run for run in unfinished if not is_finished(run.folder)]
     measuring = [job for job in planned if job["run"] and job["rule"] not in ("train", "fetch")]
@@ -38,14 +35,14 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
     def section(title: str, lines: list[str]) -> None:
         console.print(f"\n{title}", *lines, sep="\n  ")
 
-    console.print(*list(notices(plan))[1:], sep="\n", end="")
+    console.print(*notices.about(plan), sep="\n", end="")
     jobs = Counter(f"pack {name}" for name in unpacked) + Counter(f"train on {run.dataset}" for run in unfinished)
     jobs += Counter(f"measure {job['rule']}" for job in measuring)
-    submitted = sum(bool(job["submitted"]) for job in planned)
+    submitted = len({job["submitted_as"] for job in planned} - {""})
     section(
         f"Jobs for all_figures ({finished} of {len(plan.runs)} runs are finished)",
         [f"{count:5d}  {job}" for job, count in jobs.items()]
-        + [f"Slurm would get {submitted} of them. The rest, and the tables, figures and report, run here."],
+        + [f"Slurm would get {submitted} jobs. Downloads, measurements of weights, figures and the report run here."],
     )
     decided = [claim for claim in CLAIMS if can_decide(claim, plan)]
     primary = sum(claim.primary for claim in decided)
@@ -62,18 +59,17 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
     return not missing
 
 
-def _dry_run(study: str) -> list[dict[str, str]]:
+def _dry_run(study: str | None) -> list[dict[str, str]]:
     """The jobs that Snakemake would run, which only the rules know. Those that are not local show the account."""
-    settings = f"study={study}", "slurm={account: any}"
-    command = [sys.executable, "-m", "snakemake", "all_figures", "--dry-run", "--config", *settings]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
-    fields = {"run": r"wildcards: run=([^,\n]+)", "dataset": r"wildcards: dataset=(\w+)", "submitted": "slurm_account"}
-    return [
-        {"rule": rule} | {name: "".join(re.findall(pattern, text)) for name, pattern in fields.items()}
-        for rule, text in re.findall(r"^rule (\w+):\n((?:    .*\n)*)", done.stdout + done.stderr, re.MULTILINE)
-    ]
+    settings = [*([f"study={study}"] if study else []), "slurm={account: any}"]
+    jobs = []
+    for job in jobs_of_a_dry_run("all_figures", "--config", *settings):
+        run, dataset = ("".join(re.findall(rf"^{name}=([^,]+)", job["wildcards"])) for name in ("run", "dataset"))
+        # The short measurements of a run share a job.
+        name = run if "short_measurements" in job["resources"] else f"{job['rule']} {job['wildcards']}"
+        submitted = name if "slurm_account" in job["resources"] else ""
+        jobs.append({"rule": job["rule"], "run": run, "dataset": dataset, "submitted_as": submitted})
+    return jobs
 
 
 def disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[str], list[str]]:
@@ -101,9 +97,9 @@ def disk(plan: Plan, unpacked: list[str], unfinished: list[Run]) -> tuple[list[s
 
 
 def _missing(plan: Plan, unpacked: list[str], showing: list[Run]) -> list[str]:
-    checks: list[Callable[[], None]] = [partial(guards.check_sources, plan, [name]) for name in unpacked]
+    checks: list[Callable[[], None]] = [partial(preflight.check_sources, plan, [name]) for name in unpacked]
     if any(stimuli.location(plan, run) for run in showing):
-        checks.append(partial(guards.check_stimuli, plan))
+        checks.append(partial(preflight.check_stimuli, plan))
     problems = []
     for check in checks:
         try:

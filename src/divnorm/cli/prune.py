@@ -1,33 +1,48 @@
-"""`divnorm prune`: the runs and packed data sets that none of the named studies needs."""
+"""`divnorm prune`: the runs and packed data sets that none of the named studies needs.
+
+It deletes only a folder that divnorm's own record vouches for, that holds nothing else, and that lies behind no link.
+"""
 
 import os
+import re
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
 from divnorm.errors import UserError
 from divnorm.results.listing import RUNS, read_run_list
-from divnorm.results.manifest import MANIFEST
+from divnorm.results.manifest import MANIFEST, Manifest, read_manifest
 from divnorm.results.plan import Plan
-from divnorm.results.record import FINISHED, LOCK, STARTED
+from divnorm.results.record import LOCK, MEASUREMENTS, Start, check_place, read_start
+from divnorm.results.users import runs_ever_used_by, studies_that_use
+from divnorm.spec.datasets import DATASETS
+from divnorm.workflow.code_hash import own_code_hash
+
+# All that training and measuring write into a run's folder.
+_OF_A_RUN = re.compile(
+    r"\.lock|(run|started)\.json|(history|predictions)\.csv|receipt\.json|(model|epoch\d+|resume(-previous)?)\.safetensors"
+    rf"|{MEASUREMENTS}/\.?\w+-[0-9a-f]{{10}}(_epoch\d+)?(\.csv|(\.steps)?\.json)|({MEASUREMENTS}/)?\..+\.[0-9a-f]{{8}}\.tmp"
+)
 
 
 class Unneeded(NamedTuple):
     folder: Path
     lock: Path
-    listed_by: list[str]  # the studies whose last start used it
+    needs_force: list[str]  # why: the studies that have used it, or that it cannot be made again
+    foreign: list[Path]  # the files in it that divnorm did not write
 
     @property
     def size(self) -> int:
-        return sum(path.lstat().st_size for path in _files(self.folder))
+        return sum((self.folder / name).lstat().st_size for name in _files(self.folder))
 
 
 def prune(plans: Sequence[Plan], console: Console, *, named: bool, delete: bool, force: bool) -> None:
@@ -36,61 +51,126 @@ def prune(plans: Sequence[Plan], console: Console, *, named: bool, delete: bool,
         raise UserError("Name the studies to keep, as in `divnorm prune paper mine.yaml --delete`.")
     if len({(plan.study.results_dir.resolve(), plan.study.data_dir.resolve()) for plan in plans}) > 1:
         raise UserError("These studies differ in results_dir or data_dir. Prune each pair of folders by itself.")
-    found = [each for each in unneeded(plans) if named or not each.listed_by]
-    if not found:
-        console.print("Everything is needed.")
+    every = [*_unneeded_runs(plans, named), *_unneeded_data(plans, named)]
+    for each in (each for each in every if each.foreign):
+        console.print(f"Kept {each.folder}: divnorm did not write {each.foreign[0]} in it.")
+    if not (found := [each for each in every if not each.foreign]):
+        console.print("There is nothing to prune.")
         return
-    table, sizes = Table("Not needed", "Size", "Listed by", box=None, pad_edge=False), [each.size for each in found]
+    table = Table("Not needed", "Size", "Takes --force", box=None, pad_edge=False)
     table.columns[0].overflow, table.columns[1].justify = "fold", "right"
+    sizes = [each.size for each in found]
     for each, size in zip(found, sizes, strict=True):
-        table.add_row(str(each.folder), decimal(size), ", ".join(each.listed_by))
+        table.add_row(str(each.folder), decimal(size), "; ".join(each.needs_force))
     console.print(table)
-    others = sorted({study for each in found for study in each.listed_by})
+    guarded = next((each for each in found if each.needs_force), None)
     if not delete:
         how = "Add --delete to do so." if named else "To do so, name the studies to keep, and add --delete."
         console.print(f"\nDeleting these would free {decimal(sum(sizes))}. Nothing was deleted. {how}")
-    elif others and not force:
+    elif guarded and not force:
         raise UserError(
-            f"Nothing was deleted: the {RUNS} of {', '.join(others)} lists some of these. "
-            "Name the studies that need them, or add --force."
+            f"Nothing was deleted, because of {guarded.folder} ({guarded.needs_force[0]}). "
+            "Name every study that you want to keep, or add --force."
         )
     else:
         freed = sum(size for each, size in zip(found, sizes, strict=True) if _deleted(each, console))
         console.print(f"\nFreed {decimal(freed)}.")
 
 
-def unneeded(plans: Sequence[Plan]) -> list[Unneeded]:
-    results, data = plans[0].study.results_dir, plans[0].study.data_dir
-    needed = {run.folder.resolve() for plan in plans for run in plan.runs.values()}
-    needed |= {plan.packed(dataset).resolve() for plan in plans for dataset in plan.datasets}
-    users: dict[Path | str, set[str]] = defaultdict(set)  # by a run's folder, or a data set's name
+def _unneeded_runs(plans: Sequence[Plan], named: bool) -> Iterator[Unneeded]:
+    results, kept = plans[0].study.results_dir, {plan.study.name for plan in plans}
+    needed = {_identity(run.id) for plan in plans for run in plan.runs.values()}
+    linked = {folder.resolve() for folder in results.glob("runs/*/*/seed*") if _is_behind_a_link(folder, results)}
+    users = defaultdict(set)
     for study in {path.parent for path in results.glob(f"*/{RUNS}")}:
-        for row in read_run_list(study):
-            # Also of a named study, which may have been started with more seeds or models than its file has.
-            users[(results / row["folder"]).resolve()].add(study.name)
-            users[row["dataset"]] |= {study.name} - {plan.study.name for plan in plans}
-    runs = sorted({path.parent for name in (FINISHED, STARTED) for path in results.glob(f"runs/*/*/seed*/{name}")})
-    found = [Unneeded(run, run / LOCK, sorted(users[run.resolve()])) for run in runs]
-    for packed in sorted(path.parent for path in data.glob(f"[!.]*-{'?' * 10}/{MANIFEST}")):
-        lock = packed.with_name(f".{packed.name}.lock")
-        found.append(Unneeded(packed, lock, sorted(users[packed.name.rpartition("-")[0]])))
-    return [each for each in found if each.folder.resolve() not in needed]
+        # A named study needs what its file says, and perhaps the further seeds or models of its last start.
+        used = [row["folder"] for row in read_run_list(study)] if study.name in kept else runs_ever_used_by(study)
+        for run in used:
+            users[_identity(run)].add(study.name)
+    for folder in sorted(results.glob("runs/*/*/seed*")):
+        identity = _identity(folder.as_posix())
+        if identity in needed or (users[identity] and not named) or folder.resolve() in linked:
+            continue
+        if start := _own_start(folder):
+            reasons = [f"the study {name} has used it" for name in sorted(users[identity])]
+            foreign = [name for name in _files(folder) if not _OF_A_RUN.fullmatch(name.as_posix())]
+            yield Unneeded(folder, folder / LOCK, [*reasons, *_why_not_trainable(start, plans[0])], foreign)
+
+
+def _identity(run_folder: str) -> str:
+    """The recipe's key and the seed. One run may lie under several names, of which only one has its weights."""
+    return run_folder.rpartition("-")[2]
+
+
+def _own_start(folder: Path) -> Start | None:
+    with suppress(UserError):
+        if start := read_start(folder):
+            check_place(folder, start)
+            return start
+    return None
+
+
+def _why_not_trainable(start: Start, plan: Plan) -> Iterator[str]:
+    if start.layer_code and start.layer_code != own_code_hash(start.settings.network.imported):
+        yield "the code of its layers has changed"
+    data = start.settings.data
+    manifest = _own_manifest(data.folder(plan.study.data_dir))
+    has_images = manifest.fingerprint == start.data.fingerprint if manifest else bool(plan.download(data.name))
+    if not (has_images or data.dataset.generated):
+        yield "its images are not here"
+
+
+def _unneeded_data(plans: Sequence[Plan], named: bool) -> Iterator[Unneeded]:
+    results, data = plans[0].study.results_dir, plans[0].study.data_dir
+    needed = {plan.packed(dataset).resolve() for plan in plans for dataset in plan.datasets}
+    sources = [source.resolve() for plan in plans for name in plan.datasets if (source := plan.source(name))]
+    for packed in sorted(data.glob("[!.]*")):
+        manifest, place = _own_manifest(packed), packed.resolve()
+        if (
+            not manifest
+            or packed.is_symlink()
+            or place in needed
+            or any(each.is_relative_to(place) for each in sources)
+        ):
+            continue
+        users = studies_that_use(packed) | {
+            listing.parent.resolve()
+            for listing in results.glob(f"*/{RUNS}")
+            if any(row["dataset"] == manifest.name for row in read_run_list(listing.parent))
+        }
+        users -= {plan.folder.resolve() for plan in plans}
+        reasons = [f"the study in {folder} has used it" for folder in sorted(users)]
+        is_generated = manifest.name in DATASETS and DATASETS[manifest.name].generated
+        if not is_generated and not (manifest.source and Path(manifest.source).exists()):
+            reasons.append("its source is gone")
+        if named or not users:
+            foreign = [name for name in _files(packed) if name.as_posix() not in (MANIFEST, *manifest.files())]
+            yield Unneeded(packed, packed.with_name(f".{packed.name}.lock"), reasons, foreign)
+
+
+def _own_manifest(folder: Path) -> Manifest | None:
+    with suppress(UserError, ValidationError, OSError):
+        if (manifest := read_manifest(folder)) and re.fullmatch(
+            rf"{re.escape(manifest.name)}-[0-9a-f]{{10}}", folder.name
+        ):
+            return manifest
+    return None
+
+
+def _is_behind_a_link(folder: Path, results: Path) -> bool:
+    return folder.resolve() != results.resolve() / folder.relative_to(results)
 
 
 def _deleted(each: Unneeded, console: Console) -> bool:
     """It is renamed first, so that a deletion that is cut short leaves nothing that looks damaged."""
-    aside = each.folder.with_name(f".{each.folder.name}.pruned")
+    aside = each.folder.with_name(f".{each.folder.name}.{os.getpid()}.pruned")
     try:
         with FileLock(each.lock, blocking=False):
-            shutil.rmtree(aside, ignore_errors=True)
             each.folder.rename(aside)
     except Timeout:
         console.print(f"Kept {each.folder}: a job is writing it.")
         return False
-    if aside.is_symlink():  # what it leads to may be someone else's
-        aside.unlink()
-    else:
-        shutil.rmtree(aside)
+    shutil.rmtree(aside)
     if each.lock.parent == each.folder:
         with suppress(OSError):
             each.folder.parent.rmdir()  # if no other seed is left
@@ -98,4 +178,5 @@ def _deleted(each: Unneeded, console: Console) -> bool:
 
 
 def _files(folder: Path) -> list[Path]:
-    return [] if folder.is_symlink() else [Path(root, name) for root, _, names in os.walk(folder) for name in names]
+    """From the folder. A link counts as a file, and is not followed."""
+    return [path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]

@@ -12,7 +12,7 @@ from divnorm.errors import UserError
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
-from divnorm.workflow import guards
+from divnorm.workflow import preflight
 from divnorm.workflow.costs import packed_bytes
 
 # With these options of Lustre and NFS, a lock holds on one node only.
@@ -64,12 +64,12 @@ def node_dir(plan: Plan) -> str:
 
 
 def source(plan: Plan, dataset: str) -> str:
-    guards.check_sources(plan, [dataset])
+    preflight.check_sources(plan, [dataset])
     if manifest := read_manifest(plan.packed(dataset)):
-        guards.check_complete(plan, manifest)
+        preflight.check_complete(plan, manifest)
     return describe(plan, dataset)
 
 
 def stimuli(plan: Plan) -> str:
-    guards.check_stimuli(plan)
+    preflight.check_stimuli(plan)
     return str(plan.source("cue_conflict"))

@@ -12,9 +12,8 @@ from rich.table import Table
 from divnorm.cli.hours import epochs_so_far, hours_left
 from divnorm.errors import UserError
 from divnorm.results.listing import RUNS, read_run_list
-from divnorm.results.plan import Plan
-from divnorm.results.record import LOCK, is_finished, read_record, read_start
-from divnorm.results.run import Run
+from divnorm.results.plan import Plan, Run
+from divnorm.results.record import LOCK, is_finished, read_start, status_of
 
 ENDED_SILENTLY = (
     "it ended without a word: killed, out of memory or out of time. Slurm's logs are in .snakemake/slurm_logs."
@@ -41,7 +40,7 @@ def show(plan: Plan, console: Console) -> None:
     table.columns[2].justify = table.columns[3].justify = table.columns[4].justify = "right"
     for run, (state, epoch, accuracy, _, left) in zip(plan.runs.values(), progress.values(), strict=True):
         cells = "" if accuracy is None else f"{accuracy:.2f}", "" if left is None else f"{left / 60:,.0f} min"
-        table.add_row(run.id + run.model.removeprefix(run.plain_name), state, f"{epoch}/{run.recipe.epochs}", *cells)
+        table.add_row(run.id + run.model.removeprefix(run.name), state, f"{epoch}/{run.recipe.epochs}", *cells)
     console.print(table)
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""
@@ -59,10 +58,10 @@ def show(plan: Plan, console: Console) -> None:
 
 
 def progress_of(run: Run, log: Path) -> Progress:
-    if is_finished(run.folder):
-        record = read_record(run.folder)
-        return Progress(record.status.replace("_", " "), record.epochs_completed, record.validation_accuracy)
-    start, (epoch, accuracy, seconds_each) = read_start(run.folder), epochs_so_far(run)
+    status, record = status_of(run.folder)
+    if record:
+        return Progress(status.replace("_", " "), record.epochs_completed, record.validation_accuracy)
+    epoch, accuracy, seconds_each = epochs_so_far(run)
     if _is_locked(run.folder / LOCK):
         return Progress("running", epoch, accuracy, None, seconds_each and seconds_each * (run.recipe.epochs - epoch))
     text = log.read_text(errors="replace") if log.exists() else ""
@@ -72,7 +71,7 @@ def progress_of(run: Run, log: Path) -> Progress:
         return Progress("interrupted", epoch, accuracy)
     if endings or text:
         return Progress("failed", epoch, accuracy, endings[-1][1] if endings else ENDED_SILENTLY)
-    return Progress("interrupted" if start else "not started", epoch, accuracy)
+    return Progress("interrupted" if status == "unfinished" else "not started", epoch, accuracy)
 
 
 def unused_runs(plan: Plan) -> list[Path]:

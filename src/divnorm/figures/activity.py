@@ -4,7 +4,8 @@ from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error
 from divnorm.figures.sheet import Sheet
-from divnorm.results.reader import Results, counted
+from divnorm.results.notes import counted
+from divnorm.results.reader import Results
 
 
 def distributions(results: Results, stem: Path) -> None:

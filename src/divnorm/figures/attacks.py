@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from divnorm.figures.curves import band, summarise
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.figures.style import REFERENCE
-from divnorm.results.reader import Results, counted
+from divnorm.results.notes import counted
+from divnorm.results.reader import Results
 
 TITLES = {
     "pgd": "projected gradient descent",
@@ -67,7 +68,7 @@ def _short(value: float) -> str:
 
 def _notes(results: Results, table: pd.DataFrame, attack: str) -> list[str]:
     notes = [f"{counted(table.images.max(), 'validation image')}; ε is the norm over the whole image."]
-    steps = results.request.measurements["attacks"].settings["steps"]
+    steps = results.inputs.measurements["attacks"].settings["steps"]
     if attack == "pgd" and steps:
         notes.append(f"PGD took {counted(steps, 'step')}, not Foolbox's default number.")
     for model in results.pretrained:

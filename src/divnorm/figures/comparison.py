@@ -1,4 +1,4 @@
-"""The target `comparison`: paired differences between any two models, as a table and a picture."""
+"""Differences between two models, paired by seed, as a table and a picture: in accuracy, or in any measurement."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,27 +6,30 @@ from typing import Any
 
 import pandas as pd
 
-from divnorm.figures.sheet import Sheet
+from divnorm.errors import UserError
+from divnorm.figures.sheet import Sheet, blank
 from divnorm.files import write_text
-from divnorm.results.comparison import HEADER, METHOD, Comparison
-from divnorm.results.reader import Results
+from divnorm.results.comparison import HEADER, METHOD, PAIRED, Comparison, paired_differences
+from divnorm.results.inputs import FigureInputs, Summary
+from divnorm.results.notes import notes_of, warnings_of
+from divnorm.results.reader import Results, stacked
 from divnorm.results.record import Record
-from divnorm.results.request import Request
+from divnorm.results.summary import summarise, titles
 from divnorm.results.table_files import write_table
 
 TITLE = "Paired differences in accuracy"
 
 
-def write(stem: Path, *, requests: Mapping[str, Any], pairs: Mapping[str, Sequence[Sequence[str]]]) -> None:
+def write(stem: Path, *, evidence: Mapping[str, Any], pairs: Mapping[str, Sequence[Sequence[str]]]) -> None:
     """Both are by data set."""
-    sources = {name: Results(Request(**requests[name])) for name in pairs}
+    sources = {name: Results(FigureInputs(**evidence[name])) for name in pairs}
     comparisons, tables = [], []
     for name, results in sources.items():
         comparisons += (own := [_comparison(results, *pair) for pair in pairs[name]])
         tables.append(results.labelled(pd.DataFrame([each.row() for each in own])))
     write_text(stem.with_suffix(".csv"), pd.concat(tables).to_csv(index=False))
-    warnings = list(dict.fromkeys(warning for results in sources.values() for warning in results.warnings()))
-    notes = [METHOD, *(note for results in sources.values() for note in results.notes())]
+    warnings = list(dict.fromkeys(warning for results in sources.values() for warning in warnings_of(results)))
+    notes = [METHOD, *(note for results in sources.values() for note in notes_of(results))]
     notes += [caveat for each in comparisons for caveat in each.caveats()]
     write_table(stem, f"{TITLE}.", [HEADER, *(each.cells() for each in comparisons)], warnings + notes)
     _picture(next(iter(sources.values())), comparisons).save_picture(stem, warnings, notes)
@@ -34,9 +37,9 @@ def write(stem: Path, *, requests: Mapping[str, Any], pairs: Mapping[str, Sequen
 
 def _comparison(results: Results, model: str, baseline: str) -> Comparison:
     def by_seed(name: str) -> dict[int, Record]:
-        return {run.seed: results.records[run.id] for run in results.request.runs if run.model == name}
+        return {run.seed: results.records[run.id] for run in results.inputs.runs if run.model == name}
 
-    return Comparison(results.request.dataset, model, baseline, by_seed(model), by_seed(baseline))
+    return Comparison(results.inputs.dataset, model, baseline, by_seed(model), by_seed(baseline))
 
 
 def _picture(results: Results, comparisons: list[Comparison]) -> Sheet:
@@ -52,5 +55,43 @@ def _picture(results: Results, comparisons: list[Comparison]) -> Sheet:
     places = [f", on {name}" if rows.dataset.nunique() > 1 else "" for name in rows.dataset]
     axes.set_yticks(rows.index, rows.model + "\n− " + rows.baseline + places)
     axes.set(xlabel="Difference in validation accuracy (points)", ylim=(len(rows) - 0.5, -0.5))
+    sheet.legend()
+    return sheet
+
+
+def of_measurement(results: Results, stem: Path, *, pairs: Sequence[Sequence[str]]) -> None:
+    (name,) = results.inputs.measurements
+    values, summary = summarise(
+        results.measured(name), name, results.inputs.measurements[name].summary, ["model", "seed"]
+    )
+    if taken := sorted({"baseline", "difference", "low", "high", "n"} & set(summary.by)):
+        raise UserError(f"The measurement {name} goes by a column {taken[0]!r}. Rename it: its comparison has its own.")
+    by_pair = {tuple(pair): paired_differences(values, summary.by, pair, results.pretrained) for pair in pairs}
+    if (numbers := stacked(by_pair.values())).empty:
+        blank(results, stem, f"The two models of no pair have numbers of {name} in common.")
+        return
+    notes = [summary.about, PAIRED]
+    notes += [f"{' and '.join(pair)} have no number in common." for pair, rows in by_pair.items() if rows.empty]
+    _measurement_picture(results, name, numbers, summary).save(stem, numbers, notes)
+
+
+def _measurement_picture(results: Results, name: str, numbers: pd.DataFrame, summary: Summary) -> Sheet:
+    """A panel for each quantity, in which each row of the summary has a mark for each pair."""
+    numbers = numbers.assign(title=titles(numbers, summary), pair=numbers.model + " − " + numbers.baseline)
+    rows, pairs = list(dict.fromkeys(numbers.title)), list(dict.fromkeys(numbers.pair))
+    sheet = Sheet(
+        results, f"Paired differences in {name}", height=min(1.3 + len(rows) * (0.14 + 0.07 * len(pairs)), 30)
+    )
+    panels, _ = sheet.grid(numbers.quantity.nunique(), min(numbers.quantity.nunique(), 3), sharey=True)
+    for axes, (quantity, own) in zip(panels, numbers.groupby("quantity", sort=False), strict=True):
+        axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
+        for pair, marks in own.groupby("pair", sort=False):
+            y = marks.title.map(rows.index) + 0.7 * ((pairs.index(pair) + 0.5) / len(pairs) - 0.5)
+            look = {"fmt": "osD^v"[pairs.index(pair) % 5], "color": sheet.styles[marks.model.iloc[0]]["color"]}
+            axes.errorbar(marks.difference, y, xerr=(marks.high - marks.low) / 2, markersize=3.5, label=pair, **look)
+        axes.set_yticks(range(len(rows)), rows, parse_math=False)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.set_xlabel(f"Difference in {str(quantity).replace('_', ' ')}", parse_math=False)
+        axes.locator_params(axis="x", nbins=4)
     sheet.legend()
     return sheet

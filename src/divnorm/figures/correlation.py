@@ -26,6 +26,6 @@ def by_distance(results: Results, stem: Path) -> None:
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.minorticks_off()
     for axes in panels[::3]:
-        axes.set_ylabel(LABELS[results.request.measurements["correlation"].settings["kind"]])
+        axes.set_ylabel(LABELS[results.inputs.measurements["correlation"].settings["kind"]])
     sheet.legend(inside=spare)
     sheet.save(stem, numbers, [note, "The largest distances have the fewest pairs."])

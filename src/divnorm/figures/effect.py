@@ -13,15 +13,11 @@ from divnorm.analysis.statistics import mean_with_interval
 from divnorm.figures.curves import whole_numbers
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results, stacked
-from divnorm.spec.families import CONTROL, FAMILIES, Norms
+from divnorm.spec.families import FAMILIES, Norms
 from divnorm.spec.published import PUBLISHED
 
 # Each base model, and the same with divisive normalization.
-PAIRS: dict[Norms, Norms] = {
-    (): ("divisive",),
-    CONTROL: ("divisive",),
-    **{(name,): ("divisive", name) for name in FAMILIES},
-}
+PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,) for name in FAMILIES)]}
 SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
@@ -34,7 +30,7 @@ def paired_differences(results: Results, stem: Path) -> None:
     if numbers.empty:
         blank(results, stem, NO_PAIR)
         return
-    sheet = Sheet(results, f"The effect of divisive normalization on {results.request.dataset}", height=2.9)
+    sheet = Sheet(results, f"The effect of divisive normalization on {results.inputs.dataset}", height=2.9)
     axes, means = sheet.panels(1, 1)[0, 0], numbers.drop_duplicates("base")
     axes.axhline(0, color="0.3", linewidth=0.6, zorder=0)
     sns.swarmplot(numbers, x="base", y="difference", color=SEED, size=4, warn_thresh=1, label="one seed", ax=axes)
@@ -52,7 +48,7 @@ def paired_differences(results: Results, stem: Path) -> None:
     )
     if means.paper.notna().any():
         axes.plot(x + 0.33, means.paper, marker="D", color=PAPER, label="the paper", **mark)
-    axes.set_xticks(x + 0.1, [_label(results, base) for base in means.base])
+    axes.set_xticks(x + 0.1, means.base)
     axes.set(xlim=(-0.4, len(x) - 0.4), xlabel="Added to", ylabel="Change in validation accuracy (points)")
     axes.legend().remove()
     sheet.legend()
@@ -71,12 +67,12 @@ def by_epoch(results: Results, stem: Path) -> None:
         blank(results, stem, NO_PAIR)
         return
     count = numbers.base.nunique()
-    title = f"The effect of divisive normalization on {results.request.dataset}, by epoch"
+    title = f"The effect of divisive normalization on {results.inputs.dataset}, by epoch"
     sheet = Sheet(results, title, height=2.9 if count <= 3 else 2.2)
     panels, spare = sheet.grid(count, min(count, 3), sharey=True)
     for axes, (base, rows) in zip(panels, numbers.groupby("base", sort=False), strict=True):
         _curves(axes, rows)
-        axes.set(title=f"Added to {_label(results, str(base))}", xlabel="Epoch")
+        axes.set(title=f"Added to {base}", xlabel="Epoch")
     for axes in panels[::3]:
         axes.set_ylabel("Change in validation\naccuracy (points)")
     panels[0].set_ylim(range_of_curves(numbers))
@@ -108,13 +104,9 @@ def _curves(axes: Axes, rows: pd.DataFrame) -> None:
     whole_numbers(axes)
 
 
-def _label(results: Results, base: str) -> str:
-    return "NoNorm with\nthe stabilizer" if base == results.name_of(CONTROL) else base
-
-
 def _differences(results: Results, accuracy: Mapping[Any, float]) -> Iterator[pd.DataFrame]:
     """For each base model, a row for each seed. `accuracy` is by model and seed."""
-    published = PUBLISHED.get(results.request.part, {})
+    published = PUBLISHED.get(results.inputs.part, {})
     for without, with_divisive in PAIRS.items():
         base, model = results.name_of(without), results.name_of(with_divisive)
         if seeds := [seed for name, seed in accuracy if name == model and (base, seed) in accuracy]:

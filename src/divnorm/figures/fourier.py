@@ -11,7 +11,7 @@ from divnorm.spec.families import by_family
 def radial_power(results: Results, stem: Path) -> None:
     table = results.measured("radial_power")
     numbers, note = summarise(results, table, ["model", "channel", "frequency"], "power", "filters")
-    families = by_family(results.norms)
+    families = by_family(results.traits)
 
     sheet = Sheet(results, "Radial Fourier power of the first layer's filters", height=0.8 + 1.5 * len(families))
     panels = sheet.panels(len(families), 3, sharex=True, sharey=True)

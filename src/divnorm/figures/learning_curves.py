@@ -4,6 +4,7 @@ from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
 from divnorm.figures.sheet import Sheet, blank
+from divnorm.results.notes import about_training_accuracy
 from divnorm.results.reader import Results
 
 SPLITS = ("validation", "training")
@@ -30,6 +31,6 @@ def by_model(results: Results, stem: Path) -> None:
         numbers,
         [
             "Means over the runs that learned; bands are standard errors, where there are several.",
-            *results.about_training_accuracy(),
+            *about_training_accuracy(results),
         ],
     )

@@ -2,11 +2,12 @@
 
 import pandas as pd
 
-from divnorm.results.reader import Results, counted, disjoint_samples
+from divnorm.results.notes import counted, disjoint_samples
+from divnorm.results.reader import Results
 
 
 def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
-    settings, classes = results.request.measurements["manifolds_relu"].settings, table.classes.max()
+    settings, classes = results.inputs.measurements["manifolds_relu"].settings, table.classes.max()
     choice = f"{classes} {settings['choice'].replace('-', ' ')} classes"
     if classes == len(next(iter(results.records.values())).data.classes):
         choice = f"All {classes} classes"

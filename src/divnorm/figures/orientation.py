@@ -1,5 +1,6 @@
 """Figure 31: circular variance of the first layer's filters, and whether divisive normalization changes it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ from matplotlib.transforms import Bbox
 from divnorm.analysis.statistics import compare_samples
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
+from divnorm.spec.families import Traits
 
 HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p"]
 
@@ -68,10 +70,13 @@ def _tests(results: Results, samples: dict[str, pd.Series]) -> pd.DataFrame:
         }
         for plain in samples
         for combined in samples
-        if "divisive" in results.norms[combined]
-        and tuple(norm for norm in results.norms[combined] if norm != "divisive") == results.norms[plain]
+        if results.traits[combined] != results.traits[plain] == _without_divisive(results.traits[combined])
     ]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["model", "second_model"])
+
+
+def _without_divisive(traits: Traits) -> Traits:
+    return replace(traits, norms=tuple(norm for norm in traits.norms if norm != "divisive"))
 
 
 def _table(axes: Axes, tests: pd.DataFrame) -> None:

@@ -72,7 +72,7 @@ def by_category(results: Results, stem: Path) -> None:
 def _about_stimuli(results: Results, decisions: pd.DataFrame) -> list[str]:
     conflicts, seen = decisions[decisions["shape"] != decisions.texture], defaultdict(list)
     for model, rows in conflicts.groupby("model", sort=False):
-        real = model in results.pretrained or not results.request.generated
+        real = model in results.pretrained or not results.inputs.generated
         seen[f"{rows.stimulus.nunique():,} stimuli with a conflict{', of the 1,200 published' * real}."].append(model)
     notes = [f"{', '.join(models)}: {text}" if len(seen) > 1 else text for text, models in seen.items()]
     if untested := sorted({run.model for run in results.learned} - set(decisions.model)):

@@ -13,7 +13,8 @@ from matplotlib.layout_engine import LayoutEngine
 
 from divnorm.figures.style import model_style, use_style
 from divnorm.files import atomic, write_text
-from divnorm.results.reader import Results, title_of
+from divnorm.results.notes import notes_of, title_of, warnings_of
+from divnorm.results.reader import Results
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
 LEGEND_LINE_HEIGHT, MOST_INSIDE = 0.165, 8  # inches, entries
@@ -22,11 +23,11 @@ WARNING_COLOUR, NOTE_COLOUR = "#c00020", "0.25"
 
 class Sheet:
     def __init__(self, results: Results, title: str, height: float) -> None:
-        style = results.request.style
+        style = results.inputs.style
         use_style(style.font)
         self.results = results
-        added = {model: number for number, model in enumerate(results.request.added_models)}
-        self.styles = {model: model_style(norms, added.get(model)) for model, norms in results.norms.items()}
+        added = {model: number for number, model in enumerate(results.inputs.added_models)}
+        self.styles = {model: model_style(traits.norms, added.get(model)) for model, traits in results.traits.items()}
         self.figure = Figure(figsize=(style.width, height), layout="constrained")
         if style.titles:
             self.figure.suptitle(title, fontsize=10)
@@ -60,7 +61,7 @@ class Sheet:
 
     def save(self, stem: Path, numbers: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         """`numbers` are exactly those drawn."""
-        self.save_picture(stem, warnings_of(self.results), [*self.results.notes(), *notes])
+        self.save_picture(stem, warnings_of(self.results), [*notes_of(self.results), *notes])
         write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
 
     def save_picture(self, stem: Path, warnings: list[str], notes: list[str]) -> None:
@@ -84,10 +85,6 @@ class Sheet:
             self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
 
 
-def warnings_of(results: Results) -> list[str]:
-    return [*results.warnings(), *(results.barely_trained() if results.is_of_filters else ())]
-
-
 def save_figure(figure: Figure, stem: Path, **options: Any) -> None:
     for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         with atomic(stem.with_suffix(f".{suffix}")) as temporary:
@@ -96,6 +93,6 @@ def save_figure(figure: Figure, stem: Path, **options: Any) -> None:
 
 def blank(results: Results, stem: Path, reason: str) -> None:
     """In place of a figure that has nothing to show."""
-    sheet = Sheet(results, title_of(results.request.target), height=1.5)
+    sheet = Sheet(results, title_of(results.inputs.target), height=1.5)
     sheet.figure.text(0.5, 0.6, textwrap.fill(reason, 100), ha="center", va="center", parse_math=False)
     sheet.save(stem, pd.DataFrame({"not_drawn": [reason]}))

@@ -51,7 +51,7 @@ def compare(results: Results, stem: Path) -> None:
     for axes, title in ((left, "Mean field"), (right, "Simulation")):
         axes.set(title=title, xlabel="ReLU", ylabel="Capacity", xticks=range(1, 8))
     sheet.legend(*([Line2D([], [], color="0.4", label="upper bound", **BOUND)] if bounded.any() else []))
-    trials = results.request.measurements["manifolds_simulated"].settings["trials"]
+    trials = results.inputs.measurements["manifolds_simulated"].settings["trials"]
     about = f"{trials} dichotomies at each number of features. The line marks equality."
     means = numbers[~numbers.upper_bound].pivot(index=["model", "layer"], columns="method", values="mean")
     if means.shape[1] == 2 and (gap := (means["mean field"] / means["simulation"]).max()) > LARGE_GAP:

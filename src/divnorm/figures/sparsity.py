@@ -5,7 +5,8 @@ from pathlib import Path
 from divnorm.figures.curves import summarise
 from divnorm.figures.operation_axis import OperationAxis
 from divnorm.figures.sheet import Sheet
-from divnorm.results.reader import Results, counted
+from divnorm.results.notes import counted
+from divnorm.results.reader import Results
 from divnorm.spec.families import by_family
 
 SIGNED = {"abs": "count by their magnitude", "shift": "are shifted by their minimum"}
@@ -14,7 +15,9 @@ SIGNED = {"abs": "count by their magnitude", "shift": "are shifted by their mini
 def gini(results: Results, stem: Path) -> None:
     table = results.measured("gini")
     numbers, note = summarise(results, table, ["model", "operation", "layer", "kind"], "gini", "images")
-    families = {title: models for title, models in by_family(results.norms).items() if numbers.model.isin(models).any()}
+    families = {
+        title: models for title, models in by_family(results.traits).items() if numbers.model.isin(models).any()
+    }
 
     sheet = Sheet(results, "Sparsity after each operation", height=0.5 + 2.0 * len(families))
     panels = sheet.panels(len(families), 2, sharey="col", width_ratios=[7, 1])
@@ -33,7 +36,7 @@ def gini(results: Results, stem: Path) -> None:
         axes.set_ylabel("Gini index (1 is sparsest)")
     axes.set_xlabel(f"Operation, in layers 1 to {rows.layer.max()}")
     sheet.legend(*OperationAxis.legend_entries())
-    signed = SIGNED[results.request.measurements["gini"].settings["signed"]]
+    signed = SIGNED[results.inputs.measurements["gini"].settings["signed"]]
     images = counted(table.images.max(), "validation image")
     about = f"Over a layer's units, for each of {images}; signed outputs {signed}."
     sheet.save(stem, numbers, [note, about])

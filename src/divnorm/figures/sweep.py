@@ -29,7 +29,7 @@ LEAST_RANGE = (0.9, 1.1)  # of λ and k over their initial values, so that round
 class Cells:
     def __init__(self, results: Results) -> None:
         rows = []
-        for run in results.request.runs:
+        for run in results.inputs.runs:
             record = results.records[run.id]
             if blocks := record.settings.network.divisive:
                 rows.append((run.id, run.model, blocks[0]["lam"], blocks[0]["k"], record.status))
@@ -97,7 +97,7 @@ def accuracy(results: Results, stem: Path) -> None:
 
 def parameters(results: Results, stem: Path) -> None:
     cells = Cells(results)
-    sheet = Sheet(results, f"{', '.join(results.norms)}: the learned parameters, by initial λ and k", height=5.2)
+    sheet = Sheet(results, f"{', '.join(results.traits)}: the learned parameters, by initial λ and k", height=5.2)
     drawn = []
     for row, (name, symbol) in zip(sheet.panels(4, 5, sharex=True, sharey="row"), SYMBOLS.items(), strict=True):
         for axes, block in zip(row, BLOCKS, strict=True):

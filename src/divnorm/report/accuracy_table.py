@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from divnorm.files import write_text
+from divnorm.results.notes import about_training_accuracy, notes_of, warnings_of
 from divnorm.results.reader import Results
 from divnorm.results.table_files import write_table
 from divnorm.spec.datasets import DATASETS
@@ -27,9 +28,9 @@ HEADERS = {
 
 
 def write(results: Results, stem: Path) -> None:
-    part, layouts = results.request.part, {record.settings.network.layout for record in results.records.values()}
+    part, layouts = results.inputs.part, {record.settings.network.layout for record in results.records.values()}
     small = "cifar100" in (part, *layouts)
-    rows = [_row(results, model) for model in results.norms]
+    rows = [_row(results, model) for model in results.traits]
     columns = [column for column in HEADERS if small or column != "validation_augmented"]
     columns = [column for column in columns if part in PUBLISHED or not column.startswith("paper")]
     kept = ["model", "runs", "learned", "failed_to_learn", "diverged"]
@@ -46,17 +47,17 @@ def write(results: Results, stem: Path) -> None:
         for row in rows
     ]
     notes = [
-        *results.warnings(),
-        *results.notes(),
+        *warnings_of(results),
+        *notes_of(results),
         "Means over the runs that learned, ± the standard error where there are several.",
-        *results.about_training_accuracy(),
+        *about_training_accuracy(results),
     ]
     if small:
         notes.append("Augmented: the validation images under the training transform.")
     if part in PUBLISHED:
         notes.append(f"The paper's columns are for {DATASETS[part].title} at full width after 90 epochs.")
     notes += [f"{model} chooses among this data set's classes, if it knows them." for model in results.pretrained]
-    write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.request.dataset}.", text, notes)
+    write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.inputs.dataset}.", text, notes)
 
 
 def _row(results: Results, model: str) -> dict[str, Any]:
@@ -68,8 +69,8 @@ def _row(results: Results, model: str) -> dict[str, Any]:
         values = pd.Series([getattr(record, field) for record in records], dtype=float)
         row |= {column: values.mean(), f"{column}_sem": values.sem()}
     # A user's model may have the paper's normalizations with other initial values.
-    is_papers = model not in results.request.added_models
-    published = PUBLISHED.get(results.request.part, {}).get(results.norms[model]) if is_papers else None
+    is_papers = model not in results.inputs.added_models
+    published = PUBLISHED.get(results.inputs.part, {}).get(results.traits[model].norms) if is_papers else None
     return row | {f"paper_{name}": getattr(published, name, None) for name in Published._fields}
 
 

@@ -14,38 +14,36 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from divnorm.files import write_text
 from divnorm.report.answer import answer
-from divnorm.report.captions import CAPTIONS
 from divnorm.report.deviations import deviations
+from divnorm.results.notes import title_of
 from divnorm.results.output import read_output_record
-from divnorm.results.reader import title_of
 from divnorm.results.record import Record, read_record
 from divnorm.results.table_files import read_table
 from divnorm.spec.resolve import data_spec
 from divnorm.spec.study import Study
 
-# By the letter of their claims, with the numbers of their figures.
+# The topic of each letter's claims. A table or figure has its topic from its rule, as the category of `report(...)`.
 TOPICS = {
-    "A": ("Accuracy", [1]),
-    "S": ("The sweep over initial values", [*range(7, 13)]),
-    "F": ("Filters", [2, 3, 4, *range(20, 24), *range(28, 32)]),
-    "M": ("Manifolds", [5, *range(13, 17)]),
-    "G": ("Sparsity", [6, 17, 18, 19]),
-    "R": ("Attacks and noise", [24, 25, 26]),
-    "B": ("Shape bias", [27]),
+    "A": "Accuracy",
+    "S": "Sweep",
+    "F": "Filters",
+    "M": "Manifolds",
+    "G": "Sparsity",
+    "R": "Attacks",
+    "B": "Shape bias",
 }
-NOT_IN_THE_PAPER = {"A": "effect_curve", "S": "alpha_beta"}
 FIRST_PICTURE = "effect"
-ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on", "Control:")
+ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on")
 
 
 def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
-    """`contents` has the study's `settings`, its `runs`, and the `captions` of the tables and figures that are made."""
-    study, folder, made = Study.model_validate(contents["settings"]), stem.parent, contents["captions"]
+    """`contents` has the study's `settings`, its `runs`, and the caption and topic of each of its `outputs`."""
+    study, folder = Study.model_validate(contents["settings"]), stem.parent
     records = {run: read_record(study.results_dir / "runs" / run) for run in contents["runs"]}
     with (folder / "claims.csv").open(encoding="utf-8", newline="") as file:
         claims: list[dict[str, Any]] = list(csv.DictReader(file))
     caveats = _take_out_caveats(claims)
-    exhibits = {name: _exhibit(name, caption, folder, name in made) for name, caption in (CAPTIONS | made).items()}
+    outputs = {name: _output(name, folder, **about) for name, about in contents["outputs"].items()}
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -57,9 +55,9 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
         synthetic=any(dataset.generated for dataset in datasets),
         reduced=any(claim["scale"] == "at reduced scale" for claim in claims),
         answer=answer(claims),
-        first=exhibits.pop(FIRST_PICTURE, None),
+        first=outputs.pop(FIRST_PICTURE, None),
         primary=[claim for claim in claims if claim["primary"] == "True"],
-        topics=list(_topics(claims, exhibits)),
+        topics=list(_topics(claims, outputs)),
         caveats=caveats,
         records=records,
         lost={run: record for run, record in records.items() if record.status != "learned"},
@@ -80,33 +78,32 @@ def _take_out_caveats(claims: list[dict[str, Any]]) -> list[str]:
     return shared
 
 
-def _topics(claims: list[dict[str, Any]], exhibits: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    left = dict(exhibits)
-    for letter, (title, numbers) in TOPICS.items():
-        names = [*(["table2", "table1"] if letter == "A" else []), *(f"fig{number:02d}" for number in numbers)]
-        if NOT_IN_THE_PAPER.get(letter) in left:  # older folders lack their rules
-            names.append(NOT_IN_THE_PAPER[letter])
-        own = [claim for claim in claims if claim["id"][0] == letter]
-        yield {"id": f"topic-{letter}", "title": title, "claims": own, "exhibits": [left.pop(name) for name in names]}
-    if left:
-        yield {"id": "topic-own", "title": "Your own", "claims": [], "exhibits": list(left.values())}
+def _topics(claims: list[dict[str, Any]], outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for title in dict.fromkeys([*TOPICS.values(), *(output["topic"] for output in outputs.values())]):
+        yield {
+            "id": f"topic-{'-'.join(title.lower().split())}",
+            "title": title,
+            "claims": [claim for claim in claims if TOPICS[claim["id"][0]] == title],
+            "outputs": [output for output in outputs.values() if output["topic"] == title],
+        }
 
 
-def _exhibit(target: str, caption: str, folder: Path, made: bool) -> dict[str, Any]:
-    exhibit: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
+def _output(target: str, folder: Path, caption: str, topic: str | None, made: bool) -> dict[str, Any]:
+    output: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
+    output["topic"] = topic or "Your own"
     if not made:
-        return exhibit
+        return output
     stem, suffixes = target if target == "comparison" else f"figures/{target}", ("pdf", "csv")
     if (folder / f"{stem}.png").exists():
-        exhibit["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+        output["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
     else:
         stem, suffixes = f"tables/{target}", ("tex", "csv")
-        exhibit["table"] = read_table(folder / stem)
+        output["table"] = read_table(folder / stem)
     params = read_output_record(folder / f"{stem}.csv").get("params", {})
-    requests = [params.get("labels", {}), *params.get("requests", {}).values()]
-    return exhibit | {
+    evidence = [params.get("labels", {}), *params.get("evidence", {}).values()]
+    return output | {
         "files": {suffix.upper(): f"{stem}.{suffix}" for suffix in suffixes},
-        "runs": [run["id"] for request in requests for run in request.get("runs", ())],
+        "runs": [run["id"] for labels in evidence for run in labels.get("runs", ())],
         "command": f"snakemake {target} {os.environ.get('DIVNORM_STUDY_ARGUMENTS', '')}".strip(),
     }
 

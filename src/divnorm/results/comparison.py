@@ -1,10 +1,12 @@
-"""Two models' final validation accuracies, paired by seed."""
+"""Two models' final validation accuracies, or any of their measurements, paired by seed."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
+
+import pandas as pd
 
 from divnorm.analysis.statistics import mean_with_interval
 from divnorm.results.record import Record
@@ -13,6 +15,10 @@ HEADER = ["Data set", "Model", "Baseline", "Seeds", "Model (%)", "Baseline (%)",
 METHOD = (
     "The model's validation accuracy after the last epoch less the baseline's, paired by seed. The intervals are from "
     "Student's t, need two seeds, and are not corrected for their number."
+)
+PAIRED = (
+    "The model's value less the baseline's, paired by seed. The 95% intervals are from Student's t, need two seeds, "
+    "and are not corrected for their number."
 )
 
 
@@ -79,5 +85,23 @@ class Comparison:
         if lost := [str(seed) for seed in self.pairs if seed not in self.differences]:
             yield f"{about} leaves out seed {', '.join(lost)}, where one did not learn or has no accuracy."
         trained = [pair for pair in self.pairs.values() if not any(run.pretrained for run in pair)]
-        if any(one.precision != other.precision for one, other in trained):
-            yield f"{about}: the two of a pair were not always trained in the same precision."
+        if any(one.arithmetic != other.arithmetic for one, other in trained):
+            yield f"{about}: the two of a pair were not always trained with the same precision and device."
+
+
+def paired_differences(
+    values: pd.DataFrame, by: list[str], pair: Sequence[str], pretrained: Collection[str] = ()
+) -> pd.DataFrame:
+    """A row for each of `summarise`'s numbers that both models have. A pretrained one is set against each seed."""
+    if values.empty:
+        return values
+    model, baseline = pair
+    keys, known = ["quantity", *by], values.dropna(subset="value")
+    seeded = ["seed"] if {model, baseline}.isdisjoint(pretrained) else []
+    one, other = (known[known.model == name][[*keys, *seeded, "value"]] for name in (model, baseline))
+    rows = []
+    for key, both in one.merge(other, on=[*keys, *seeded]).groupby(keys, sort=False, dropna=False):
+        difference, low, high = mean_with_interval((both.value_x - both.value_y).tolist())
+        row = {"model": model, "baseline": baseline, **dict(zip(keys, key, strict=True))}
+        rows.append(row | {"difference": difference, "low": low, "high": high, "n": len(both)})
+    return pd.DataFrame(rows)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from divnorm.errors import UserError
 from divnorm.files import Damaged, read_versioned, write_json, write_rows
-from divnorm.results.plan import Plan
-from divnorm.results.record import is_finished, read_record, read_start
-from divnorm.results.run import Run
+from divnorm.results.plan import Plan, Run
+from divnorm.results.record import status_of
 from divnorm.spec.vary import value_as_text
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ RUNS, STUDY = "runs.csv", "study.json"
 
 def write_run_list(plan: Plan) -> str:
     """Returns the number of runs in each state, as a sentence."""
-    main = [run for runs in (*plan.main_runs.values(), *plan.control_runs.values()) for run in runs]
+    main = [run for runs in plan.main_runs.values() for run in runs]
     shared = {run.id for run in main}
     rows = [_row(run, False) for run in main] + [_row(run, True) for run in plan.runs.values() if run.id not in shared]
     if rows:
@@ -44,23 +44,25 @@ def group_of(dataset: str, pretrained: bool) -> str:
 def write_measurement_list(plan: Plan, by_group: Mapping[str, Mapping[str, Mapping[str, str]]]) -> None:
     """Each measurement has a `file`, and the hash of its `code`."""
     content = {"keep_epochs": sorted(set(plan.study.keep_epochs)), "measurements": by_group}
+    content["same_layer_code"] = plan.study.same_layer_code
     write_json(plan.folder / STUDY, {"format_version": FORMAT_VERSION, **content})
 
 
-def read_measurement_list(folder: Path) -> dict[str, Any] | None:
-    """None for a study that an earlier release made."""
-    return read_versioned(folder / STUDY, FORMAT_VERSION) if (folder / STUDY).exists() else None
+def read_measurement_list(folder: Path) -> dict[str, Any]:
+    if not (folder / STUDY).exists():
+        raise UserError(f"{folder} has no {STUDY}. Run any job of that study's workflow, which writes it.")
+    return {"same_layer_code": []} | read_versioned(folder / STUDY, FORMAT_VERSION)
 
 
 def _row(run: Run, sweep_only: bool) -> dict[str, Any]:
-    record = read_record(run.folder) if is_finished(run.folder) else None
+    status, record = status_of(run.folder)
     return {
         "dataset": run.dataset,
         "synthetic": run.recipe.data.dataset.generated,
         "model": run.model,
         "seed": run.seed,
         "folder": f"runs/{run.id}",
-        "status": record.status if record else "unfinished" if read_start(run.folder) else "not_started",
+        "status": status,
         "accuracy": record and record.validation_accuracy,
         "sweep_only": sweep_only,
         **{name: value_as_text(value) for name, value in run.varied.items()},

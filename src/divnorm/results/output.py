@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,16 @@ from divnorm.files import Damaged, checksum, read_versioned, write_json
 from divnorm.results.version import made_by
 
 FORMAT_VERSION = 1
+
+
+class Reason(StrEnum):
+    """Why a stored result is made again, in words that can be a file's name."""
+
+    CODE = "its-code-changed"
+    SETTINGS = "its-settings-changed"
+    SOURCES = "what-it-was-made-from-changed"
+    DAMAGED = "it-is-damaged-or-edited"
+    FORCED = "it-is-forced"
 
 
 def record_path(output: Path) -> Path:
@@ -32,14 +43,16 @@ def read_output_record(output: Path) -> dict[str, Any]:
         return {}
 
 
-def is_current(outputs: Sequence[Path], params: Mapping[str, Any], sources: Iterable[Path]) -> bool:
-    """By content and not by times, which copying, syncing and reverting an edit change."""
-    record = read_output_record(outputs[0])
-    return (
-        record.get("params") == _plain(params)
-        and record.get("outputs") == checksums(outputs)
-        and record.get("sources") == checksums(sources)
-    )
+def why_outdated(outputs: Sequence[Path], params: Mapping[str, Any], sources: Iterable[Path]) -> Reason | None:
+    """By content and not by times, which copying, syncing and reverting an edit change. None if they are current."""
+    record, params = read_output_record(outputs[0]), _plain(params)
+    if record.get("outputs") != checksums(outputs):
+        return Reason.DAMAGED
+    if record["params"].get("code") != params.get("code"):
+        return Reason.CODE
+    if record["sources"] != checksums(sources):
+        return Reason.SOURCES
+    return None if record["params"] == params else Reason.SETTINGS
 
 
 def _plain(params: Mapping[str, Any]) -> Any:

@@ -1,19 +1,65 @@
 """The runs and data sets that a study needs, and where their files are."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Any
 
+from divnorm.errors import UserError, suggestion
 from divnorm.results.record import is_finished
-from divnorm.results.run import Run
-from divnorm.spec.families import Norms, Selection
-from divnorm.spec.models import PRETRAINED
+from divnorm.spec.families import Norms, Selection, Traits
+from divnorm.spec.models import Model
 from divnorm.spec.recipe import Recipe
-from divnorm.spec.resolve import control_recipe, data_spec, pretrained_recipe, recipe
+from divnorm.spec.resolve import data_spec, pretrained_recipe, recipe
 from divnorm.spec.site import Download
 from divnorm.spec.study import Study
 from divnorm.spec.vary import crossed, label, varied_recipes
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a study: what it is and where it lives."""
+
+    name: str  # of its model in the study's file
+    recipe: Recipe
+    seed: int
+    results_dir: Path
+    stored_as: str | None = None  # the name that its folder starts with, if that is another model's
+    changes: tuple[str, ...] = ()  # as in Traits
+    varied: dict[str, Any] = field(default_factory=dict, hash=False)  # its values of `vary`
+
+    @property
+    def model(self) -> str:
+        """As tables and figures show it."""
+        return label(self.name, self.varied)
+
+    @property
+    def norms(self) -> Norms:
+        return self.recipe.network.norms
+
+    @cached_property
+    def traits(self) -> Traits:
+        network = self.recipe.network
+        return Traits(network.norms, network.network, network.pretrained, self.changes)
+
+    @property
+    def dataset(self) -> str:
+        return self.recipe.data.name
+
+    @cached_property
+    def id(self) -> str:
+        """The run's folder under `<results_dir>/runs`."""
+        return f"{self.dataset}/{self.stored_as or self.name}-{self.recipe.key}/seed{self.seed}"
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.results_dir / "runs" / self.id
+
+    @property
+    def label(self) -> str:
+        return f"{self.model} on {self.dataset}, seed {self.seed}"
 
 
 class Plan:
@@ -26,21 +72,20 @@ class Plan:
         self.datasets = {name: data_spec(study, part) for name, part in parts.items()}
         self._crossed = crossed(study)
         self.main_runs = {name: self._main_runs(part) for name, part in parts.items()}
-        self.control_runs = {name: self._control_runs(part) for name, part in parts.items()}
         self.sweep_runs = self._sweep_runs() if study.dataset_in("cifar100") else []
         # By id, so a sweep cell that equals a main run is that run.
-        groups = *self.main_runs.values(), *self.control_runs.values(), self.sweep_runs
-        self.runs = {run.id: run for runs in groups for run in runs}
+        self.runs = {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
 
     def select(self, selection: Selection) -> list[Run]:
         """A model without divisive normalization has nothing to sweep, and joins the sweep with its main runs."""
-        dataset = self.study.dataset_in(selection.part) or ""
-        runs = self.main_runs.get(dataset, [])
+        runs = self.main_runs.get(self.study.dataset_in(selection.part) or "", [])
         if selection.sweep:
             runs = self.sweep_runs + [run for run in runs if not run.recipe.network.divisive]
-        runs = [run for run in runs if selection.models(run.norms)]
-        runs += self.control_runs.get(dataset, []) if selection.control else []
+        runs = [run for run in runs if selection.models(run.traits.marked)]
         runs = [run for run in runs if selection.named is None or run.model in selection.named]
+        for name in selection.measurements:
+            if (own := self.study.measurements.get(name)) and own.models is not None:
+                runs = [run for run in runs if run.name in own.models]
         repeated = self.study.seeds_in("cifar100")[: self.study.repeat_on_cifar]
         return [run for run in runs if not selection.repeat or run.seed in repeated]
 
@@ -72,42 +117,51 @@ class Plan:
     def archive(self, dataset: str) -> Path:
         return self.study.data_dir / "downloads" / f"{dataset}.tar.gz"
 
+    @cached_property
+    def pairs(self) -> dict[str, list[tuple[str, str]]]:
+        """By data set, the models that the comparisons set against each other. Data sets without any are left out."""
+        known = dict.fromkeys([*self.study.models, *(run.model for runs in self.main_runs.values() for run in runs)])
+        # A model that `only_models` leaves out is known, and its pairs are left out with it.
+        for name in (name for pair in self.study.compare for name in pair):
+            if name.lower() not in map(str.lower, known):
+                raise UserError(f"compare: there is no model {name!r}. {suggestion(name, known)}")
+        return {dataset: pairs for dataset in self.datasets if (pairs := self._pairs_on(dataset))}
+
+    def _pairs_on(self, dataset: str) -> list[tuple[str, str]]:
+        """Under `vary`, a pair of plain names stands for one pair under each combination."""
+        models = {run.model: run for run in self.main_runs[dataset]}
+
+        def named(name: str) -> list[Run]:
+            return [run for run in models.values() if name.lower() in (run.model.lower(), run.name.lower())]
+
+        pairs = []
+        for first, second in self.study.compare or _with_and_without_divisive(self.study):
+            found = list(product(named(first), named(second)))
+            pairs += [(one.model, other.model) for one, other in found if len(found) == 1 or _varied_alike(one, other)]
+        return [(first, second) for first, second in dict.fromkeys(pairs) if first != second]
+
     def _main_runs(self, part: str) -> list[Run]:
         study, runs = self.study, []
         for model in study.models_in(part):
             usual = recipe(study, model, part)
             for values, settings in varied_recipes(self._crossed, model, part):
-                name = label(model, values)
                 # The claims rest only on the combination that the study has without `vary`.
-                marks = () if settings == usual else (f"vary={name.removeprefix(model)}",)
-                found = self._seeds(model, settings, study.seeds_in(part), (*study.model(model).signature, *marks))
-                runs += [replace(run, model=name, varied=values) for run in found] if values else found
-        for model, source in study.pretrained.items() if study.like(part) == "imagenet" else ():
-            runs += self._seeds(model, pretrained_recipe(study, model, part), [0], (PRETRAINED, f"network={source}"))
+                varied = () if settings == usual else (f"vary={label('', values)}",)
+                found = self._seeds(model, settings, study.seeds_in(part), (*study.model(model).options, *varied))
+                runs += [replace(run, varied=values) for run in found] if values else found
+        for model in study.pretrained if study.like(part) == "imagenet" else ():
+            runs += self._seeds(model, pretrained_recipe(study, model, part), [0])
         return runs
 
-    def _control_runs(self, part: str) -> list[Run]:
-        settings, name = control_recipe(self.study, part), "NoNormControl"
-        while name in self.study.models:
-            name += "_"
-        is_needed = {(), ("divisive",)} <= {run.norms for run in self.main_runs[str(self.study.dataset_in(part))]}
-        runs = self._seeds(name, settings, self.study.seeds_in(part)) if settings and is_needed else []
-        return [replace(run, is_control=True) for run in runs]
-
     def _sweep_runs(self) -> list[Run]:
-        study, sweep = self.study, self.study.sweep
+        study, sweep, runs = self.study, self.study.sweep, []
         models = [model for model in sweep.models if model in study.models_in("cifar100")]
-        cells = [
-            (model, recipe(study, model, "cifar100", {"lam": lam, "k": k}))
-            for model, lam, k in product(models, sorted(sweep.lam), sorted(sweep.k))
-        ]
-        return [
-            run
-            for model, settings in cells
-            for run in self._seeds(model, settings, range(sweep.seeds), study.model(model).signature)
-        ]
+        for model, lam, k in product(models, sorted(sweep.lam), sorted(sweep.k)):
+            settings = recipe(study, model, "cifar100", {"lam": lam, "k": k})
+            runs += self._seeds(model, settings, range(sweep.seeds), study.model(model).options)
+        return runs
 
-    def _seeds(self, model: str, settings: Recipe, seeds: Iterable[int], signature: Norms = ()) -> list[Run]:
+    def _seeds(self, model: str, settings: Recipe, seeds: Iterable[int], changes: tuple[str, ...] = ()) -> list[Run]:
         """A run is known by its recipe's key. If it is stored under another model's name, it is used from there."""
         results, key = self.study.results_dir, settings.key
         stored = sorted((results / "runs" / settings.data.name).glob(f"*-{key}"))
@@ -115,7 +169,18 @@ class Plan:
         names = sorted(names, key=lambda name: name != model) or [self._first_names.setdefault(key, model)]
 
         def furthest(seed: int) -> Run:
-            runs = [Run(model, settings, seed, results, name, signature=signature) for name in names]
+            runs = [Run(model, settings, seed, results, name, changes) for name in names]
             return max(runs, key=lambda run: (is_finished(run.folder), run.folder.exists())) if runs[1:] else runs[0]
 
         return [furthest(seed) for seed in seeds]
+
+
+def _varied_alike(one: Run, other: Run) -> bool:
+    return all(other.varied.get(name, value) == value for name, value in one.varied.items())
+
+
+def _with_and_without_divisive(study: Study) -> Iterator[tuple[str, str]]:
+    models = {name: study.model(name) for name in study.models}
+    for name, model in models.items():
+        base = Model(model.network, tuple(norm for norm in model.norms if norm.name != "divisive"))
+        yield from ((name, other) for other in models if models[other] == base != model)

@@ -1,241 +1,188 @@
-"""The runs behind one table or figure, and the words that say what they were."""
+"""Reading stored runs and their measurements back, for figures, claims and notebooks. Every file is checked."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
 from divnorm.errors import UserError
-from divnorm.nn.architecture import BUILT_IN_NETWORKS
+from divnorm.results.inputs import FigureInputs, ListedRun, RunRef
 from divnorm.results.measurement import at_epoch, check_columns, read_origin
-from divnorm.results.record import HISTORY, MEASUREMENTS, check_file, check_fingerprint, read_record
-from divnorm.results.request import Request, RunRef
-from divnorm.spec.models import PRETRAINED
-from divnorm.spec.recipe import Recipe
+from divnorm.results.record import HISTORY, MEASUREMENTS, check_alike, check_file, status_of
+from divnorm.spec.families import Norms, Traits
 from divnorm.spec.vary import value_as_text
 
-SYNTHETIC = "SYNTHETIC DATA: a test of the workflow, which says nothing about the paper."
-UNTRAINED_ABOVE = 0.99
-OF_FILTERS = {"filters", "radial_power", "circular_variance", "correlation", "correlation_by_filter"}
-PAPERS_STEPS = {"cifar100": 90 * 391, "imagenet": 90 * 10_010}  # in batches of 128
+AnyRun = TypeVar("AnyRun", bound=ListedRun)
 
 
-class Results:
-    """Reads CSV and JSON files, and checks each. Numbers come from the runs that learned; notes count the others."""
+class Reader(ABC, Generic[AnyRun]):
+    """Some runs as DataFrames. A subclass says only which files hold a measurement."""
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self._runs_dir = Path(request.results_dir, "runs")
-        self._read: dict[tuple[Path, bool], pd.DataFrame] = {}
-        self.records = {run.id: read_record(self.folder(run)) for run in request.runs}
-        self.norms = {run.model: run.norms for run in request.runs}
-        self.seeds = len({run.seed for run in request.runs if run.model not in self.pretrained}) or 1
-        self.learned = [run for run in request.runs if self.records[run.id].status == "learned"]
-        for run, previous in zip(request.runs[1:], request.runs, strict=False):
-            fingerprint, expected = (self.records[each.id].data.fingerprint for each in (run, previous))
-            check_fingerprint(self.folder(run), fingerprint, self.folder(previous), expected)
+    def __init__(self, runs_dir: Path, listed: Sequence[AnyRun], same_layer_code: Collection[str]) -> None:
+        self._runs_dir, self._listed = runs_dir, listed
+        self._statuses = {run.id: status_of(self.folder_of(run)) for run in listed}
+        self.records = {run_id: record for run_id, (_, record) in self._statuses.items() if record}
+        self.learned = [run for run in listed if self._statuses[run.id][0] == "learned"]
+        self._tables: dict[tuple[Path, bool], pd.DataFrame] = {}
+        check_alike({runs_dir / run_id: record for run_id, record in self.records.items()}, same_layer_code)
 
-    @property
-    def pretrained(self) -> list[str]:
-        return [model for model, norms in self.norms.items() if PRETRAINED in norms]
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, finished or not, with its `status` and its final validation `accuracy`."""
+        rows = []
+        for run in self._listed:
+            status, record = self._statuses[run.id]
+            row = self._labels(run) | {"status": status, "accuracy": record and record.validation_accuracy}
+            if record:
+                row |= record.model_dump(include={"training_accuracy", "precision", "seconds"})
+                row["device"] = record.devices
+            rows.append(row)
+        return pd.DataFrame(rows).astype({"accuracy": float})
 
-    def files(self, run: RunRef, measurement: str) -> dict[int | None, str]:
-        """By the epochs that were asked for. None is the last."""
-        file = run.files.get(measurement, self.request.measurements[measurement].file)
-        return {epoch: at_epoch(file, epoch) for epoch in (*run.epochs, None)}
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """A row for each epoch of each finished run, with the run's `status`. Epoch 0 is the start."""
+        return stacked(
+            self._with_labels(self.read(run, HISTORY).assign(status=self.records[run.id].status), run)
+            for run in self._listed
+            if run.id in self.records
+        )
 
-    def folder(self, run: RunRef) -> Path:
-        return self._runs_dir / run.id
-
-    def name_of(self, norms: tuple[str, ...]) -> str | None:
-        """If a study has a model under two names, the first counts."""
-        return next((name for name, own in self.norms.items() if own == norms), None)
-
-    def statuses(self, model: str) -> Counter[str]:
-        return Counter(self.records[run.id].status for run in self.request.runs if run.model == model)
-
-    def histories(self) -> pd.DataFrame:
-        """history.csv of each run that learned, with its model and seed."""
-        return self._gathered(lambda _: HISTORY)
-
-    def measured(self, name: str, *, as_text: bool = False) -> pd.DataFrame:
-        """A measurement of each run that learned, with its model and seed. `as_text` keeps an id of 007 as it is."""
-        return self._gathered(lambda run: self.files(run, name)[None], as_text)
-
-    def by_epoch(self, name: str) -> pd.DataFrame:
-        """The same of the kept epochs and the last, with the column `epoch`."""
-        tables = []
-        for run in self.learned:
-            for epoch, file in self.files(run, name).items():
-                with suppress(pd.errors.EmptyDataError):
-                    if "epoch" in (table := self.read(run, file)):
-                        raise UserError(f"The measurement {name} has a column 'epoch'. Rename it: we add our own.")
-                    number = self.records[run.id].epochs_completed if epoch is None else epoch
-                    tables.append(table.assign(model=run.model, seed=run.seed, run=run.id, epoch=number))
+    def measurement(self, name: str) -> pd.DataFrame:
+        """Its rows for each run that learned and has it. If kept epochs were measured too, `epoch` tells them apart."""
+        files = [(run, epoch, file) for run in self.learned for epoch, file in self.files(run, name).items()]
+        has_epochs, tables = any(epoch is not None for _, epoch, _ in files), []
+        for run, epoch, file in files:
+            table = self._read_with_epoch(run, file, epoch) if has_epochs else self.read(run, file)
+            tables.append(self._with_labels(table, run))
         return stacked(tables)
 
-    def read(self, run: RunRef, file: str, as_text: bool = False) -> pd.DataFrame:
-        """One of a run's CSV files. It is read once, so leave it unchanged."""
-        if (path := self.folder(run) / file, as_text) not in self._read:
+    @abstractmethod
+    def files(self, run: AnyRun, measurement: str) -> dict[int | None, str]:
+        """In the run's folder, by epoch. None is the last."""
+
+    def folder_of(self, run: ListedRun) -> Path:
+        return self._runs_dir / run.id
+
+    def read(self, run: ListedRun, file: str, as_text: bool = False) -> pd.DataFrame:
+        """One of a run's CSV files. It is read once, so leave it unchanged. `as_text` keeps an id of 007 as it is."""
+        if (path := self.folder_of(run) / file, as_text) not in self._tables:
             if file.startswith(MEASUREMENTS):
                 read_origin(path, self.records[run.id])
             else:
-                check_file(self.folder(run), self.records[run.id], file)
-            table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=str if as_text else None)
+                check_file(self.folder_of(run), self.records[run.id], file)
+            try:
+                table = pd.read_csv(path, keep_default_na=False, na_values=[""], dtype=str if as_text else None)
+            except pd.errors.EmptyDataError:  # a user's measurement that returned no rows
+                table = pd.DataFrame()
             check_columns(list(table.columns), path)
-            self._read[path, as_text] = table
-        return self._read[path, as_text]
+            self._tables[path, as_text] = table
+        return self._tables[path, as_text]
 
-    def _gathered(self, file_of: Callable[[RunRef], str], as_text: bool = False) -> pd.DataFrame:
-        tables = []
+    def code_that_measured(self, run: ListedRun, file: str) -> str:
+        return read_origin(self.folder_of(run) / file, self.records[run.id]).code
+
+    def _read_with_epoch(self, run: ListedRun, file: str, epoch: int | None) -> pd.DataFrame:
+        if "epoch" in (table := self.read(run, file)):
+            raise UserError(f"{self.folder_of(run) / file} has a column 'epoch'. Rename it: we add our own.")
+        return table.assign(epoch=self.records[run.id].epochs_completed if epoch is None else epoch)
+
+    def _labels(self, run: AnyRun) -> dict[str, Any]:
+        where = {"dataset": run.id.partition("/")[0], "model": run.model, "seed": run.seed, "run": run.id}
+        return where | {"synthetic": run.synthetic} | run.varied
+
+    def _with_labels(self, table: pd.DataFrame, run: AnyRun) -> pd.DataFrame:
+        labels = self._labels(run)
+        return pd.concat([pd.DataFrame([labels] * len(table), columns=list(labels)), table], axis=1)
+
+
+class Results(Reader[RunRef]):
+    """The finished runs that a table's or figure's rule asks for. Numbers come from those that learned."""
+
+    def __init__(self, inputs: FigureInputs) -> None:
+        self.inputs = inputs
+        super().__init__(Path(inputs.results_dir, "runs"), inputs.runs, inputs.same_layer_code)
+        if gone := [run for run in inputs.runs if run.id not in self.records]:
+            raise UserError(f"{self.folder_of(gone[0])} holds no finished run any more. Run the workflow again.")
+
+    @cached_property
+    def traits(self) -> dict[str, Traits]:
+        """By model, in the study's order."""
+        return {run.model: run.traits for run in self.inputs.runs}
+
+    @property
+    def pretrained(self) -> list[str]:
+        return [model for model, traits in self.traits.items() if traits.pretrained]
+
+    @property
+    def seeds(self) -> int:
+        return len({run.seed for run in self.inputs.runs if not run.traits.pretrained}) or 1
+
+    @property
+    def is_of_weights(self) -> bool:
+        return any(each.of_weights for each in self.inputs.measurements.values())
+
+    def name_of(self, norms: Norms) -> str | None:
+        """Of the paper's model with these normalizations. If a study has it under two names, the first counts."""
+        return next((name for name, traits in self.traits.items() if traits == Traits(norms)), None)
+
+    def statuses(self, model: str) -> Counter[str]:
+        return Counter(self.records[run.id].status for run in self.inputs.runs if run.model == model)
+
+    def files(self, run: RunRef, measurement: str) -> dict[int | None, str]:
+        if measurement not in self.inputs.measurements:
+            raise UserError(f"The figure {self.inputs.target} needs {measurement} among its `measurements`.")
+        file = run.files.get(measurement, self.inputs.measurements[measurement].file)
+        return {epoch: at_epoch(file, epoch) for epoch in (*run.epochs, None)}
+
+    def histories(self) -> pd.DataFrame:
+        """history.csv of each run that learned, with its model and seed."""
+        return stacked(_of_run(self.read(run, HISTORY), run) for run in self.learned)
+
+    def measured(self, name: str, *, as_text: bool = False) -> pd.DataFrame:
+        """A measurement of the last epoch of each run that learned, with its model and seed."""
+        return stacked(_of_run(self.read(run, self.files(run, name)[None], as_text), run) for run in self.learned)
+
+    def by_epoch(self, name: str) -> pd.DataFrame:
+        """The same of the kept epochs and the last, with the column `epoch`."""
+        return stacked(
+            _of_run(self._read_with_epoch(run, file, epoch), run)
+            for run in self.learned
+            for epoch, file in self.files(run, name).items()
+        )
+
+    def seeds_trained_unlike(self, among: Collection[str] | None = None) -> list[int]:
+        """Those on which the models, all or these, differ in their precision or their kind of device."""
+        ways: dict[int, set[str]] = {}
         for run in self.learned:
-            with suppress(pd.errors.EmptyDataError):
-                tables.append(self.read(run, file_of(run), as_text).assign(model=run.model, seed=run.seed, run=run.id))
-        return stacked(tables)
+            if not run.traits.pretrained and (among is None or run.model in among):
+                ways.setdefault(run.seed, set()).add(self.records[run.id].arithmetic)
+        return sorted(seed for seed, own in ways.items() if len(own) > 1)
 
     def labelled(self, numbers: pd.DataFrame) -> pd.DataFrame:
         """With columns that say where they come from, so that a CSV file does so by itself."""
-        request = self.request
-        marks: dict[str, object] = {"partial": True} if request.planned_runs is not None else {}
-        for setting in dict.fromkeys(name for run in request.runs for name in run.varied if "model" in numbers):
-            values = {run.model: value_as_text(run.varied[setting]) for run in request.runs if setting in run.varied}
+        inputs = self.inputs
+        marks: dict[str, object] = {"partial": True} if inputs.planned_runs is not None else {}
+        marks |= {"mixed_precision_or_device": True} if self.seeds_trained_unlike() else {}
+        for setting in dict.fromkeys(name for run in inputs.runs for name in run.varied if "model" in numbers):
+            values = {run.model: value_as_text(run.varied[setting]) for run in inputs.runs if setting in run.varied}
             marks[setting] = numbers.model.map(values)
-        return numbers.assign(study=request.study, dataset=request.dataset, synthetic=request.generated, **marks)
-
-    def warnings(self) -> list[str]:
-        warnings = [SYNTHETIC] if self.request.generated else []
-        if (planned := self.request.planned_runs) not in (None, len(self.records)):
-            warnings.append(f"PARTIAL: from the {len(self.records)} of {planned} runs that are ready so far.")
-        return warnings
-
-    def notes(self) -> list[str]:
-        trained = [record for record in self.records.values() if not record.pretrained]
-        learned = f"{sum(record.status == 'learned' for record in trained)} of {len(trained)} runs learned."
-        return [
-            f"Study {self.request.study}: {self._scale()}.",
-            *([learned] if trained or not self.pretrained else []),
-            *self._sources(),
-            *self.failures(),
-            *self._help(),
-            *self.older_code(),
-        ]
-
-    def older_code(self) -> Iterator[str]:
-        for name, wanted in self.request.measurements.items():
-            files = {run.id: map(self.folder(run).joinpath, self.files(run, name).values()) for run in self.learned}
-            codes = [{read_origin(file, self.records[run]).code for file in own} for run, own in files.items()]
-            if older := sum(own != {wanted.code} for own in codes):
-                yield (
-                    f"The code of {name} has changed since it measured {counted(older, 'run')}, which cannot be "
-                    "measured again without the weights."
-                )
-
-    @property
-    def is_of_filters(self) -> bool:
-        return not OF_FILTERS.isdisjoint(self.request.measurements)
-
-    def barely_trained(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
-        """A sentence if the first layer's filters, of all models or of these, may still be their initial noise."""
-        records = [self.records[run.id] for run in self.learned if among is None or run.norms in among]
-        records = [record for record in records if not record.pretrained]
-        likeness = [record.likeness_to_initial_filters for record in records]
-        if (most := max(filter(None, likeness), default=0)) > UNTRAINED_ABOVE:
-            yield f"The filters are barely trained: the first layer's correlate at up to {most:.4f} with their start."
-        elif None in likeness:  # an older run; only the paper's own length of training is known to be enough
-            settings, images = records[0].settings, records[0].data.training_images
-            steps = settings.epochs * settings.steps_per_epoch(images)
-            if steps < (papers := PAPERS_STEPS[settings.network.layout]):
-                yield f"The filters may be barely trained, after {steps:,} steps of the paper's {papers:,}."
-
-    def about_training_accuracy(self) -> Iterator[str]:
-        if any(
-            record.settings.training_accuracy == "running" and not record.pretrained for record in self.records.values()
-        ):
-            yield "Training accuracy is the mean over an epoch's steps, with dropout and augmentation."
-
-    def _scale(self) -> str:
-        if not self.records:
-            return self.request.dataset
-        record = next(iter(self.records.values()))
-        size = len(record.data.classes), record.data.training_images, record.data.validation_images
-        part = "" if self.request.full_size in (None, size) else "NOT the standard set: "
-        about = (
-            f"{self.request.dataset} ({part}{size[0]:,} classes, "
-            f"{size[1]:,} training and {size[2]:,} validation images)"
-        )
-        if not (recipes := [record.settings for record in self.records.values() if not record.pretrained]):
-            return about
-        trained = [model for model in self.norms if model not in self.pretrained]
-        seeds = [len({run.seed for run in self.request.runs if run.model == model}) for model in trained]
-        widths = [each.network.width for each in recipes if each.network.network in BUILT_IN_NETWORKS]
-        width = f"width {_from(widths)}{max(widths):g}, " if widths else ""
-        epochs = [each.epochs for each in recipes]
-        length = _from(epochs) + counted(max(epochs), "epoch")
-        return f"{about}, {width}{length}, {_from([*seeds, self.seeds])}{counted(self.seeds, 'seed')}"
-
-    def _sources(self) -> Iterator[str]:
-        for run in self.request.runs:
-            if (network := self.records[run.id].settings.network).pretrained:
-                yield f"{run.model} is {network.network}, which was trained elsewhere."
-
-    def _help(self) -> Iterator[str]:
-        if helped := self.helped():
-            yield self.about_help(helped)
-
-    def helped(self) -> dict[str, Recipe]:
-        """The models that had the stabilizer: a change to the paper's recipe, which no reader should miss."""
-        recipes = {run.model: self.records[run.id].settings for run in self.request.runs}
-        return {model: recipe for model, recipe in recipes.items() if recipe.is_stabilized}
-
-    @staticmethod
-    def about_help(helped: dict[str, Recipe]) -> str:
-        by_means = defaultdict(list)
-        for model, recipe in helped.items():
-            means = {"calibrated initial weights": recipe.calibrate, "clipped gradients": recipe.clip_norm}
-            by_means[" and ".join(name for name in means if means[name])].append(model)
-        clauses = [f"{', '.join(models)} had {means}" for means, models in by_means.items()]
-        return f"Unlike in the paper, {'; '.join(clauses)}."
-
-    def failures(self, among: Collection[tuple[str, ...]] | None = None) -> Iterator[str]:
-        """Of all models, or of those with these normalizations."""
-        for model in (model for model, norms in self.norms.items() if among is None or norms in among):
-            counts = self.statuses(model)
-            if lost := [
-                f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status != "learned"
-            ]:
-                outcome = f"has {counts['learned']} of {counts.total()} runs" if counts["learned"] else "is missing"
-                yield f"{model} {outcome}: {', '.join(lost)}."
+        return numbers.assign(study=inputs.study, dataset=inputs.dataset, synthetic=inputs.generated, **marks)
 
 
-def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+def _of_run(table: pd.DataFrame, run: RunRef) -> pd.DataFrame:
+    return table.assign(model=run.model, seed=run.seed, run=run.id)
+
+
+def stacked(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """A table without rows has no types, and would turn the others' numbers into objects.
 
     >>> stacked([pd.DataFrame(columns=["a"]), pd.DataFrame({"a": [0.5]})]).a.dtype.name
     'float64'
     """
-    return pd.concat([each for each in tables if len(each)] or tables or [pd.DataFrame()], ignore_index=True)
-
-
-def _from(values: Collection[float]) -> str:
-    return f"{min(values):g} to " if min(values) < max(values) else ""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def disjoint_samples(results: Results) -> int:
-    """How many of the first manifold samples share no image, in a class of average size."""
-    settings, data = results.request.measurements["manifolds_relu"].settings, next(iter(results.records.values())).data
-    return int(min(settings["samples"], max(1, data.training_images // len(data.classes) // settings["images"])))
-
-
-def title_of(target: str) -> str:
-    """
-    >>> title_of("fig06"), title_of("table2"), title_of("mine")
-    ('Figure 6', 'Table 2', 'mine')
-    """
-    return re.sub(r"^fig0*(?=\d+$)", "Figure ", re.sub(r"^table(?=\d+$)", "Table ", target))
+    every = list(tables)
+    return pd.concat([each for each in every if len(each)] or every or [pd.DataFrame()], ignore_index=True)

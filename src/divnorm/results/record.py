@@ -1,6 +1,6 @@
 """A run's folder and what it says about itself. Light enough for the Snakefile and the figures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -75,11 +75,21 @@ class Record(Start):
     pretrained: InputSpec | None = None
 
     @property
+    def devices(self) -> str:
+        """The kinds that it trained on: "CPU", "GPU" or both."""
+        kinds = {"GPU" if each["device"] == "cuda" else "CPU" for each in (self.hardware, *self.resumed_on)}
+        return " and ".join(sorted(kinds))
+
+    @property
+    def arithmetic(self) -> str:
+        return f"{self.precision} on a {self.devices}"
+
+    @property
     def input_spec(self) -> InputSpec:
         return self.pretrained or InputSpec(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
 
 
-Stored = TypeVar("Stored", bound=Start)
+StartOrRecord = TypeVar("StartOrRecord", bound=Start)
 
 
 def is_finished(folder: Path) -> bool:
@@ -102,7 +112,47 @@ def read_start(folder: Path) -> Start | None:
     return read_record(folder) if is_finished(folder) else None
 
 
-def _read(kind: type[Stored], path: Path) -> Stored:
+def status_of(folder: Path) -> tuple[str, Record | None]:
+    """A `Status` and the record, or else `unfinished` or `not_started`. Stops if the folder holds another run."""
+    if not (start := read_start(folder)):
+        return "not_started", None
+    check_place(folder, start)
+    return (start.status, start) if isinstance(start, Record) else ("unfinished", None)
+
+
+def check_place(folder: Path, start: Start) -> None:
+    """A study finds its runs by their folders' names, but only the record says what a run is."""
+    key, seed = start.settings.key, f"seed{start.seed}"
+    if folder.name != seed or not folder.parent.name.endswith(f"-{key}"):
+        home = folder.parents[2] / start.settings.data.name / f"{start.model.partition(' (')[0]}-{key}" / seed
+        raise UserError(
+            f"{folder} holds another run than its name says: seed {start.seed} of {start.model}, whose place is "
+            f"{home}. Move it there, or away. A copy of a run is no new run."
+        )
+
+
+def check_alike(runs: Mapping[Path, Start], same_layer_code: Collection[str]) -> None:
+    """The runs of a data set must have seen the same images, and those of a recipe the same code of a user's layers."""
+    first_on: dict[str, Path] = {}
+    first_of: dict[str, Path] = {}
+    for folder, start in runs.items():
+        other = first_on.setdefault(start.settings.data.name, folder)
+        check_fingerprint(folder, start.data.fingerprint, other, runs[other].data.fingerprint)
+        if start.layer_code and start.layer_code not in same_layer_code:
+            other = first_of.setdefault(start.settings.key, folder)
+            check_layer_code(folder, start.layer_code, str(other), runs[other].layer_code)
+
+
+def check_layer_code(folder: Path, trained_with: str, other: str, code: str | None) -> None:
+    if trained_with != code:
+        raise UserError(
+            f"{folder} was trained with other code of your layer or network than {other}. Nothing was changed. Undo "
+            f"the edit, or move the runs of the old code out of {folder.parent} to train with the new one. If both "
+            f"train and compute the same, add `same_layer_code: ['{trained_with}']` to the study."
+        )
+
+
+def _read(kind: type[StartOrRecord], path: Path) -> StartOrRecord:
     content = read_versioned(path, FORMAT_VERSION)
     if (stated := content.pop("checksum", None)) and stated != short_hash(content):
         raise UserError(f"{path} has been changed or damaged since it was written. {RESTORE}")

@@ -17,6 +17,7 @@ from divnorm.spec.fields import (
     Whole,
 )
 from divnorm.spec.recipe_sections import K, Lam
+from divnorm.spec.site import Text
 
 EVERY_DATASET = "all"
 Seed = Annotated[Whole, Field(lt=2**32)]
@@ -114,10 +115,8 @@ class Analyses(Section):
         return {name: value for section in sections.values() for name, value in section.items()}
 
 
-# The sections that each of the paper's measurements reads. Any other reads the section of its own name, if any.
+# A measurement reads the section of its own name, if there is one. These read others.
 SECTIONS_READ = {
-    **{name: (name,) for name in ("gini", "activity", "correlation", "attacks")},
-    **dict.fromkeys(("filters", "radial_power", "circular_variance", "shape_bias"), ()),
     "correlation_by_filter": ("correlation",),
     "manifolds_relu": ("manifolds", "mean_field"),
     "manifolds_other": ("manifolds", "mean_field"),
@@ -129,7 +128,10 @@ class CustomMeasurement(Section):
     function: ImportPath
     settings: OwnSettings = Field(default={})
     datasets: Annotated[list[TargetName], Listed, Distinct] = Field(default=[EVERY_DATASET])
+    models: Annotated[Names, Field(min_length=1)] | None = None
     gpu: bool = False
+    value: Annotated[list[Text], Listed, Distinct] = Field(default=[])
+    by: Annotated[list[Text], Listed, Distinct] = Field(default=[])
 
 
 class CustomFigure(Section):

@@ -1,33 +1,17 @@
 """Checks that involve several settings, made once all sources are combined."""
 
-import re
 from typing import Any
 
 from pydantic import BaseModel
 
 from divnorm.errors import UserError, suggestion
 from divnorm.nn.architecture import LAYOUTS, STANDARD_CHANNELS, scaled
-from divnorm.spec.analyses import EVERY_DATASET, SECTIONS_READ
+from divnorm.spec.analyses import EVERY_DATASET
 from divnorm.spec.datasets import DATASETS
 from divnorm.spec.fields import PARTS, PerPart
 from divnorm.spec.study import PAPER_MODELS, Study
 
-RESERVED_NAMES = ("runs", "recorded", "stamps", "logs")
-TARGETS = [
-    "download",
-    "pack",
-    "fetch",
-    "train",
-    "weights",
-    "effect",
-    "effect_curve",
-    "alpha_beta",
-    "claims",
-    "report",
-    "comparison",
-    "train_all",
-    "all_figures",
-]
+RESERVED_NAMES = ("runs", "recorded", "logs")
 
 
 def checked(study: Study) -> Study:
@@ -50,11 +34,6 @@ def checked(study: Study) -> Study:
     _check_pretrained(study, parts)
     if plain := [model for model in study.sweep.models if "divisive" not in study.model(model).names]:
         raise UserError(f"sweep.models: {plain[0]} has no divisive normalization to sweep.")
-    if taken := [name for name in study.measurements if name in SECTIONS_READ or name == "all"]:
-        raise UserError(f"measurements: the name {taken[0]!r} is taken. Choose another.")
-    rules = {*SECTIONS_READ, *TARGETS, *(f"my_{name}" for name in study.measurements)}
-    if taken := [name for name in study.figures if name in rules or re.match(r"fig\d\d|table[12_]|measure_", name)]:
-        raise UserError(f"figures: the name {taken[0]!r} is that of a rule. Choose another.")
     epochs = max(study.training.epochs[part] for part in parts)
     if max(study.keep_epochs, default=0) > epochs and not any(".epochs" in name for name in study.vary):
         raise UserError(f"keep_epochs: {max(study.keep_epochs)} is past the last epoch, {epochs}.")
@@ -98,7 +77,13 @@ def _with_datasets_named(study: Study) -> Study:
     measurements, figures = {}, {}
     for name, own in study.measurements.items():
         parts = study.parts if EVERY_DATASET in own.datasets else own.datasets
-        measurements[name] = own.model_copy(update={"datasets": [part(each, f"measurements.{name}") for each in parts]})
+        setting = f"measurements.{name}"
+        if own.by and not own.value:
+            raise UserError(f"{setting}: `by` needs a `value`, the column that is compared.")
+        models = own.models and [model_named(model, study, f"{setting}.models") for model in own.models]
+        measurements[name] = own.model_copy(
+            update={"datasets": [part(each, setting) for each in parts], "models": models}
+        )
     for name, figure in study.figures.items():
         first = figure.dataset or next(filter(study.dataset_in, study.parts), PARTS[0])
         figures[name] = figure.model_copy(update={"dataset": part(first, f"figures.{name}")})

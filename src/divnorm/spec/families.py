@@ -1,21 +1,41 @@
-"""Which models and runs belong together in a figure or a claim, judged by their normalizations."""
+"""Which models and runs belong together in a figure or a claim, judged by what they are and not by their names."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from divnorm.spec.models import PRETRAINED
 from divnorm.spec.study import Study
 
-# A model's normalizations. A variant's are followed by marks that hold a "=", such as "network=resnet18".
 Norms = tuple[str, ...]
-Choice = Callable[[Norms], bool]
+# How a rule chooses its models: a test of `Traits.marked`.
+Choice = Callable[[tuple[str, ...]], bool]
 FAMILIES = ("batch", "group", "layer")
 BASELINES: tuple[Norms, ...] = ((), ("divisive",))
-# Stands for NoNorm with the stabilizer, so that it is never taken for NoNorm.
-CONTROL: Norms = ("control",)
+_PRETRAINED = "pretrained"
 
 
-def everything(_norms: Norms) -> bool:
+@dataclass(frozen=True)
+class Traits:
+    """What a model is, whatever it is called."""
+
+    norms: Norms
+    network: str = "alexnet"
+    pretrained: bool = False
+    # The options of its normalizations, and any values of `vary` that are not the study's own, as NAME=TEXT.
+    changes: tuple[str, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        """An AlexNet that its normalizations describe fully. Only such a model can be one of the paper's."""
+        return self == Traits(self.norms)
+
+    @property
+    def marked(self) -> tuple[str, ...]:
+        """The normalizations, then a mark for all that sets a variant apart, so that `exactly` never picks one."""
+        network = () if self.network == "alexnet" else (f"network={self.network}",)
+        return *((_PRETRAINED,) if self.pretrained else self.norms), *self.changes, *network
+
+
+def everything(_marked: tuple[str, ...]) -> bool:
     return True
 
 
@@ -27,7 +47,6 @@ class Selection:
     models: Choice = everything
     measurements: tuple[str, ...] = ()
     sweep: bool = False
-    control: bool = False  # the control joins, if the study has one
     repeat: bool = False  # only the seeds of `repeat_on_cifar`
     named: tuple[str, ...] | None = None  # only the models of these names
     epochs: bool = False  # the measurements of the kept epochs too
@@ -37,46 +56,41 @@ class Selection:
 
 
 def exactly(*wanted: Norms) -> Choice:
-    return lambda norms: norms in wanted
+    return lambda marked: marked in wanted
 
 
 def family(canonical: str) -> Choice:
     """NoNorm, Divisive, and every model with this canonical norm."""
-    return lambda norms: _unmarked(norms) in BASELINES or canonical in norms
+    return lambda marked: _without_marks(marked) in BASELINES or canonical in marked
 
 
 def or_pretrained(models: Choice) -> Choice:
-    return lambda norms: models(norms) or PRETRAINED in norms
+    return lambda marked: models(marked) or _PRETRAINED in marked
 
 
-def all_but_lrn(norms: Norms) -> bool:
+def all_but_lrn(marked: tuple[str, ...]) -> bool:
     """The paper has LRN only in Table 1."""
-    return _unmarked(norms) != ("lrn",)
+    return _without_marks(marked) != ("lrn",)
 
 
-def divisive_alexnets(norms: Norms) -> bool:
-    return "divisive" in norms and not any(norm.startswith("network=") for norm in norms)
+def divisive_alexnets(marked: tuple[str, ...]) -> bool:
+    return "divisive" in marked and not any(mark.startswith("network=") for mark in marked)
 
 
-def by_family(models: Mapping[str, Norms]) -> dict[str, list[str]]:
+def _without_marks(marked: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in marked if "=" not in name)
+
+
+def by_family(models: Mapping[str, Traits]) -> dict[str, list[str]]:
     """A panel's title and its models. Models of no family get a panel of their own, and so does another network."""
-    networks = {
-        model: norm.removeprefix("network=")
-        for model in models
-        for norm in models[model]
-        if norm.startswith("network=")
-    }
-    others = {network: [model for model in networks if networks[model] == network] for network in networks.values()}
-    alexnets = {model: norms for model, norms in models.items() if model not in networks}
+    networks = dict.fromkeys(traits.network for traits in models.values() if traits.network != "alexnet")
+    others = {network: [model for model in models if models[model].network == network] for network in networks}
+    alexnets = {model: traits.norms for model, traits in models.items() if traits.network == "alexnet"}
     return (_by_canonical_norm(alexnets) if alexnets else {}) | others
 
 
-def _unmarked(norms: Norms) -> Norms:
-    return tuple(norm for norm in norms if "=" not in norm)
-
-
 def _by_canonical_norm(models: Mapping[str, Norms]) -> dict[str, list[str]]:
-    baselines = [model for model, norms in models.items() if _unmarked(norms) in BASELINES]
+    baselines = [model for model, norms in models.items() if norms in BASELINES]
     members = {f"{name.capitalize()} norm": [model for model in models if name in models[model]] for name in FAMILIES}
     placed = {model for each in (baselines, *members.values()) for model in each}
     members["Other"] = [model for model in models if model not in placed]

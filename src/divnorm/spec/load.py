@@ -35,7 +35,6 @@ def load_study(
     files: Sequence[Path] = (),
     overrides: Mapping[str, Any] | Sequence[str] | None = None,
     *,
-    default: str = "demo",
     with_local: bool = True,
 ) -> Study:
     """`files` are those of --configfile, and `overrides` those of --config: as settings, or as they were typed."""
@@ -44,7 +43,7 @@ def load_study(
     for settings in command_line:
         chosen = settings.pop("study", chosen)
     local, local_choice = _local(config_dir / "local.yaml", with_local)
-    first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
+    first = files[0] if files else _locate(str(chosen or local_choice or "paper"), config_dir, Path(), "study")
     in_order = _with_ancestors(first, config_dir, chosen if files else None, ())
     in_order += [GivenSettings(str(path), read_yaml(path)) for path in files[1:]]
     in_order.insert(sum(given.built_in for given in in_order), local)

@@ -13,8 +13,6 @@ from divnorm.nn.architecture import BLOCKS, BUILT_IN_NETWORKS, BUILT_IN_NORMS, C
 from divnorm.spec.fields import IMPORT_PATH, Count, Listed, Positive, Section, untyped
 from divnorm.spec.recipe_sections import Block, SomeInitialValues
 
-PRETRAINED = "pretrained"
-
 
 def _odd(size: int) -> int:
     if size % 2 == 0:
@@ -78,10 +76,9 @@ class Model:
         return tuple(norm.name for norm in self.norms)
 
     @property
-    def signature(self) -> tuple[str, ...]:
-        """The names, and a mark for all that sets it apart, so that no claim takes a variant for the paper's model."""
-        marks = [f"{name}={json.dumps(options, sort_keys=True)}" for name, options in self.norms if options]
-        return *self.names, *marks, *([] if self.network == "alexnet" else [f"network={self.network}"])
+    def options(self) -> tuple[str, ...]:
+        """Of each normalization that has some, as NAME=JSON."""
+        return tuple(f"{name}={json.dumps(options, sort_keys=True)}" for name, options in self.norms if options)
 
     @property
     def has_canonical_norm(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from typing import Any, Literal
 
 from divnorm.files import short_hash
-from divnorm.nn.architecture import BUILT_IN_NETWORKS, BUILT_IN_NORMS
+from divnorm.nn.architecture import BUILT_IN_NETWORKS, BUILT_IN_NORMS, LOWER_BOUNDS
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.fields import Augmentation, Init, PaperPart, Precision, Section
 
@@ -68,6 +68,21 @@ class Recipe(Section):
     @property
     def is_stabilized(self) -> bool:
         return self.calibrate or self.clip_norm is not None
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under one name. An initial value that all blocks share stands once."""
+        settings = self.model_dump(mode="json")
+        data, network = settings.pop("data"), settings.pop("network")
+        blocks = network.pop("divisive")
+        for scalar in LOWER_BOUNDS:
+            values = [block[scalar] for block in blocks or ()]
+            network[f"initial_{scalar}"] = values[0] if len(set(values)) == 1 else values or None
+        return {f"data.{name}": value for name, value in data.items()} | network | settings
+
+    def differences_from(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
+        """By the names of `flat`, this one's value and the other's."""
+        own, others = self.flat(), other.flat()
+        return {name: (own[name], others[name]) for name in own if own[name] != others[name]}
 
     def steps_per_epoch(self, images: int) -> int:
         return (math.floor if self.drop_last else math.ceil)(images / self.batch_size)

@@ -93,16 +93,5 @@ def pretrained_recipe(study: Study, name: str, part: str) -> Recipe:
     )
 
 
-def control_recipe(study: Study, part: str) -> Recipe | None:
-    """NoNorm with the stabilizer, if the study would otherwise compare Divisive with it against NoNorm without."""
-    first = {study.model(model).signature: model for model in reversed(study.models_in(part))}
-    if () not in first or ("divisive",) not in first:
-        return None
-    plain, helped = recipe(study, first[()], part), recipe(study, first["divisive",], part)
-    if plain.is_stabilized or not helped.is_stabilized:
-        return None
-    return plain.model_copy(update={"calibrate": helped.calibrate, "clip_norm": helped.clip_norm})
-
-
 def _values_in(section: Section, part: str) -> dict[str, Any]:
     return {name: value[part] if isinstance(value, PerPart) else value for name, value in section}

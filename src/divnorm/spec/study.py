@@ -104,6 +104,9 @@ class Study(Site):
     it compares each model that has `divisive` with the same model without it."""
     keep_epochs: Annotated[list[Whole], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
+    same_layer_code: Annotated[list[Text], Listed] = Field(default=[])
+    """Hashes of earlier code of your own layers and networks that trains and computes as today's does. Runs made by any
+    other earlier code stop the workflow, with a message that gives the hash."""
     partial: bool = False
     """Make tables and figures from the runs finished so far, in `<name>/partial/`. Nothing is trained or measured,
     so it works beside a running workflow."""
@@ -114,8 +117,8 @@ class Study(Site):
     which are measured for it. 0 leaves that out."""
     style: Style = Style()
     measurements: dict[TargetName, CustomMeasurement] = Field(default={})
-    """Your own measurements, by name: a `function` (an import path), its `settings`, the `datasets` it runs on, and
-    whether it gets a `gpu`. See docs/extending.md."""
+    """Your own measurements, by name: a `function` (an import path), its `settings`, the `datasets` and `models` it
+    runs on, whether it gets a `gpu`, and the `value` that is compared, `by` which columns. See docs/extending.md."""
     figures: dict[TargetName, CustomFigure] = Field(default={})
     """Your own figures, by name: a `function`, the `measurements` it needs, whether of the kept `epochs` too, its
     `dataset` and a `caption`."""

@@ -13,6 +13,7 @@ from divnorm.files import write_json
 from divnorm.networks import hardware
 from divnorm.networks.weights import save_tensors
 from divnorm.nn.architecture import DivisivePath
+from divnorm.results.plan import Run
 from divnorm.results.record import (
     LOCK,
     MEASUREMENTS,
@@ -24,7 +25,6 @@ from divnorm.results.record import (
     read_start,
     weights_name,
 )
-from divnorm.results.run import Run
 from divnorm.train import progress
 from divnorm.train.loop import Loop
 from divnorm.train.pretrained import store_pretrained

@@ -13,8 +13,8 @@ from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by
 from divnorm.networks.weights import probe, save_tensors
+from divnorm.results.plan import Run
 from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, InputSpec, weights_name
-from divnorm.results.run import Run
 from divnorm.train.records import describe_start, finish, write_predictions
 
 

@@ -9,17 +9,23 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from divnorm.errors import UserError
+from divnorm.files import short_hash
+from divnorm.results.measurement import file_name
+from divnorm.spec.study import Study
 
 _PACKAGE_PARENT = str(Path(__file__).parents[2])
-# The package's modules that numbers and pictures depend on. The rest loads, checks and trains; and a network's own
-# code is checked by its outputs.
-_COUNTED = (
-    *(f"divnorm.{name}." for name in ("analysis", "measure", "figures", "claims", "report")),
-    *(f"divnorm.data.{name}" for name in ("categories", "images", "pictures", "shapes")),
-    *(f"divnorm.results.{name}" for name in ("comparison", "frames", "reader", "table_files")),
-    *("divnorm.spec.families", "divnorm.spec.published"),
-)
-_NOT_COUNTED = "divnorm.measure.checkpoint"
+# Our modules and packages that are in no hash, each with why an edit of it cannot change a number unseen.
+NOT_HASHED = {
+    "errors files": "They only report errors and write files whole.",
+    "workflow train.stopping": "They only start jobs. What they give a job is among its rule's params.",
+    "spec": "Settings reach a job as values, which are recorded.",
+    "nn networks": "A network is compared with its probe whenever it is loaded.",
+    "results.record results.measurement results.manifest results.output results.inputs results.plan results.listing "
+    "results.version measure.checkpoint data.packed": "They find stored files, and check them against their checksums.",
+}
+_HASHED_ALL_THE_SAME = "divnorm.spec.families", "divnorm.spec.published"
+# Any measurement is called, shown images and stored by these, whether it imports them or not.
+_AROUND_A_MEASUREMENT = "divnorm.measure.execute", "divnorm.measure.network", "divnorm.data.images"
 _IGNORED_FIELDS = ("annotation", "returns", "msg")
 
 
@@ -42,6 +48,19 @@ class Code(NamedTuple):
         return " ".join([self.function, *self.modules, self.hash])
 
 
+class Measurement(NamedTuple):
+    code: Code
+    settings: dict[str, Any]
+    file: str  # in a run's folder. The settings are in its name, so studies cannot mix theirs up.
+
+    @classmethod
+    def of(cls, study: Study, name: str, code: str, settings: dict[str, Any]) -> "Measurement":
+        """From its rule's params."""
+        function, modules = Code.parse(code)
+        key = short_hash([function, settings] if name in study.measurements else settings)
+        return cls(Code(function, (*modules, *_AROUND_A_MEASUREMENT)), settings, file_name(name, key))
+
+
 def code_of(function: str, *modules: str) -> Any:
     """For a rule's `params`. It is a function, so that only the rules that are asked for pay for the hashing."""
     return lambda _wildcards: str(Code(function, modules))
@@ -51,7 +70,8 @@ def code_of(function: str, *modules: str) -> Any:
 def code_hash(*modules: str) -> str:
     """Covers the modules and, transitively, what they import from their own package or from beside them.
 
-    Comments, docstrings, annotations, layout and the wording of errors do not count. Nothing is imported.
+    Comments, docstrings, annotations, layout, the wording of errors and the names of our modules do not count.
+    Nothing is imported.
     """
     return hashlib.sha256(repr(sorted(_read(module)[0] for module in closure(*modules))).encode()).hexdigest()[:16]
 
@@ -99,9 +119,25 @@ def _read(module: str) -> tuple[str, list[str]]:
         raise UserError(f"{path}, line {error.lineno}: {error.msg}.") from error
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     imported = [name for name in _imports(tree, package) if _is_followed(name, module, path)]
+    if module.startswith("divnorm."):
+        tree = _WithoutOurImports().visit(tree)
     template = path.with_suffix(".html")
     content = repr(_essence(tree)).encode() + (template.read_bytes() if template.exists() else b"")
     return hashlib.sha256(content).hexdigest(), imported
+
+
+class _WithoutOurImports(ast.NodeTransformer):
+    """What they bring in is hashed anyway, so moving a module changes no hash."""
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom | None:
+        is_ours = (node.module or "").startswith("divnorm") and not any(alias.asname for alias in node.names)
+        return None if is_ours else node
+
+
+def is_hashed(module: str) -> bool:
+    """Of one of ours."""
+    exempt = tuple(f"divnorm.{name}." for names in NOT_HASHED for name in names.split())
+    return module.startswith("divnorm.") and (module in _HASHED_ALL_THE_SAME or not f"{module}.".startswith(exempt))
 
 
 def _imports(tree: ast.AST, package: str) -> set[str]:
@@ -118,7 +154,7 @@ def _imports(tree: ast.AST, package: str) -> set[str]:
 
 def _is_followed(name: str, importer: str, importer_path: Path) -> bool:
     top, own_top = name.partition(".")[0], importer.partition(".")[0]
-    if "divnorm" in (top, own_top) and (not name.startswith(_COUNTED) or name == _NOT_COUNTED):
+    if "divnorm" in (top, own_top) and not is_hashed(name):
         return False
     path = source_file(name) if name else None
     if path is None or (path.name == "__init__.py" and top == "divnorm"):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from divnorm.data.shapes import CLASSES
 from divnorm.nn import architecture
 from divnorm.results.manifest import read_manifest
-from divnorm.results.run import Run
+from divnorm.results.plan import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
 from divnorm.spec.study import Study

@@ -1,26 +1,26 @@
 """The job behind every figure and table, the claims and the report. It reads only what its rule gives it."""
 
-import gc
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from divnorm.results.inputs import FigureInputs
 from divnorm.results.output import checksums, write_output_record
 from divnorm.results.reader import Results
-from divnorm.results.request import Request
 from divnorm.workflow.code_hash import Code
+from divnorm.workflow.freshness import stored_files
+from divnorm.workflow.frozen import frozen_study
 from divnorm.workflow.logs import as_job, log_to
-from divnorm.workflow.sources import sources_of
 
 
 def main(snakemake: Any) -> None:
-    gc.disable()  # the job lives for seconds, and collecting would take a good part of them
     sys.path.append(str(Path.cwd()))  # for a user's own module
     log_to(Path(snakemake.log[0]))
     with as_job():
-        draw(list(map(Path, snakemake.output)), dict(snakemake.params.items()), sources_of(snakemake.input))
+        sources = stored_files(snakemake.input, frozen_study().results_dir)
+        draw(list(map(Path, snakemake.output)), dict(snakemake.params.items()), sources)
 
 
 def draw(outputs: Sequence[Path], params: Mapping[str, Any], sources: Sequence[Path]) -> None:
@@ -30,16 +30,16 @@ def draw(outputs: Sequence[Path], params: Mapping[str, Any], sources: Sequence[P
     options = {name: value for name, value in params.items() if name not in ("code", "labels", "caption")}
     if "labels" not in params:
         resolve_name(code.function)(stem, **options)
-    elif (results := Results(Request(**params["labels"]))).learned or outputs[0].suffix != ".png":
+    elif (results := Results(FigureInputs(**params["labels"]))).learned or outputs[0].suffix != ".png":
         resolve_name(code.function)(results, stem, **options)
     else:
         from divnorm.figures.sheet import blank
 
-        blank(results, stem, _why_empty(results.request))
+        blank(results, stem, _why_empty(results.inputs))
     write_output_record(outputs, made_with, read)
 
 
-def _why_empty(request: Request) -> str:
-    if request.runs:
+def _why_empty(inputs: FigureInputs) -> str:
+    if inputs.runs:
         return "No run learned."
-    return "No run is ready yet." if request.planned_runs else "The study has none of this figure's models."
+    return "No run is ready yet." if inputs.planned_runs else "The study has none of this figure's models."

@@ -11,8 +11,9 @@ from typing import Any
 from divnorm.files import short_hash, write_if_changed
 from divnorm.spec.load import BUILT_IN
 from divnorm.spec.study import Study
-from divnorm.workflow.sources import STATE
 
+STATE = Path(".snakemake", "divnorm")
+ON_CLUSTER = "DIVNORM_ON_CLUSTER"  # set under our Slurm profile, which jobs are not given
 _VARIABLE, _FORCED = "DIVNORM_FROZEN_STUDY", "DIVNORM_FORCED"
 
 
@@ -41,7 +42,7 @@ def is_forced(measurement: str) -> bool:
 
 
 def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, Any] | Sequence[str]) -> str:
-    """What a shell must give Snakemake to get this study again, whichever profile made it the default."""
+    """What a shell must give Snakemake to get this study again."""
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={each if isinstance(each, str) else json.dumps(each)}" for key, each in overrides.items()]
     named = files or study.name not in BUILT_IN or any(pair.startswith("study=") for pair in overrides)

@@ -1,13 +1,11 @@
 """The commands that rules call. Internal. Each imports only what it needs, since torch takes seconds."""
 
 import ast
-import gc
 import os
 import signal
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -15,15 +13,15 @@ import typer
 from divnorm.errors import UserError
 from divnorm.files import write_text
 from divnorm.results.manifest import read_manifest
-from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, state_of, weights_of, write_measurement
-from divnorm.results.plan import Plan
+from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, weights_of, why_due, write_measurement
+from divnorm.results.plan import Plan, Run
 from divnorm.results.record import is_finished, read_record, weights_name
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow import guards, labels, stimuli
-from divnorm.workflow.code_hash import Code, own_code_hash
+from divnorm.workflow import preflight, stimuli
+from divnorm.workflow.code_hash import Measurement, own_code_hash
+from divnorm.workflow.freshness import remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
 from divnorm.workflow.logs import as_job, log, log_to
-from divnorm.workflow.receipts import remembered_checksum
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -62,8 +60,8 @@ def pack(dataset: str, threads: int = 1) -> None:
         log.info("%s: %d images, whose pixels sum to %d", split, summary.images, summary.pixel_sum)
         for problem in summary.skipped:
             log.warning("skipped: %s", problem)
-    guards.check_complete(plan, manifest)
-    guards.check_fingerprints(plan, dataset)
+    preflight.check_complete(plan, manifest)
+    preflight.check_fingerprints(plan, dataset)
 
 
 @app.command()
@@ -71,8 +69,8 @@ def fetch(run_id: str) -> None:
     """Brings a pretrained model into its library's cache, where a node without internet finds it."""
     run = Plan(frozen_study()).run_at(run_id)
     if not is_finished(run.folder):
-        with _importing():
-            from divnorm.networks.pretrained import pretrained_network
+        from divnorm.networks.pretrained import pretrained_network
+
         pretrained_network(run.recipe.network.network, with_weights=True)
 
 
@@ -83,11 +81,10 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     if is_finished(run.folder):
         log.info("finished before; writing its receipt again")
     else:
-        with _importing():
-            from divnorm.train.execute import train
+        from divnorm.train.execute import train
 
         if manifest := read_manifest(plan.packed(run.dataset)):
-            guards.check_complete(plan, manifest)
+            preflight.check_complete(plan, manifest)
         train(
             run,
             plan.packed(run.dataset),
@@ -106,31 +103,29 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
 
 
 @app.command()
-def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, threads: int = 1) -> None:
+def measure(run_id: str, receipt: Path, code: str, settings: str, gpus: int = 0, threads: int = 1) -> None:
     """Leaves a current measurement alone unless it is forced, and always one that cannot be made again."""
     plan = Plan(frozen_study())
-    study, run, name = plan.study, plan.run_at(run_id), output.stem.rpartition("-")[0]
-    record, wanted = (
-        read_record(run.folder),
-        labels.measurement(plan, name, Code.parse(code), ast.literal_eval(settings)),
-    )
-    if run.folder / at_epoch(wanted.file, epoch_of(output)) != output:
+    run, name = plan.run_at(run_id), receipt.stem.rpartition("-")[0]
+    record, wanted = read_record(run.folder), Measurement.of(plan.study, name, code, ast.literal_eval(settings))
+    output = run.folder / at_epoch(wanted.file, epoch_of(receipt))
+    if output.name != receipt.name:
         raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
-    function, code_hash = wanted.code.function, wanted.code.hash
-    if state_of(output, record, function, code_hash, remembered_checksum) == "due":
+    is_due = why_due(output, record, wanted.code.function, wanted.code.hash, remembered_checksum)
+    if is_due or (is_forced(name) and weights_of(output).exists()):
         check_measurable(output, record)
-    elif not (is_forced(name) and weights_of(output).exists()):
+        _measure(plan, run, wanted, output, gpus, threads)
+    else:
         log.info("measured before; left as it is")
-        return
+    write_link(receipt, output)
 
-    with _importing():
-        from divnorm.measure.checkpoint import Checkpoint
-        from divnorm.measure.execute import measure
-        from divnorm.measure.steps import Steps
 
-        if function.startswith("divnorm."):
-            resolve_name(function)
+def _measure(plan: Plan, run: Run, wanted: Measurement, output: Path, gpus: int, threads: int) -> None:
+    from divnorm.measure.checkpoint import Checkpoint
+    from divnorm.measure.execute import measure
+    from divnorm.measure.steps import Steps
 
+    study, record, function, code_hash = plan.study, read_record(run.folder), wanted.code.function, wanted.code.hash
     device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
     checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
     checkpoint.epoch = epoch_of(output)
@@ -145,24 +140,14 @@ def measure(run_id: str, output: Path, code: str, settings: str, gpus: int = 0, 
 
 
 @contextmanager
-def _importing() -> Iterator[None]:
-    """Torch's import would set off hundreds of collections. The work needs them: Foolbox leaves batches in cycles."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-@contextmanager
 def _interruptible(steps: Sized) -> Iterator[None]:
     """A step can outlast the time limit's warning, so the signal ends it at once."""
     job, done_before = os.getpid(), len(steps)
 
     def stop(*_: object) -> None:
         if os.getpid() != job:  # a worker of a user's pool, which the pool ends in this way
-            os._exit(1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it can come twice, and must not cut the saving short
         raise Interrupted("the measurement was stopped. Starting it again continues from any steps that it saved.")
 

@@ -1,8 +1,6 @@
 """A job's log, and how errors reach the user."""
 
-import atexit
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +8,7 @@ from pathlib import Path
 
 from divnorm.errors import UserError
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow.requeue import requeue_if_warned
+from divnorm.workflow.slurm import requeue_if_warned
 
 log = logging.getLogger("divnorm")
 
@@ -41,23 +39,9 @@ def log_to(file: Path) -> None:
 @contextmanager
 def as_job() -> Iterator[None]:
     """Around all that a job's process does."""
-    succeeded: list[bool] = []
-    atexit.register(_leave, succeeded)
     try:
         with plain_errors():
             yield
-    except SystemExit as end:  # Typer always ends so
-        if end.code:
-            raise
     except Exception as error:
         log.exception("Error: %s: %s", type(error).__name__, error)
         raise
-    succeeded.append(True)
-
-
-def _leave(succeeded: list[bool]) -> None:
-    """After the libraries' own exit handlers. Taking their modules apart would cost each job half a second more."""
-    if any(succeeded):
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(0)

@@ -1,54 +1,65 @@
-"""What a user should know before the workflow starts."""
+"""What a user should know before the workflow starts. Whatever could make a number wrong is refused in preflight.py."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 from divnorm.results.manifest import MANIFEST, read_manifest
-from divnorm.results.plan import Plan
-from divnorm.results.record import is_finished, read_record, read_start, weights_name
-from divnorm.results.run import Run
+from divnorm.results.output import read_output_record, record_path
+from divnorm.results.plan import Plan, Run
+from divnorm.results.record import is_finished, read_start, weights_name
 from divnorm.spec.fields import PARTS
-from divnorm.workflow import left_out
-from divnorm.workflow.code_hash import own_code_hash
+
+LEFT_OUT = "left-out"
 
 
-def notices(plan: Plan) -> Iterator[str]:
+def heading(plan: Plan) -> str:
     generated = any(spec.dataset.generated for spec in plan.datasets.values())
-    yield f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.outputs}/."
+    return f"Study: {plan.study.name}{' (SYNTHETIC data)' if generated else ''}. Outputs go to {plan.outputs}/."
+
+
+def about(plan: Plan) -> Iterator[str]:
     # Snakemake's own list of jobs shows only receipts.
     if waiting := [run for run in plan.runs.values() if not is_finished(run.folder)]:
         yield f"Runs not finished: {len(waiting)} of {len(plan.runs)}, such as {waiting[0].folder}."
     for part in PARTS:
         if not plan.study.dataset_in(part):
             yield f"datasets.{part} is left out, and so are the tables and figures of it."
-    if old := left_out.outputs(plan):
+    if old := _outputs_of_left_out_data(plan):
         yield (
             f"{len(old)} files, such as {old[0]}, are from before their data set was left out, and are not current. "
-            f"They are moved to {plan.outputs / left_out.FOLDER}/ when a job starts."
+            f"They are moved to {plan.outputs / LEFT_OUT}/ when a job starts."
         )
-    yield from _other_sources(plan)
-    yield from _unusual_data(plan)
-    yield from _edited_norms(plan)
+    yield from _about_data(plan)
     yield from _changed_settings(plan)
     yield from _epochs_not_kept(plan)
 
 
-def _other_sources(plan: Plan) -> Iterator[str]:
-    for dataset in plan.datasets:
-        manifest, source = read_manifest(plan.packed(dataset)), plan.source(dataset)
-        if manifest and source and os.path.realpath(source) != manifest.source:
-            yield (
-                f"Using the {dataset} that was packed from {manifest.source}, not reading {source}. "
-                f"If that holds other images, delete {plan.packed(dataset)}."
-            )
-        elif source and not manifest and not source.exists():
-            yield f"sources.{dataset}: {source} is not there, so finished runs are not compared with it."
+def set_aside_left_out(plan: Plan) -> None:
+    files = _outputs_of_left_out_data(plan)
+    for file in [*files, *set(map(record_path, files))]:
+        target = plan.outputs / LEFT_OUT / file.relative_to(plan.outputs)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(target)
 
 
-def _unusual_data(plan: Plan) -> Iterator[str]:
+def _outputs_of_left_out_data(plan: Plan) -> list[Path]:
+    """No rule would touch them, so they would pass for current."""
+    parts = [part for part in (*PARTS, *plan.study.datasets.own) if not plan.study.dataset_in(part)]
+    folders = ("tables", "figures", "measurements", "comparisons") if parts else ()
+    files = sorted(file for folder in folders for file in (plan.outputs / folder).rglob("[!.]*.*"))
+
+    def is_left_out(file: Path) -> bool:
+        labels = read_output_record(file).get("params", {}).get("labels", {})
+        return labels.get("part") in parts and bool(labels["runs"])
+
+    return list(filter(is_left_out, files))
+
+
+def _about_data(plan: Plan) -> Iterator[str]:
     for name, spec in plan.datasets.items():
+        if (source := plan.source(name)) and not source.exists():
+            yield f"sources.{name}: {source} is not there, so what is stored is not compared with it."
         if not (manifest := read_manifest(plan.packed(name))):
             continue
         size = len(manifest.classes), manifest.splits["train"].images, manifest.splits["validation"].images
@@ -58,33 +69,13 @@ def _unusual_data(plan: Plan) -> Iterator[str]:
             yield f"Unreadable images left out of {name}: {skipped}. {plan.packed(name) / MANIFEST} names them."
 
 
-def _edited_norms(plan: Plan) -> Iterator[str]:
-    edited = {
-        run.folder.parent
-        for run in plan.runs.values()
-        if (code := own_code_hash(run.recipe.network.imported))
-        and (start := read_start(run.folder))
-        and start.layer_code not in (None, code)
-    }
-    for folder in sorted(edited):
-        yield (
-            f"Warning: the code of your normalization or network has changed since {folder} was trained. Its runs "
-            "and their measurements show the old code. If the new one computes something else, they cannot be "
-            "measured again; move that folder away to train with it."
-        )
-
-
 def _changed_settings(plan: Plan) -> Iterator[str]:
     for dataset, runs in plan.main_runs.items():
         folders_by_change = defaultdict(list)
         first = plan.study.seeds_in(plan.study.part_of(dataset))[0]
         for run in runs:
-            if (
-                run.seed == first
-                and not run.varied
-                and not read_start(run.folder)
-                and (change := _smallest_change(run))
-            ):
+            is_new = run.seed == first and not run.varied and not read_start(run.folder)
+            if is_new and (change := _smallest_change(run)):
                 folders_by_change[change].append(run.folder.parent.name)
         for change, folders in folders_by_change.items():
             yield (
@@ -94,40 +85,26 @@ def _changed_settings(plan: Plan) -> Iterator[str]:
 
 
 def _smallest_change(run: Run) -> str | None:
-    new = _flat(run.recipe.model_dump(mode="json"))
-    changes: list[list[str]] = []
+    changes = []
     for folder in sorted(run.folder.parents[1].glob(f"{run.model}-{'?' * len(run.recipe.key)}/seed{run.seed}")):
         if start := read_start(folder):
-            old = _flat(start.settings.model_dump(mode="json"))
+            unlike = start.settings.differences_from(run.recipe)
             # The schedule's drops are cut off at the last epoch, so that is no change of its own.
-            if old["drop_every"] == old["epochs"] and new["drop_every"] == new["epochs"]:
-                old["drop_every"] = new["drop_every"]
-            changes.append([_change(name, old[name], new[name]) for name in new if old[name] != new[name]])
-    changes.sort(key=len)
-    return ", ".join(changes[0]) if changes else None
-
-
-def _change(name: str, old: Any, new: Any) -> str:
-    return "initial divisive values" if name == "divisive" else f"{name}: {old} -> {new}"
-
-
-def _flat(settings: dict[str, Any]) -> dict[str, Any]:
-    data = {f"data.{name}": value for name, value in settings.pop("data").items()}
-    return {**data, **settings.pop("network"), **settings}
+            if unlike.get("drop_every") == unlike.get("epochs"):
+                unlike.pop("drop_every", None)
+            changes.append([f"{name}: {old} -> {new}" for name, (old, new) in unlike.items()])
+    return ", ".join(min(changes, key=lambda each: len(each))) if changes else None
 
 
 def _epochs_not_kept(plan: Plan) -> Iterator[str]:
-    lacking = [
-        run
-        for run in plan.runs.values()
-        if is_finished(run.folder)
-        and any(
-            epoch < run.recipe.epochs and not (run.folder / weights_name(epoch)).exists()
-            for epoch in plan.study.keep_epochs
+    def lacks_one(run: Run) -> bool:
+        kept = (epoch for epoch in plan.study.keep_epochs if epoch < run.recipe.epochs)
+        # A copy without any weights has lost them since.
+        return (run.folder / weights_name()).exists() and not all(
+            (run.folder / weights_name(each)).exists() for each in kept
         )
-        and read_record(run.folder).status != "diverged"
-    ]
-    if lacking:
+
+    if lacking := [run for run in plan.runs.values() if is_finished(run.folder) and lacks_one(run)]:
         yield (
             f"keep_epochs: {len(lacking)} finished runs, such as {lacking[0].id}, did not keep all of those epochs. "
             "They are not trained again; move a run's folder away if you want that."

@@ -2,46 +2,18 @@
 
 import os
 import subprocess
-import sys
-from argparse import ArgumentParser
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from snakemake.utils import available_cpu_count
-
 from divnorm.results.plan import Plan
 from divnorm.spec.site import Slurm
 from divnorm.spec.study import Study
 from divnorm.workflow.costs import Cost
+from divnorm.workflow.frozen import ON_CLUSTER
 
 WARNING_SECONDS = 120
-_ON_CLUSTER, _OWN_SUBMIT = "DIVNORM_ON_CLUSTER", "own submit"
-
-
-def is_on_cluster(workflow: Any) -> bool:
-    """Whether the Slurm profile is in use. Jobs, which are not given the profile, inherit the answer."""
-    if workflow.is_main_process:
-        marks = workflow.resource_settings.overwrite_resource_scopes
-        # The first release's profile leaves submitting to Snakemake's Slurm plugin.
-        how = _OWN_SUBMIT if "divnorm_submits" in marks else "plugin"
-        os.environ[_ON_CLUSTER] = how if "divnorm_on_cluster" in marks else ""
-    return bool(os.environ.get(_ON_CLUSTER))
-
-
-def prepare_to_submit(workflow: Any) -> None:
-    os.environ["DIVNORM_PYTHON"] = sys.executable
-    if not os.environ[_ON_CLUSTER]:
-        return
-    # `cores: all` of profiles/default overrides any other profile, and would hold jobs to the login node's cores.
-    if workflow.resource_settings.cores == available_cpu_count():
-        workflow.resource_settings.cores = sys.maxsize
-        workflow.register_resource("_cores", sys.maxsize)
-    flags = ArgumentParser(add_help=False, allow_abbrev=False)  # of the plugin, which this profile once used
-    for name in ("qos", "reservation"):
-        flags.add_argument(f"--slurm-{name}", dest=f"SBATCH_{name.upper()}")
-    os.environ.update({name: value for name, value in vars(flags.parse_known_args()[0]).items() if value})
 
 
 @cache
@@ -57,7 +29,8 @@ def local_gpus() -> int:
 def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: bool) -> dict[str, Any]:
     """`gpu`: the job can use one. `warning`: it saves its state when it is told that its time is nearly up."""
     study, slurm = plan.study, plan.study.slurm
-    gpu = gpu and uses_gpu(study, on_cluster=bool(os.environ.get(_ON_CLUSTER)))
+    on_cluster = bool(os.environ.get(ON_CLUSTER))
+    gpu = gpu and uses_gpu(study, on_cluster=on_cluster)
 
     @cache
     def cost(run: str | None, dataset: str | None) -> Cost:
@@ -67,8 +40,9 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
         return limits(cost(wildcards.get("run"), wildcards.get("dataset")), attempt, slurm)[name]
 
     asked = site_resources(slurm, gpu=gpu) | {name: partial(limit, name) for name in ("mem_mb", "runtime")}
-    if os.environ.get(_ON_CLUSTER) == _OWN_SUBMIT:  # which leaves `slurm_extra` to the user
+    if on_cluster:  # our own submitting leaves `slurm_extra` to the user
         return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
+    # For a site's profile that uses Snakemake's Slurm plugin.
     extra = f"{asked.pop('slurm_options', '')} {f'--signal=TERM@{WARNING_SECONDS}' if warning else ''}".strip()
     return asked | ({"slurm_extra": extra} if extra else {})
 

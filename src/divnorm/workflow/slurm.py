@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ GONE = "GONE FROM THE QUEUE"
 _FAILED = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT", GONE}
 # Refusals that pass. Reporting them would use up a job's retries within seconds.
 _PASSING = "Unable to contact slurm controller", "Socket timed out", "QOSMaxSubmitJobPerUserLimit"
-# The resources have the names that Snakemake's Slurm plugin gave them.
+# The resources have the names that they have in Snakemake's Slurm plugin.
 _OPTIONS = {
     "slurm_account": "account",
     "slurm_partition": "partition",
@@ -104,6 +105,21 @@ def status(job: str) -> str:
     if found is None:
         print(f"Slurm does not answer about job {job}. Asking again later.", file=sys.stderr)
     return "running"
+
+
+def requeue_if_warned() -> None:
+    """Goes back into the queue, so that a long run uses up none of Snakemake's retries.
+
+    A job that got the signal and is still running was warned. One that was cancelled must stay so.
+    """
+    job = os.environ.get("SLURM_JOB_ID")
+    # Not in a user's own allocation, where Snakemake itself may be running.
+    if not job or not os.environ.get("DIVNORM_ON_CLUSTER"):
+        return
+    with suppress(OSError, subprocess.SubprocessError):
+        if state(job) == "RUNNING":
+            subprocess.run(["scontrol", "requeue", job], check=True, timeout=60)
+            time.sleep(60)  # until Slurm ends this process; exiting first would report a failure
 
 
 def log_of(job: str) -> Path:

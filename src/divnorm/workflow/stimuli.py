@@ -5,8 +5,7 @@ from pathlib import Path
 
 from divnorm.data.stimuli import PUBLISHED, identity
 from divnorm.errors import UserError
-from divnorm.results.plan import Plan
-from divnorm.results.run import Run
+from divnorm.results.plan import Plan, Run
 
 NAME = "cue_conflict"
 
@@ -32,4 +31,4 @@ def _identity(plan: Plan) -> str:
     try:
         return identity(source) if source else plan.study.downloads.cue_conflict.md5 or PUBLISHED
     except (UserError, OSError):
-        return "unreadable"  # an error only if a job needs them; see guards.check_stimuli
+        return "unreadable"  # an error only if a job needs them; see preflight.check_stimuli

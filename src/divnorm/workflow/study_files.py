@@ -1,45 +1,54 @@
-"""The `study` of the rules. Folders made by `divnorm init` call it, so what is public here has to keep working."""
+"""The `study` of the rules. docs/architecture.md lists what a user's rules may call."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from os import environ, pathsep
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import IOFile
-from snakemake.iocontainers import Wildcards
+from snakemake.io import ancient
 
-from divnorm.claims.sources import SOURCES
+from divnorm import __version__
+from divnorm.claims.sources import EVIDENCE
 from divnorm.errors import UserError
-from divnorm.report.captions import CAPTIONS
-from divnorm.results.listing import group_of
+from divnorm.results.inputs import Summary
+from divnorm.results.listing import group_of, write_measurement_list, write_run_list
 from divnorm.results.measurement import at_epoch, epoch_of, file_name, weights_of
-from divnorm.results.output import is_current
-from divnorm.results.pairs import pairs_on
+from divnorm.results.output import Reason, why_outdated
+from divnorm.results.plan import Plan, Run
 from divnorm.results.record import weights_name
-from divnorm.results.run import Run
 from divnorm.spec.families import Choice, Selection, everything
 from divnorm.spec.fields import PARTS
-from divnorm.workflow import labels, stimuli
-from divnorm.workflow.code_hash import Code
+from divnorm.spec.site import Site
+from divnorm.workflow import refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
-from divnorm.workflow.frozen import force, is_forced
-from divnorm.workflow.labels import Measurement
+from divnorm.workflow.freshness import REASONS, Receipts, StoredRuns, input_that_forces_rerun, is_forcing, stored_files
+from divnorm.workflow.frozen import force, frozen_study, is_forced, package_alone
+from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
+from divnorm.workflow.internals import Rule, Workflow
 from divnorm.workflow.logs import plain_errors
 from divnorm.workflow.resources import resources
-from divnorm.workflow.rules import Rules, Runs, exhibits, inputs_of, measurement_of, params_of, selections_of
-from divnorm.workflow.session import Session
-from divnorm.workflow.sources import sources_of
 
 
-class StudyFiles(Session):
-    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        super().__init__(workflow, config)
-        self.settings = self._settings()
-        self._rules = Rules(workflow)
-        self._measurements: dict[tuple[str, str], Measurement] = {}
+class StudyFiles:
+    def __init__(self, workflow: Any, config: Mapping[str, Any], *, release: str | None = None) -> None:
+        if release != __version__:
+            refuse_other_rules()
+        self._workflow = Workflow(workflow)
+        self._is_main_process = self._workflow.is_main_process  # any other plans and checks nothing
+        with plain_errors():
+            self.plan = start.read_study(self._workflow, config) if self._is_main_process else Plan(frozen_study())
+            self._stored, self._receipts = StoredRuns(self.plan), Receipts(self.plan)
+            if self._is_main_process and not self.plan.study.partial:  # a workflow that is running looks after them
+                self._receipts.refresh()
+        self.settings = self.plan.study
+        self._rules = RuleIndex(self._workflow)
+        self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
         self.packed = self._receipts.packing("{dataset}", "{packing}")
         self.trained = self._receipts.run("{run}")
@@ -50,104 +59,120 @@ class StudyFiles(Session):
     def path(self, name: str) -> str:
         return str(self.plan.outputs / name)
 
-    def figure(self, name: str) -> list[str]:
-        return [self.path(f"figures/{name}.{suffix}") for suffix in ("png", "pdf", "csv")]
+    def figure(self, name: str, folder: str = "figures") -> list[str]:
+        return [self.path(f"{folder}/{name}.{suffix}") for suffix in ("png", "pdf", "csv")]
 
     def table(self, name: str) -> list[str]:
         return [self.path(f"tables/{name}.{suffix}") for suffix in ("md", "tex", "csv")]
 
-    def measurement(self, name: str) -> str:
-        return f"{self.settings.results_dir}/runs/{{run}}/{file_name(name, '{key}')}"
+    def measurement(self, name: str, *, value: str | list[str] | None = None, **summary: Any) -> str:
+        """The other arguments are those of a `Summary`, which comparisons and figures by epoch use."""
+        if value:
+            self.inputs.summaries[name] = Summary(value=[value] if isinstance(value, str) else value, **summary)
+        return self._receipts.measurement("{run}", file_name(name, "{key}"))
 
     def log(self, name: str) -> str:
         return self.path(f"logs/{name}.log")
+
+    def free_name(self, name: str) -> str:
+        """For a rule that is named after something in the study's file."""
+        if self._workflow.has_rule(name):
+            with plain_errors():
+                raise UserError(f"Two rules would be named {name!r}. Rename your figure, measurement or data set.")
+        return name
 
     # Inputs
 
     def download(self, wildcards: Any) -> list[str]:
         """Nothing if the user has a copy of the data set."""
-        self._settle(self.packed.format(**wildcards), self.downloaded.format(**wildcards))
-        return [self.downloaded.format(**wildcards)] if self._plans and self.plan.download(wildcards.dataset) else []
+        packed, downloaded = self.packed.format(**wildcards), self.downloaded.format(**wildcards)
+        self._workflow.forget_how_it_was_made(packed)
+        self._workflow.forget_how_it_was_made(downloaded)
+        return [downloaded] if self._is_main_process and self.plan.download(wildcards.dataset) else []
 
     def data(self, wildcards: Any) -> list[str]:
         """A run's packed images. A job on a cluster does not look for their receipt, which may have been renamed."""
-        if not self._plans:
+        if not self._is_main_process:
             return []
         run = self.plan.run_at(wildcards.run)
         with plain_errors():
-            self._checks.record(run)
-        self._settle(self._receipts.run(run.id))
+            self._stored.record(run)
+        self._workflow.forget_how_it_was_made(self._receipts.run(run.id))
         return [self._receipts.data(run.dataset, run)]
 
     def fetch(self, wildcards: Any) -> list[str]:
         """Nothing unless the run is a pretrained model."""
         run = self.plan.run_at(wildcards.run)
-        if not (self._plans and run.recipe.network.pretrained):
+        if not (self._is_main_process and run.recipe.network.pretrained):
             return []
-        self._settle(self._receipts.fetched(run.id))
+        self._workflow.forget_how_it_was_made(self._receipts.fetched(run.id))
         return [self._receipts.fetched(run.id)]
 
     def stimuli(self, wildcards: Any) -> list[str]:
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
         return [self._receipts.packing(stimuli.NAME, "once", "downloaded")] if wanted else []
 
-    def runs(self, part: str, models: Choice = everything, *, sweep: bool = False, control: bool = False) -> Runs:
-        return Runs(Selection(part, models, (), sweep, control), self._files)
+    def runs(self, part: str, models: Choice = everything, *, sweep: bool = False) -> Runs:
+        return Runs(Selection(part, models, sweep=sweep), self.inputs.files)
 
     def measurements(
         self, names: str | list[str], part: str, models: Choice = everything, *, epochs: bool = False
     ) -> Runs:
         """With `epochs`, those of `keep_epochs` too."""
         names = [names] if isinstance(names, str) else names
-        return Runs(Selection(part, models, tuple(names), epochs=epochs), self._files)
+        return Runs(Selection(part, models, tuple(names), epochs=epochs), self.inputs.files)
 
-    def compared(self) -> dict[str, Runs]:
-        """By data set, the runs of the models in `compare`."""
-        named = {name: tuple(model for pair in pairs for model in pair) for name, pairs in self._pairs.items()}
-        return {
-            f"on_{name}": Runs(Selection(self.settings.part_of(name), control=True, named=models), self._files)
-            for name, models in named.items()
-        }
+    def compared(self, measurement: str | None = None) -> dict[str, Runs]:
+        """By data set, the runs of the models in `compare`, or one measurement of them."""
+        names, found = (measurement,) if measurement else (), {}
+        for dataset in self.plan.pairs:
+            if models := tuple(model for pair in self.pairs_on(dataset, measurement) for model in pair):
+                selection = Selection(self.settings.part_of(dataset), measurements=names, named=models)
+                found[f"on_{dataset}"] = Runs(selection, self.inputs.files)
+        return found
 
     def evidence(self) -> dict[str, Runs]:
         """What the claims rest on."""
-        return {name.replace(" ", "_"): Runs(selection, self._files) for name, selection in SOURCES.items()}
+        return {name.replace(" ", "_"): Runs(selection, self.inputs.files) for name, selection in EVIDENCE.items()}
 
     def linked_run(self, wildcards: Any) -> list[str]:
-        run, link = (
-            self._named(wildcards),
-            Path(self.path("weights"), *wildcards[:2], f"seed{wildcards.seed}.safetensors"),
-        )
+        run = self._named(wildcards)
+        link = Path(self.path("weights"), wildcards.dataset, wildcards.model, f"seed{wildcards.seed}.safetensors")
         with plain_errors():
-            self._checks.record(run)
-            moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
-            return [
-                self._run_file(run),
-                self._signal(link if moved else None),
-                *self._unconfirmed([run]),
-            ]
+            self._stored.record(run)
+            has_moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
+            because = self._because(Reason.SOURCES if has_moved else None, link)
+            return [self.inputs.run_file(run), *because, *self.inputs.packings_to_compare([run])]
 
     def check(self) -> Callable[[Any], list[str]]:
         """An input that makes the rule run if its stored result is damaged, or does not match its sources."""
 
         def check(wildcards: Any) -> list[str]:
-            if not self._plans:
-                return [self._signal(None)]
+            if not self._is_main_process:
+                return []
             with plain_errors():
-                found = [
+                found = [  # rules that inherit their inputs share this one
                     self._check_measurement(rule, wildcards)
-                    if measurement_of(rule)
+                    if measurement_made_in(rule.outputs)
                     else self._check_output(rule, check)
                     for rule in self._rules.with_input(check)
                 ]
-            return min(found, key=lambda inputs: hasattr(inputs[0], "flags"))  # rules that inherit an input share it
+            return max(found, key=lambda inputs: any(is_forcing(path) for path in inputs))
 
         return check
 
     # Parameters. Snakemake reruns nothing for a change in those that take `output`; `check` covers the labels.
 
     def command(self, _wildcards: Any, output: Any) -> str:
-        return self._python("divnorm.workflow.job")
+        """Runs job.py in Snakemake's own Python, even if its environment is not activated.
+
+        Without `exec`, bash before 5.1 stays as its parent, dies of the time limit's warning, and so fails the job.
+        """
+        if not self._workflow.uses_conda:
+            return f"exec {shlex.quote(sys.executable)} -m divnorm.workflow.job"
+        # The conda environment has the dependencies; the code stays that which was hashed.
+        path = pathsep.join(filter(None, [str(package_alone()), environ.get("PYTHONPATH")]))
+        return f"PYTHONPATH={shlex.quote(path)} exec python -m divnorm.workflow.job"
 
     def analysis(self, name: str) -> Any:
         """A measurement's settings. Their order is fixed, since Snakemake would take another for a change."""
@@ -168,35 +193,48 @@ class StudyFiles(Session):
             raise UserError(f"The rule {rule.name} needs study.runs or study.measurements, of one data set.")
         names = tuple(dict.fromkeys(name for selection in selections for name in selection.measurements))
 
-        def has_all(norms: tuple[str, ...]) -> bool:
-            chosen = [selection for selection in selections if selection.models(norms)]
+        def has_all(marked: tuple[str, ...]) -> bool:
+            chosen = [selection for selection in selections if selection.models(marked)]
             return bool(chosen) and {name for selection in chosen for name in selection.measurements} == set(names)
 
-        return self._request(Path(output[0]).stem, replace(selections[0], models=has_all, measurements=names))
+        together = replace(selections[0], models=has_all, measurements=names)
+        return self.inputs.labels(Path(output[0]).stem, together, self._caption(rule))
 
     def evidence_labels(self, _wildcards: Any, output: Any) -> dict[str, Any]:
-        selections = selections_of(self._rules.making(output[0])).items()
-        return {name.replace("_", " "): self._request(name, each) for name, each in selections if self._has(each)}
+        """The same for each of a rule's inputs by itself."""
+        rule = self._rules.making(output[0])
+        selections = {name: each for name, each in selections_of(rule).items() if each.is_in(self.settings)}
+        caption = self._caption(rule)
+        return {name.replace("_", " "): self.inputs.labels(name, each, caption) for name, each in selections.items()}
 
     def pairs(self, _wildcards: Any) -> dict[str, list[list[str]]]:
         """The models to compare, under the names of `compared`'s inputs in `evidence_labels`."""
-        if not self._pairs:
-            with plain_errors():
-                raise UserError("There is nothing to compare. Set `compare` to pairs of the study's models.")
-        return {f"on_{name}".replace("_", " "): list(map(list, pairs)) for name, pairs in self._pairs.items()}
+        self._require_pairs(self.plan.pairs)
+        return {f"on_{name}".replace("_", " "): self.pairs_on(name) for name in self.plan.pairs}
+
+    def pairs_on(self, dataset: str, measurement: str | None = None) -> list[list[str]]:
+        """Those pairs of `compare` of which both have the measurement."""
+        selection = Selection(self.settings.part_of(dataset), measurements=(measurement,) if measurement else ())
+        own = self.settings.measurements.get(measurement or "")
+        if own and selection.part not in own.datasets:
+            return []
+        measured = {run.model for run in self.plan.select(selection)}
+        return [list(pair) for pair in self.plan.pairs.get(dataset, ()) if measured.issuperset(pair)]
 
     def contents(self, _wildcards: Any, output: Any) -> dict[str, Any]:
-        captions = {
-            name: params_of(rule, Wildcards(), "caption").get("caption") or CAPTIONS.get(name, "")
-            for name, rule in self._shown().items()
+        """What the report shows. A table or figure is not `made` if the study leaves out its data set."""
+        outputs = {
+            name: {"caption": self._caption(rule), "topic": rule.category, "made": name in self._shown}
+            for name, rule in (self._tables_and_figures | self._shown).items()
         }
-        return labels.contents(self.plan, self._runs_behind_all(), captions)
+        settings = self.settings.model_dump(mode="json", exclude=set(Site.model_fields) - {"results_dir"})
+        return {"settings": settings, "runs": sorted(run.id for run in self._runs_behind_all()), "outputs": outputs}
 
     def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
         return resources(self.plan, estimate, gpu=gpu, warning=warning)
 
     def threads(self, wildcards: Any) -> int:
-        return self.plan.study.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
+        return self.settings.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
 
     def longest_first(self, wildcards: Any) -> int:
         """A priority: a run on photographs takes hours, and one on CIFAR-100 minutes."""
@@ -205,14 +243,14 @@ class StudyFiles(Session):
     # Targets
 
     def all_runs(self, _wildcards: Any) -> list[str]:
-        return [self._run_file(run) for run in self.plan.runs.values()]
+        return [self.inputs.run_file(run) for run in self.plan.runs.values()]
 
     def shown_runs(self, _wildcards: Any) -> list[str]:
-        return [self._run_file(run) for run in self._runs_behind_all()]
+        return [self.inputs.run_file(run) for run in self._runs_behind_all()]
 
-    def all_exhibits(self, _wildcards: Any) -> list[str]:
-        """Every table and figure whose data set is in the study, a user's own too."""
-        return [str(path) for rule in self._shown().values() for path in rule.output]
+    def all_tables_and_figures(self, _wildcards: Any) -> list[str]:
+        """Those whose data set is in the study, a user's own too."""
+        return [path for rule in self._shown.values() for path in rule.outputs]
 
     def all_measurements(self, _wildcards: Any) -> list[str]:
         """Those behind the figures and the claims, and the user's own."""
@@ -222,7 +260,7 @@ class StudyFiles(Session):
             for part in each.datasets
         ]
         selections = [each for each in (*self._selections(), *own) if each.measurements]
-        return list(dict.fromkeys(path for selection in selections for path in self._files(selection)))
+        return list(dict.fromkeys(path for selection in selections for path in self.inputs.files(selection)))
 
     def gathered(self, name: str, _wildcards: Any) -> list[str]:
         """One measurement's files, for the data sets that the study uses it on."""
@@ -232,48 +270,92 @@ class StudyFiles(Session):
         """The same for its figures by epoch."""
         return [path for dataset in self._measured_on(name) for path in self.figure(f"{dataset}/{name}_by_epoch")]
 
+    def comparisons(self, name: str, _wildcards: Any) -> list[str]:
+        """The same for its comparisons, on every data set that has a pair."""
+        self._require_pairs(datasets := [dataset for dataset in self.plan.pairs if self.pairs_on(dataset, name)])
+        return [path for dataset in datasets for path in self.figure(f"{dataset}/{name}", "comparisons")]
+
+    def measurement_names(self) -> list[str]:
+        """Of the rules so far."""
+        return [name for rule in self._workflow.rules() if (name := measurement_made_in(rule.outputs))]
+
+    def summary_modules(self, name: str) -> list[str]:
+        """For `code_of`: the module of the function that a measurement's summary calls, if there is one."""
+        summary = self.inputs.summaries.get(name)
+        return [summary.derive.partition(":")[0]] if summary and summary.derive else []
+
+    def figures_on(self, part: str) -> Iterator[tuple[str, list[Runs], dict[str, Any]]]:
+        """The name, inputs and params of each figure so far, as if it were of this data set. Not the sweep's."""
+        for name, rule in tables_and_figures(self._workflow.rules(), self.plan.outputs).items():
+            selections = selections_of(rule).values()
+            if rule.outputs[0].endswith(".png") and not any(each.sweep for each in selections):
+                yield name, [Runs(replace(each, part=part), self.inputs.files) for each in selections], rule.params
+
+    # Around the jobs
+
+    def before_jobs(self) -> None:
+        """For `onstart`. It is not called in a dry run, which therefore needs no data."""
+        with plain_errors():
+            start.prepare_jobs(self.plan, self._workflow.jobs_to_run(), self._stored)
+            self._list_measurements()
+
+    def after_jobs(self) -> None:
+        with plain_errors():
+            print(write_run_list(self.plan), file=sys.stderr)
+
+    def _list_measurements(self) -> None:
+        """For `open_study`: a run also holds the files of other studies, with other settings."""
+        groups = {group_of(run.dataset, run.recipe.network.pretrained): run for run in self.plan.runs.values()}
+        listed: dict[str, dict[str, dict[str, str]]] = {group: {} for group in groups}
+        for name in self.measurement_names():
+            for group, run in groups.items():
+                with suppress(UserError):  # a broken rule stops only the targets that need it
+                    wanted = self.inputs.measurement(name, run)
+                    listed[group][name] = {"file": wanted.file, "code": wanted.code.hash}
+        write_measurement_list(self.plan, listed)
+
+    # What the rules add up to
+
+    @cached_property
+    def _tables_and_figures(self) -> dict[str, Rule]:
+        return tables_and_figures(self._rules.all, self.plan.outputs)
+
+    @cached_property
+    def _shown(self) -> dict[str, Rule]:
+        shown = {
+            name: rule
+            for name, rule in self._tables_and_figures.items()
+            if all(each.is_in(self.settings) for each in selections_of(rule).values())
+        }
+        if self.settings.compare and self.plan.pairs:
+            shown["comparison"] = self._rules.making(self.path("comparison.png"))
+        return shown
+
+    def _caption(self, rule: Rule) -> str:
+        """`use rule` passes a caption on, and it would describe the wrong figure."""
+        rules, caption = list(self._tables_and_figures.values()), rule.param("caption") or ""
+        earlier = rules[: rules.index(rule)] if rule in rules else []
+        return "" if any(each.params.get("caption") == caption for each in earlier) else caption
+
+    def _selections(self) -> list[Selection]:
+        return [*(each for rule in self._shown.values() for each in selections_of(rule).values()), *EVIDENCE.values()]
+
+    def _runs_behind_all(self) -> list[Run]:
+        return list({run.id: run for selection in self._selections() for run in self.inputs.ready(selection)}.values())
+
     def _measured_on(self, name: str) -> list[str]:
-        own = self.settings.measurements.get(name)
-        rules = exhibits(self._workflow.rules, self.plan.outputs).values()
-        selections = [*SOURCES.values(), *(each for rule in rules for each in selections_of(rule).values())]
+        rules, own = self._tables_and_figures.values(), self.settings.measurements.get(name)
+        selections = [*EVIDENCE.values(), *(each for rule in rules for each in selections_of(rule).values())]
         usual = {each.part for each in selections if name in each.measurements and not each.repeat}
         parts = own.datasets if own else [*(usual or PARTS), *self.settings.own_datasets]
         return [
             dataset for part in self.settings.parts if part in parts and (dataset := self.settings.dataset_in(part))
         ]
 
-    def measurement_names(self) -> list[str]:
-        """Of the rules so far."""
-        return [name for rule in self._workflow.rules if (name := measurement_of(rule))]
-
-    def figures_on(self, part: str) -> Iterator[tuple[str, list[Runs], dict[str, Any]]]:
-        """The name, inputs and params of each figure so far, as if it were of this data set. Not the sweep's."""
-        for name, rule in exhibits(self._workflow.rules, self.plan.outputs).items():
-            selections = selections_of(rule)
-            if rule.output[0].endswith(".png") and not any(each.sweep for each in selections.values()):
-                inputs = [Runs(replace(each, part=part), self._files) for each in selections.values()]
-                yield name, inputs, dict(rule.params.items())
-
-    def _has(self, selection: Selection) -> bool:
-        return selection.is_in(self.settings)
-
-    def _shown(self) -> dict[str, Any]:
-        rules = exhibits(self._workflow.rules, self.plan.outputs).items()
-        shown = {name: rule for name, rule in rules if all(map(self._has, selections_of(rule).values()))}
-        if self.settings.compare and self._pairs:
-            with suppress(KeyError):  # rules from before `comparison`
-                shown["comparison"] = self._rules.making(self.path("comparison.png"))
-        return shown
-
-    @cached_property
-    def _pairs(self) -> dict[str, list[tuple[str, str]]]:
-        return {name: pairs for name in self.plan.datasets if (pairs := pairs_on(self.plan, name))}
-
-    def _selections(self) -> list[Selection]:
-        return [*(each for rule in self._shown().values() for each in selections_of(rule).values()), *SOURCES.values()]
-
-    def _runs_behind_all(self) -> list[Run]:
-        return list({run.id: run for selection in self._selections() for run in self._ready(selection)}.values())
+    def _require_pairs(self, datasets: Iterable[str]) -> None:
+        if not datasets:
+            with plain_errors():
+                raise UserError("There is nothing to compare. Set `compare` to pairs of the models that are measured.")
 
     def _named(self, wildcards: Any) -> Run:
         for run in self.plan.main_runs.get(wildcards.dataset, ()):
@@ -286,47 +368,44 @@ class StudyFiles(Session):
                 f"Its models there: {models or 'none'}."
             )
 
-    def _measurement(self, name: str, run: Run) -> Measurement:
-        if (key := (name, group_of(run.dataset, run.recipe.network.pretrained))) not in self._measurements:
-            params = params_of(self._rules.measuring(name), Wildcards(fromdict={"run": run.id}), "code", "settings")
-            found = labels.measurement(self.plan, name, Code.parse(params["code"]), params["settings"])
-            self._measurements[key] = found
-        return self._measurements[key]
+    # What is out of date
 
-    def _check_measurement(self, rule: Any, wildcards: Any) -> list[str]:
-        run, name = self.plan.run_at(wildcards.run), str(measurement_of(rule))
-        wanted = self._measurement(name, run)
-        file, asked = run.folder / at_epoch(wanted.file, epoch_of(wildcards.key)), self._workflow.dag_settings
-        if asked.forceall or {rule.name, str(file)} & {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}:
+    def _check_measurement(self, rule: Rule, wildcards: Any) -> list[str]:
+        run, name = self.plan.run_at(wildcards.run), str(measurement_made_in(rule.outputs))
+        wanted = self.inputs.measurement(name, run)
+        file = at_epoch(wanted.file, epoch_of(wildcards.key))
+        receipt, reason = self._receipts.measurement(run.id, file), self._stored.why_due(run, file, wanted.code)
+        if self._workflow.forces_all or {rule.name, receipt} & self._workflow.forced:
             force(name)
-        due = self._checks.is_due(run, file, wanted.code)
-        inputs = [self._signal(file if due else None)]
-        if not due and not weights_of(file).exists():
-            self._settle(str(file))
+        self._workflow.forget_how_it_was_made(receipt)
+        inputs = self._because(reason, Path(receipt))
         # A finished run hangs below the packing that it was trained from, which may since have been purged.
-        has_work = (due or is_forced(name)) and self._checks.record(run) and weights_of(file).exists()
-        if has_work and rule.input.get("data") and not self._checks.is_packed(run.dataset):
+        has_work = (reason or is_forced(name)) and self._stored.record(run) and weights_of(run.folder / file).exists()
+        if has_work and "data" in rule.inputs and not self._stored.is_packed[run.dataset]:
             inputs.append(self._receipts.data(run.dataset))
         return inputs
 
-    def _check_output(self, rule: Any, check: Callable[..., Any]) -> list[str]:
-        outputs, nothing, selections = list(map(Path, rule.output)), Wildcards(), selections_of(rule).values()
-        newest = max(filter(Path.exists, outputs), key=lambda path: path.stat().st_mtime, default=None)
-        if newest and str(outputs[0]) not in self._forced_through_targets:
-            sources = sources_of(inputs_of(rule, nothing, but=check))
-            newest = None if is_current(outputs, params_of(rule, nothing), sources) else newest
-        return [self._signal(newest), *self._unconfirmed([run for each in selections for run in self._ready(each)])]
+    def _check_output(self, rule: Rule, check: Callable[..., Any]) -> list[str]:
+        outputs, reason = list(map(Path, rule.outputs)), None
+        newest = max(filter(Path.exists, outputs), key=lambda path: path.stat().st_mtime, default=outputs[0])
+        if rule.outputs[0] in self._forced_through_targets:
+            reason = Reason.FORCED
+        elif newest.exists():
+            sources = stored_files(rule.input_files(but=check), self.settings.results_dir)
+            reason = why_outdated(outputs, {name: rule.param(name) for name in rule.params}, sources)
+        runs = [run for each in selections_of(rule).values() for run in self.inputs.ready(each)]
+        return [*self._because(reason, newest), *self.inputs.packings_to_compare(runs)]
+
+    def _because(self, reason: Reason | None, output: Path) -> list[str]:
+        """Without a reason, the last one stays as an ancient input: Snakemake reruns a job that has lost an input."""
+        if not output.exists():
+            return []
+        if reason:
+            return [input_that_forces_rerun(reason, output)]
+        return [ancient(path) for path in self._workflow.inputs_last_time(str(output)) if Path(path).parent == REASONS]
 
     @cached_property
     def _forced_through_targets(self) -> set[str]:
         """By itself, `all_figures -f` would force only that rule, which makes nothing."""
-        asked = self._workflow.dag_settings
-        names = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
-        targets = [rule for rule in self._workflow.rules if rule.name in names and not rule.output]
-        return {path for rule in targets for path in inputs_of(rule, Wildcards())}
-
-    def _settle(self, *outputs: str) -> None:
-        """As `--cleanup-metadata` does. Or a new conda environment, say, would have finished work submitted again."""
-        for output in outputs:
-            if self._plans and Path(output).exists():
-                self._workflow.persistence.cleanup_metadata(IOFile(str(output)))
+        targets = [rule for rule in self._rules.all if rule.name in self._workflow.forced and not rule.outputs]
+        return {path for rule in targets for path in rule.input_files()}

@@ -1,0 +1,19 @@
+# This machine's settings. They apply to every study, and change no result. config/settings.md describes each.
+
+# The study to use when a command names none.
+study: paper
+
+# Your copies of the data sets. CIFAR-100 and Imagenette are downloaded if you name none; ImageNet cannot be.
+# sources: {imagenet: /data/imagenet}
+
+# Where the packed images and the results go.
+# data_dir: /scratch/me/packed
+# results_dir: /scratch/me/results
+
+# For `--profile slurm`.
+# threads: {cifar100: 8, imagenet: 16}
+# slurm:
+#   account: lab
+#   gpu_partition: gpu
+#   cpu_partition: cpu
+#   max_minutes: 1440

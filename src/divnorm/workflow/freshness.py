@@ -1,0 +1,209 @@
+"""How Snakemake learns what is stored and what is out of date, from small files in .snakemake/divnorm/.
+
+Snakemake deletes outputs, so it is never told of a file that cannot be made again. Downloads, packed data sets, runs
+and measurements stand in the graph as receipts. These are brought into line with the real files at every start, and
+so finished work is finished to Snakemake too, wherever it was done.
+"""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from divnorm.files import checksum, short_hash, write_if_changed, write_text
+from divnorm.results.manifest import read_manifest
+from divnorm.results.measurement import why_due
+from divnorm.results.output import Reason
+from divnorm.results.plan import Plan, Run
+from divnorm.results.record import (
+    FINISHED,
+    HISTORY,
+    MEASUREMENTS,
+    PREDICTIONS,
+    Record,
+    check_file,
+    check_not_orphaned,
+    is_finished,
+    status_of,
+    weights_name,
+)
+from divnorm.workflow.code_hash import Code
+from divnorm.workflow.frozen import STATE
+
+# A file for each Reason. A job whose stored result is out of date gets that file as an input, so Snakemake names it.
+REASONS = STATE / "because"
+REMEMBERED_FROM_BYTES = 10**6
+
+
+class Receipts:
+    """A data set can be purged and packed again. Snakemake would then repeat every job below `pack`, so each packing
+    has a name, and a finished run stays below the one that it was trained from.
+
+    `ancient` cannot do this: Snakemake overlooks all that is due below a job that runs, if the edge is ancient.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._folder = _receipts_of(plan.study.results_dir)
+        self._packings_file = self._folder / "packings.json"
+        # By run, the packing that it was trained from; by packed folder, the one at hand or to come.
+        self._packings = json.loads(self._packings_file.read_bytes()) if self._packings_file.exists() else {}
+
+    def run(self, run_id: str) -> str:
+        return f"{self._folder}/{run_id}.trained"
+
+    def fetched(self, run_id: str) -> str:
+        return f"{self._folder}/{run_id}.fetched"
+
+    def measurement(self, run_id: str, file: str) -> str:
+        """A link to the file, so that any rule can read it."""
+        return f"{self._folder}/{run_id}/{file}"
+
+    def data(self, dataset: str, run: Run | None = None) -> str:
+        return self.packing(dataset, self._packings.get(run.id if run else str(self._plan.packed(dataset)), "unknown"))
+
+    def packing(self, dataset: str, name: str, step: str = "packed") -> str:
+        return f"{self._folder}/{dataset}/{name}.{step}"
+
+    def refresh(self) -> None:
+        for dataset in self._plan.datasets:
+            self._refresh_data_and_runs(dataset)
+        for run in self._plan.runs.values():
+            self._refresh_measurements(run)
+        _write_or_remove(
+            self.packing("cue_conflict", "once", "downloaded"), self._plan.archive("cue_conflict").exists()
+        )
+        write_if_changed(self._packings_file, json.dumps(self._packings, sort_keys=True))
+
+    def _refresh_data_and_runs(self, dataset: str) -> None:
+        plan, folder = self._plan, str(self._plan.packed(dataset))
+        runs = [run for run in plan.runs.values() if run.dataset == dataset]
+        finished = {run.id for run in runs if is_finished(run.folder)}
+        packed = bool(read_manifest(plan.packed(dataset)))
+        # Named by its folder, so that a study with another one leaves this one's receipts alone.
+        now = self._packings.get(folder, short_hash(folder))
+        past = {self._packings.setdefault(run_id, now) for run_id in finished}
+        while now in past and not packed:
+            now = short_hash(now)
+        self._packings[folder] = now
+        for run in runs:
+            self._packings |= {} if run.id in finished else {run.id: now}
+            _write_or_remove(self.run(run.id), run.id in finished, str(run.folder))
+            if run.recipe.network.pretrained:
+                _write_or_remove(self.fetched(run.id), run.id in finished)
+        for name in {*past, now}:
+            done = packed or name != now
+            _write_or_remove(self.packing(dataset, name), done)
+            _write_or_remove(self.packing(dataset, name, "downloaded"), done or plan.archive(dataset).exists())
+
+    def _refresh_measurements(self, run: Run) -> None:
+        links = Path(self.measurement(run.id, MEASUREMENTS))
+        stored = {file.name: file for file in (run.folder / MEASUREMENTS).glob("[!.]*.csv")}
+        for link in links.glob("*.csv"):
+            if link.name not in stored:
+                link.unlink(missing_ok=True)
+        for name, file in stored.items():
+            write_link(links / name, file)
+
+
+def write_link(link: Path, file: Path) -> None:
+    if not link.is_symlink() or link.readlink() != file.absolute():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        fresh = link.with_suffix(f".{os.getpid()}")  # another start may be doing the same
+        fresh.symlink_to(file.absolute())
+        fresh.replace(link)
+
+
+def _write_or_remove(receipt: str, done: bool, text: str = "") -> None:
+    """Every receipt gets the same, early time. It only says that something is there."""
+    if done:
+        write_if_changed(Path(receipt), text)
+        os.utime(receipt, (1, 1))
+    else:
+        Path(receipt).unlink(missing_ok=True)
+
+
+def _receipts_of(results_dir: Path) -> Path:
+    return STATE / short_hash(str(results_dir))
+
+
+def stored_files(inputs: Iterable[str], results_dir: Path) -> list[Path]:
+    """From a job's inputs to the files that they stand for."""
+    receipts, files = _receipts_of(results_dir), []
+    for given in map(Path, inputs):
+        path = results_dir / "runs" / given.relative_to(receipts) if given.is_relative_to(receipts) else given
+        if path.suffix == ".trained":
+            files.append(path.with_suffix("") / FINISHED)
+        elif path.parent.name == MEASUREMENTS and re.fullmatch(r"seed\d+", path.parents[1].name):
+            files += [path.parents[1] / FINISHED, path.with_suffix(".csv"), path.with_suffix(".json")]
+        elif not given.is_relative_to(STATE):
+            files.append(path)
+    return list(dict.fromkeys(files))
+
+
+def write_reasons() -> None:
+    """Before jobs are planned, since Snakemake lists a folder only once."""
+    for reason in Reason:
+        if not (REASONS / reason).exists():
+            write_text(REASONS / reason, "")
+
+
+def input_that_forces_rerun(reason: Reason, output: Path) -> str:
+    """It counts as changed since `output` was made. Small inputs go by their time and their content."""
+    file = REASONS / reason
+    newer = max(time.time(), output.lstat().st_mtime + 1, file.stat().st_mtime)
+    file.write_text(str(time.time_ns()))
+    os.utime(file, (newer, newer))
+    return str(file)
+
+
+def is_forcing(path: str) -> bool:
+    """Whether it is from `input_that_forces_rerun`. An `ancient` one is of a subclass of str."""
+    return type(path) is str and Path(path).parent == REASONS
+
+
+class StoredRuns:
+    """Compares the stored runs and measurements with their sources while jobs are planned. It writes no result."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._records: dict[str, Record | None] = {}
+        self.is_packed = {dataset: bool(read_manifest(plan.packed(dataset))) for dataset in plan.datasets}
+        self._unpacked_sources = {
+            dataset: short_hash(os.path.realpath(source))
+            for dataset, packed in self.is_packed.items()
+            if not packed and not plan.study.partial and (source := plan.source(dataset)) and source.exists()
+        }
+
+    def record(self, run: Run) -> Record | None:
+        """None if the run is not finished. A run that is damaged stops the workflow."""
+        if run.id not in self._records:
+            check_not_orphaned(run.folder)
+            record = self._records[run.id] = status_of(run.folder)[1]
+            for name in (HISTORY, PREDICTIONS, weights_name()):
+                if record and (name == HISTORY or (run.folder / name).exists()):
+                    check_file(run.folder, record, name, remembered_checksum)
+        return self._records[run.id]
+
+    def why_due(self, run: Run, file: str, code: Code) -> Reason | None:
+        """Why a measurement has to be made. None if it need not be."""
+        if not (record := self.record(run)):
+            return Reason.SOURCES
+        return why_due(run.folder / file, record, code.function, code.hash, remembered_checksum)
+
+    def may_be_of_other_images(self, run: Run) -> bool:
+        """The study names a source that the run is not known to have seen. Only packing it can tell."""
+        source = self._unpacked_sources.get(run.dataset)
+        return bool(source and (record := self.record(run)) and record.data.source != source)
+
+
+def remembered_checksum(path: Path) -> str:
+    """Reads a large file only if it has been written or moved since the last time. A study has 70 GB of weights."""
+    facts = path.stat()
+    if facts.st_size < REMEMBERED_FROM_BYTES:
+        return checksum(path)
+    memory = STATE / "checksums" / short_hash([str(path), facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns])
+    if not memory.exists():
+        write_text(memory, checksum(path))
+    return memory.read_text()

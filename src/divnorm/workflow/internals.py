@@ -1,0 +1,139 @@
+"""Every use of what Snakemake does not document. pyproject.toml bounds its version for the sake of this module."""
+
+import inspect
+import re
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from snakemake.io import IOFile
+from snakemake.iocontainers import Wildcards
+from snakemake.utils import available_cpu_count
+
+from divnorm.errors import UserError
+
+
+class Rule:
+    """What a rule of the Snakefile says. The rules alone say what each result is made from."""
+
+    def __init__(self, rule: Any) -> None:
+        self._rule = rule
+        self.name: str = rule.name
+        self.outputs = [str(path) for path in rule.output]
+        names = {id(item): name for name, item in rule.input.items()}
+        # Paths and input functions, as they were written. One without a name goes by its place.
+        self.inputs = {names.get(id(item), f"input{number}"): item for number, item in enumerate(rule.input)}
+        self.params = dict(rule.params.items())
+
+    @property
+    def category(self) -> str | None:
+        """That of `report(...)` around its outputs."""
+        marked = self._rule.output[0].flags.get("report")
+        return marked.category if marked and isinstance(marked.category, str) else None
+
+    def input_files(self, *, but: object = None) -> list[str]:
+        """Of a rule without wildcards."""
+        found = [
+            item(Wildcards()) if callable(item) and not isinstance(item, str) else item
+            for item in self.inputs.values()
+            if item is not but
+        ]
+        return [str(path) for each in found for path in (each if isinstance(each, list | tuple) else [each])]
+
+    def param(self, name: str, **wildcards: str) -> Any:
+        if not callable(item := self.params.get(name)):
+            return item
+        more = {"output": self._rule.output} if "output" in inspect.signature(item).parameters else {}
+        return item(Wildcards(fromdict=wildcards), **more)
+
+
+class Job(NamedTuple):
+    wildcards: dict[str, str]
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Workflow:
+    """The object that a Snakefile has as `workflow`."""
+
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        # On a cluster, each job reads the Snakefile again in a process of its own.
+        self.is_main_process: bool = workflow.is_main_process
+
+    # While the Snakefile is read
+
+    @property
+    def snakefile_folder(self) -> Path:
+        """Also when it is another workflow's module."""
+        return Path(self._workflow.current_basedir.get_path_or_uri(secret_free=True))
+
+    def given_settings(self, config: Mapping[str, Any]) -> tuple[list[Path], Any] | None:
+        """--configfile and --config, as they were typed. None for a module that was given settings of its own."""
+        given = self._workflow.config_settings
+        return (given.configfiles, given.config_args) if config == given.overwrite_config else None
+
+    def has_resource_scope(self, name: str) -> bool:
+        return name in self._workflow.resource_settings.overwrite_resource_scopes
+
+    @property
+    def uses_conda(self) -> bool:
+        return any(method.name == "CONDA" for method in self._workflow.deployment_settings.deployment_method)
+
+    def lift_the_limit_of_all_cores(self) -> None:
+        """`cores: all` of profiles/default overrides any other profile, and would hold jobs to the login node's."""
+        if self._workflow.resource_settings.cores == available_cpu_count():
+            self._workflow.resource_settings.cores = sys.maxsize
+            self._workflow.register_resource("_cores", sys.maxsize)
+
+    def limit_by_default(self, resource: str, amount: Callable[[], int]) -> None:
+        """Unless --resources sets a limit, or the amount is 0."""
+        if resource not in self._workflow.global_resources and amount():
+            self._workflow.register_resource(resource, amount())
+
+    def has_rule(self, name: str) -> bool:
+        """`name` is without the prefix that a module's rules get."""
+        return bool(self._workflow.is_rule(self._workflow.modifier.modify_rulename(name)))
+
+    def rules(self) -> Iterator[Rule]:
+        """Those that have been read so far."""
+        return map(Rule, self._workflow.rules)
+
+    # While jobs are planned
+
+    @property
+    def forces_all(self) -> bool:
+        return bool(self._workflow.dag_settings.forceall)
+
+    @property
+    def forced(self) -> set[str]:
+        """The rules and files of -R and -f."""
+        asked = self._workflow.dag_settings
+        return {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+
+    def inputs_last_time(self, output: str) -> list[str]:
+        return self._workflow.persistence.input(IOFile(output)) or []
+
+    def forget_how_it_was_made(self, output: str) -> None:
+        """Delete Snakemake's record of a finished job, so that an edit of its rule or environment does not rerun it."""
+        if self.is_main_process and Path(output).exists():
+            self._workflow.persistence.cleanup_metadata(IOFile(output))
+
+    def jobs_to_run(self) -> list[Job]:
+        return [
+            Job(dict(job.wildcards.items()), list(map(str, job.input)), list(map(str, job.output)))
+            for job in self._workflow.dag.needrun_jobs()
+        ]
+
+
+def jobs_of_a_dry_run(*arguments: str) -> list[dict[str, str]]:
+    """Each job's `rule`, `wildcards` and `resources`, as Snakemake prints them. `--summary` lacks the last two."""
+    done = subprocess.run([sys.executable, "-m", "snakemake", "--dry-run", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
+    return [
+        {"rule": rule, "wildcards": "", "resources": ""} | dict(re.findall(r"    (\w+): (.*)", text))
+        for rule, text in re.findall(r"^rule (\w+):\n((?:    .*\n)*)", done.stdout + done.stderr, re.MULTILINE)
+    ]
