@@ -1,6 +1,7 @@
 """Rules about the package as a whole."""
 
 import ast
+import re
 import runpy
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import tomllib
 import pytest
 import yaml
 from helpers import ROOT
+
+from divnorm import __version__
 
 SOURCE = ROOT / "src/divnorm"
 
@@ -62,6 +65,21 @@ def test_imports_go_one_way(package):
 def test_light_parts_stay_light(modules, heavy):
     code = f"import sys, {', '.join(modules)}; print(*set({heavy}) & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split() == []
+
+
+def test_snakemakes_private_parts_are_used_in_one_module():
+    documented = "from snakemake.io import ancient"
+    for path in {*SOURCE.rglob("*.py"), *(ROOT / "workflow").rglob("*.smk")} - {SOURCE / "workflow/internals.py"}:
+        text = path.read_text().replace(documented, "")
+        assert not re.search(r"^\s*(from|import) snakemake|workflow\.(dag|persistence|\w+_settings)\b", text, re.M), (
+            path
+        )
+    assert "snakemake>=9.27,<10" in (ROOT / "pyproject.toml").read_text()
+
+
+def test_the_release_is_the_same_everywhere():
+    assert f'release="{__version__}"' in (ROOT / "Snakefile").read_text()
+    assert re.search("^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == __version__
 
 
 def test_the_conda_environment_follows_pyproject():

@@ -52,13 +52,17 @@ class Bench(Rules):
 
     def make(self, target):
         """The path of the outputs, less their suffix."""
+        return self.draw(self.prepare(target))
+
+    def prepare(self, target):
+        """Trains and measures for it. Returns its rule, which for a figure of ImageNet is that on the small images."""
         name = target if target in self.with_data() else f"{target}_cifar100"
         for selection in selections_of(self.rules[name]).values():
             for run in self.plan.select(selection):
                 self.checkpoint(run)
                 for measurement in selection.measurements:
                     self.measured(measurement, run)
-        return self.draw(name)
+        return name
 
     def with_data(self):
         """The rules that need no ImageNet."""

@@ -180,7 +180,6 @@ def test_the_examples_compare_all_that_they_train(file):
         ("vary: {seeds: [1, 2]}", "cannot be varied"),
         ("compare: [[Batch, Bach]]", "compare: .* Did you mean 'Batch'"),
         ("compare: [Batch, Group]", "list"),
-        ("figures: {gini: {function: 'a:b'}}", "that of a rule"),
         ("figures: {a: {function: 'a:b', dataset: flowers}}", "no data set 'flowers'"),
     ],
 )

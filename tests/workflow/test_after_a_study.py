@@ -1,14 +1,11 @@
-"""`open_study`, `divnorm compare` and `divnorm prune`, on finished runs."""
+"""`open_study` and `divnorm compare`, on finished runs."""
 
 import shutil
-import warnings
 
 import pandas as pd
 import pytest
-from filelock import FileLock
 from helpers import ROOT, rewrite_record
 from project import TINY
-from rich.filesize import decimal
 from scipy.stats import ttest_rel
 from typer.testing import CliRunner
 
@@ -18,12 +15,6 @@ from divnorm.errors import UserError
 from divnorm.results.record import read_record
 
 RECORDED = ROOT / "results/recorded"
-
-
-@pytest.fixture
-def command(finished, monkeypatch):
-    monkeypatch.chdir(finished.folder)
-    return lambda *arguments: CliRunner().invoke(app, arguments, catch_exceptions=False).output
 
 
 def test_the_recorded_study_opens_and_agrees_with_its_table():
@@ -52,17 +43,13 @@ def test_an_opened_study_shows_only_its_own_whole_and_current_measurements(finis
 
     (origin,) = finished.folder.glob("results/runs/*/Batch-*/seed0/measurements/gini-*.json")
     origin.write_text(origin.read_text().replace('"code": "', '"code": "old'))
-    with warnings.catch_warnings(action="error"), pytest.raises((UserError, UserWarning), match="measure_gini"):
-        divnorm.open_study(folder).measurement("gini")  # which of the two depends on whether DivisiveBatch learned
+    with pytest.raises(UserError, match="out of date. Run `snakemake measure_gini`"):
+        divnorm.open_study(folder).measurement("gini")
     (origin.parents[1] / "model.safetensors").unlink()
-    with pytest.warns(UserWarning, match="older code, and their weights are gone"):
-        assert "Batch" in set(divnorm.open_study(folder).measurement("gini").model)
+    assert set(divnorm.open_study(folder).measurement("gini").query("older_code").model) == {"Batch"}
     origin.with_suffix(".csv").write_text("gini\n0.5\n")
     with pytest.raises(UserError, match="damaged"):
         divnorm.open_study(folder).measurement("gini")
-    (folder / "study.json").unlink()  # as an earlier release left it
-    with pytest.raises(UserError, match="several settings"):
-        divnorm.open_study(folder).measurement("correlation")
 
 
 def test_two_studies_are_compared_seed_by_seed(tmp_path):
@@ -79,7 +66,7 @@ def test_two_studies_are_compared_seed_by_seed(tmp_path):
     assert (row.low, row.high) == pytest.approx(
         tuple(ttest_rel(accuracy.DivisiveBatch, accuracy.Batch).confidence_interval())
     )
-    assert f"{row.difference:+.2f}" in text and "initial lam 10.0 against None" in text
+    assert f"{row.difference:+.2f}" in text and "initial_lam 10.0 against None" in text
 
     folder = results / runs.query("model == 'Batch' and seed == 1").folder.item()
     rewrite_record(folder, status="failed_to_learn")
@@ -88,23 +75,3 @@ def test_two_studies_are_compared_seed_by_seed(tmp_path):
     rewrite_record(folder, data=read_record(folder).data.model_copy(update={"fingerprint": "other"}))
     with pytest.raises(UserError, match="different images"):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
-
-
-def test_prune_deletes_only_when_told_and_only_what_is_not_needed(finished, command):
-    finished.write("less.yaml", **TINY | {"only_models": ["Batch"]})
-    before, (spare,) = finished.run_files(), finished.folder.glob("results/runs/*/DivisiveBatch-*/seed0")
-    (packed,) = finished.folder.glob("data/cifar100-*")
-    old_packing = shutil.copytree(packed, packed.with_name("cifar100-0123456789"))
-    size = sum(path.stat().st_size for folder in (spare, old_packing) for path in folder.rglob("*") if path.is_file())
-    assert "DivisiveBatch" not in command("prune")
-    listed = command("prune", "less.yaml")
-    assert spare.parent.name in listed and "/Batch-" not in listed and f"would free {decimal(size)}." in listed
-    for arguments, message in ((["--delete"], "Name the studies"), (["less.yaml", "--delete"], "of tiny lists")):
-        with pytest.raises(UserError, match=message):
-            command("prune", *arguments)
-    with FileLock(spare / ".lock"):
-        assert "a job is writing it" in command("prune", "less.yaml", "--delete", "--force")
-    assert finished.run_files() == before and not old_packing.exists()
-    command("prune", "less.yaml", "--delete", "--force")
-    assert finished.run_files() == {path: facts for path, facts in before.items() if "Divisive" not in str(path)}
-    assert not spare.parent.exists() and packed.exists()

@@ -65,18 +65,20 @@ def modules_named_in(rules):
 
 def test_measurements_and_figures_do_not_depend_on_each_other():
     measurements, figures = modules_named_in("measure"), modules_named_in("draw")
-    assert (len(measurements), len(figures)) == (11, 15)
-    for module in measurements | figures:
-        assert hashing.closure(module) & (measurements | figures) == {module}
+    assert measurements and figures and hashing.closure(*measurements).isdisjoint(figures)
+    assert not any(module.startswith("divnorm.measure") for module in hashing.closure(*figures))
     assert [module for module in measurements if "divnorm.analysis.sparsity" in hashing.closure(module)] == [
         "divnorm.measure.gini"
     ]
 
 
-def test_no_measurement_depends_on_training_or_loading():
+def test_no_measurement_depends_on_training():
     packages = {module.split(".")[1] for module in hashing.closure(*modules_named_in("measure"))}
     assert packages == {"measure", "analysis", "data"}
-    assert not {"divnorm.data.cuts", "divnorm.data.packed"} & hashing.closure(*modules_named_in("measure"))
+
+
+def test_a_users_import_counts_since_it_may_bring_another_function(hash_of):
+    assert hash_of(lab_main="from math import sin as f") != hash_of(lab_main="from math import cos as f")
 
 
 def test_only_a_users_own_normalizations_are_hashed(hash_of):

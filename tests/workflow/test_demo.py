@@ -4,11 +4,13 @@ import pandas as pd
 import pytest
 from project import Project
 
+DEMO = "--config", "study=demo"
+
 
 @pytest.mark.demo
 def test_the_demo_makes_everything_once(tmp_path):
     project = Project.installed(tmp_path)
-    outcome = project.snakemake("--cores", "2", "all_figures", study=None)
+    outcome = project.snakemake("--cores", "2", "all_figures", *DEMO, study=None)
     assert (outcome.jobs["figure"], outcome.jobs["table"], outcome.jobs["download"]) == (31, 2, 0)
 
     runs = pd.read_csv(project / "results/demo/runs.csv").query("status != 'not_started'")
@@ -28,8 +30,8 @@ def test_the_demo_makes_everything_once(tmp_path):
     report = (project / "results/demo/report.html").read_text()
     assert report.count("<img") == 34 and "SYNTHETIC DATA" in report
 
-    assert "Nothing to be done" in project.snakemake(study=None).text
+    assert "Nothing to be done" in project.snakemake(*DEMO, study=None).text
     project.edit(project.code / "divnorm/report/page.html", "Which claims hold", "What holds")
-    assert project.snakemake("-n", study=None).jobs == {"report": 1}
+    assert project.snakemake("-n", *DEMO, study=None).jobs == {"report": 1}
     project.edit(project.code / "divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
-    assert project.snakemake("-n", study=None).jobs == {"gini": 8, "figure": 1, "claims": 1, "report": 1}
+    assert project.snakemake("-n", *DEMO, study=None).jobs == {"gini": 8, "figure": 1, "claims": 1, "report": 1}

@@ -23,7 +23,9 @@ only_models: [Mine, DivisiveResNet]
 pretrained: {Borrowed: "my_parts:borrowed"}
 compare: [[DivisiveResNet, Mine], [Batch, Mine]]
 analyses: {gini: {images: 4}}
-measurements: {where: {function: "my_parts:where", gpu: true}}
+measurements:
+  where: {function: "my_parts:where", gpu: true}
+  size: {function: "my_parts:size", value: weights, by: kind, models: [Mine, divisiveresnet]}
 figures: {mine: {function: "my_parts:draw", measurements: [gini], caption: "Sets like {this}."}}
 """
 PARTS = """
@@ -50,6 +52,10 @@ def where(checkpoint):
     return [{"device": checkpoint.device.type}]
 
 
+def size(checkpoint):
+    return [{"kind": "first", "weights": next(checkpoint.model.parameters()).numel()}]
+
+
 def draw(study):
     numbers = study.measurement("gini").groupby("model").gini.mean()
     figure = Figure()
@@ -66,7 +72,7 @@ def test_a_study_of_the_users_own_parts(empty, monkeypatch):
         (empty / "stimuli" / shape).mkdir(parents=True)
         Image.new("RGB", (224, 224), (20 * len(shape), 0, 0)).save(empty / f"stimuli/{shape}/{shape}1-{texture}1.png")
 
-    targets = "comparison", "table_flowers", "mine", "fig06_flowers", "fig27_flowers"
+    targets = "comparison", "table_flowers", "mine", "fig06_flowers", "fig27_flowers", "compare_size"
     outcome = empty.snakemake(*targets, "--cores", "2", study="own.yaml")
     assert (outcome.jobs["pack"], outcome.jobs["fetch"], outcome.jobs["train"]) == (1, 1, 3)
     assert empty.snakemake(*targets, "-n", study="own.yaml").jobs == {}
@@ -81,6 +87,9 @@ def test_a_study_of_the_users_own_parts(empty, monkeypatch):
     assert set(pd.read_csv(folder / "figures/flowers/fig27.csv").model) == {"Borrowed"}
 
     study = divnorm.open_study(folder)
+    size, (row,) = study.measurement("size"), pd.read_csv(folder / "comparisons/flowers/size.csv").itertuples()
+    assert list(size.model) == ["DivisiveResNet", "Mine"]
+    assert (row.kind, row.difference, row.n) == ("first", size.weights[0] - size.weights[1], 1)
     assert list(study.runs.seed) == [4, 4, 0] and set(study.runs.status) == {"learned"}
     mine = study.history.query("model == 'Mine'").dropna(axis=1, how="all")
     assert mine.block2_my_parts_Norm_gain.nunique() == 5 and set(mine.block1_lam) == {10} and "block3_lam" not in mine

@@ -1,6 +1,7 @@
 """What a change makes again: all that it affects, and nothing else."""
 
 import os
+import re
 import shutil
 
 import pandas as pd
@@ -37,7 +38,8 @@ def test_an_edit_of_a_figure_redraws_only_that(finished):
     image = finished / "results/tiny/figures/fig06.png"
     original = image.read_bytes()
     finished.edit("src/divnorm/figures/sparsity.py", "Sparsity after", "Sparseness after")
-    assert finished.snakemake(*TARGETS).jobs == {"figure": 1}
+    outcome = finished.snakemake(*TARGETS)
+    assert outcome.jobs == {"figure": 1} and re.search("reason: .*/its-code-changed", outcome.text)
     assert image.read_bytes() != original
     finished.edit("src/divnorm/figures/sparsity.py", "Sparseness after", "Sparsity after")
     assert finished.snakemake(*TARGETS).jobs == {"figure": 1}
@@ -104,7 +106,7 @@ def test_only_an_edit_that_can_change_a_number_measures_again(finished):
     finished.edit("src/divnorm/train/loop.py", "STEPS_BETWEEN_CHECKS = 50", "STEPS_BETWEEN_CHECKS = 40")
     assert finished.snakemake(*TARGETS, "-n").jobs == {}
     finished.edit("src/divnorm/data/images.py", "PHOTO_SIZE = 224", "PHOTO_SIZE = 200")
-    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 2, "figure": 1}
+    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 2, "correlation": 2, "figure": 2}
 
 
 def test_purged_data_are_packed_for_the_jobs_that_need_them_and_no_others(finished):
@@ -128,7 +130,8 @@ def test_a_forced_measurement_is_really_made_again(finished):
 def test_a_measurement_made_by_other_code_is_made_again(finished):
     origin = next(finished.folder.glob("results/runs/*/Batch-*/*/measurements/gini-*.json"))
     finished.edit(origin.relative_to(finished.folder), '"code": "', '"code": "other')
-    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 1, "figure": 1}
+    outcome = finished.snakemake(*TARGETS, "-n")
+    assert outcome.jobs == {"gini": 1, "figure": 1} and re.search("reason: .*/its-code-changed", outcome.text)
 
 
 def test_a_run_that_another_study_trained_anew_reaches_the_table(finished):

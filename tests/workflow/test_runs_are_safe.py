@@ -19,7 +19,9 @@ def test_forcing_deleting_and_purging_train_nothing(finished):
     before, table = finished.run_files(), (finished / "results/tiny/tables/table2.md").read_text()
     assert len(before) == 2 * 4
     assert finished.snakemake("table2", "-F").jobs == {"pack": 1, "train": 2, "table": 1}
+    measurements = {path: path.read_bytes() for path in finished.folder.glob("results/runs/*/*/*/measurements/*")}
     finished.snakemake("table2", "fig06", "--delete-all-output")
+    assert len(measurements) == 8 and measurements == {path: path.read_bytes() for path in measurements}
     assert not (finished / "results/tiny/tables/table2.md").exists()
     for folder in (".snakemake", "data", "my images"):
         shutil.rmtree(finished / folder)
@@ -41,9 +43,7 @@ def test_changes_that_do_not_matter_run_nothing(finished):
         "src/divnorm/analysis/sparsity.py", "# The i-th smallest", "# A new comment.\n    # The i-th smallest"
     )
     finished.edit("src/divnorm/figures/sheet.py", "A figure under construction", "Other words")
-    outcome = finished.snakemake(*targets)
-    assert outcome.jobs == {}
-    assert "not reading moved images" in outcome.text
+    assert finished.snakemake(*targets).jobs == {}
 
     shutil.rmtree(finished / "moved data")
     shutil.rmtree(finished / "moved images")

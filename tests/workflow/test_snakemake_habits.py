@@ -44,7 +44,7 @@ def test_the_graph_is_the_same_before_and_after_the_work(finished):
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_each_figure_is_a_rule_in_graphs_that_go_through_dot(empty):
     def texts(*arguments):
-        graph = empty.snakemake(*arguments, study=None).stdout
+        graph = empty.snakemake(*arguments, "--config", "study=demo", study=None).stdout
         svg = subprocess.run(["dot", "-Tsvg"], input=graph, text=True, capture_output=True, check=True).stdout
         return {node.text.strip() for node in ElementTree.fromstring(svg).iterfind(".//{*}text")}
 
@@ -127,3 +127,27 @@ def test_the_workflow_as_a_module_with_settings_of_its_own(finished):
     assert outer.snakemake("divnorm_fig06", "--cores", "1", study=None).jobs == {"divnorm_fig06": 1}
     made, original = outer / "results/inner/figures/fig06.csv", finished / "results/tiny/figures/fig06.csv"
     assert pd.read_csv(made)["mean"].equals(pd.read_csv(original)["mean"])
+
+    # Its rules have other names there. They must still be local, and still be checked before the first job.
+    settings |= {"datasets": {"imagenet": "imagenet"}, "slurm": {"account": "lab"}}
+    (outer / "Snakefile").write_text(re.sub(r"config:\s+{.*}", f"config: {settings}", snakefile))
+    outcome = outer.snakemake("divnorm_table1", "--cores", "1", study=None, fails=True)
+    assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
+    ask = 'print("NOT LOCAL:", *(rule.name for rule in workflow.rules if rule.output and not workflow.is_local(rule)))'
+    append(outer / "Snakefile", ask)
+    submitted = re.search("NOT LOCAL: (.*)", outer.snakemake("--list", study=None).stdout)[1].split()
+    assert {"divnorm_train", "divnorm_gini"} < set(submitted)
+    assert [name for name in submitted if re.search("fig|table|filters|correlation|effect", name)] == []
+
+
+def test_a_rule_of_ones_own_reads_measurements_as_files(finished):
+    rule = 'rule mine:\n    input: study.measurements("gini", "cifar100")\n    output: "all.txt"\n'
+    append(finished / "Snakefile", rule + '    shell: "cat {input:q} > {output}"\n')
+    assert finished.snakemake("mine").jobs == {"mine": 1}
+    stored = sorted(finished.folder.glob("results/runs/*/*/*/measurements/gini-*.csv"))
+    assert (finished / "all.txt").read_text() == "".join(path.read_text() for path in stored)
+
+
+@pytest.mark.parametrize("setting", ["figures={fig06: {function: 'os:f'}}", "measurements={gini: {function: 'os:f'}}"])
+def test_a_name_that_a_rule_has_is_refused(setting, empty):
+    assert "Two rules would be named" in empty.snakemake("-n", "--config", setting, fails=True).text

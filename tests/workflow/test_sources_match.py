@@ -3,13 +3,18 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import time
 
 import numpy as np
 import pytest
+import yaml
 from helpers import as_pickles, pictures
 from safetensors.numpy import load_file, save_file
+
+from divnorm import open_study
+from divnorm.errors import UserError
 
 TARGETS = "table2", "fig01", "fig06", "fig28_cifar100"
 RUN = "results/runs/*/Batch-*/seed0"
@@ -65,13 +70,42 @@ def test_weights_are_not_measured_through_an_edited_layer(finished):
     assert not list(finished.folder.glob(f"{RUN}/measurements/activity-*"))
 
 
-def test_nor_through_a_users_edited_layer(finished):
+def test_runs_of_a_users_edited_layer_are_refused_until_they_are_declared_the_same(finished):
     (finished / "layers.py").write_text(f"{LAYER}    def forward(self, a):\n        return a\n")
-    finished.write("own.yaml", extends="tiny.yaml", models={"Mine": ["batch", "layers:Mine"]}, only_models="Mine")
-    finished.snakemake("table2", study="own.yaml")
-    finished.edit("layers.py", "return a", "return a.relu()")
-    text = finished.snakemake("fig06", study="own.yaml", fails=True).text
-    assert "measurements show the old code" in text and "the code of a layer has changed" in text
+    own = {"extends": "tiny.yaml", "models": {"Mine": ["batch", "layers:Mine"]}, "only_models": "Mine"}
+    finished.write("own.yaml", **own)
+    finished.snakemake("train_all", study="own.yaml")
+    finished.edit("layers.py", "return a", "return 1 * a")
+    finished.write("own.yaml", **own, seeds=2)
+    outcome = finished.snakemake("table2", study="own.yaml", fails=True)
+    assert "other code of your layer" in outcome.text and outcome.jobs == {}
+    finished.write("own.yaml", **own, seeds=2, **yaml.safe_load(re.search("`(same_layer_code.*?)`", outcome.text)[1]))
+    assert finished.snakemake("table2", study="own.yaml").jobs == {"train": 1, "table": 1}
+
+    # The reader checks too: the layer may be edited while jobs are queued, and a notebook does not have it.
+    listing = finished / "results/own/study.json"
+    listing.write_text(json.dumps(json.loads(listing.read_text()) | {"same_layer_code": []}))
+    with pytest.raises(UserError, match="other code of your layer"):
+        open_study(listing.parent)
+
+
+@pytest.mark.parametrize("place", ["Batch-*/seed1", "DivisiveBatch-*/seed0"])
+def test_a_run_in_the_place_of_another_is_refused(place, finished):
+    folder, seed = place.split("/")
+    wrong = one(finished, f"results/runs/*/{folder}") / seed
+    shutil.copytree(one(finished, RUN), wrong, dirs_exist_ok=True)
+    text = finished.snakemake("table2", "-n", "--config", "seeds=2", fails=True).text
+    assert f"{wrong.relative_to(finished.folder)} holds another run" in text and "seed 0 of Batch" in text
+    if seed == "seed0":
+        with pytest.raises(UserError, match="holds another run"):
+            open_study(finished / "results/tiny")
+
+
+def test_other_images_under_the_same_name_do_not_get_this_packing(finished):
+    as_pickles(pictures(per_class=16, seed=1), finished / "other images")
+    finished.write("other.yaml", extends="tiny.yaml", sources={"cifar100": "other images"})
+    outcome = finished.snakemake("table2", study="other.yaml", fails=True)
+    assert "other images" in outcome.text.partition("Error:")[2] and outcome.jobs == {}
 
 
 def test_other_images_in_another_data_folder_do_not_get_these_runs(finished):

@@ -29,7 +29,8 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
             exec(text, names)
     assert outcomes[0].jobs == {"pack": 1, "train": 8, "comparison": 1, "losses": 1}
     assert outcomes[1].jobs == {"correlation": 16, "correlation_by_epoch_cifar100": 1}
-    assert "Everything is needed" in outcomes[2].text
+    assert outcomes[2].jobs == {"compare_correlation_cifar100": 1}
+    assert "nothing to prune" in outcomes[3].text
 
     study, folder = names["study"], empty / "results/question"
     comparison = pd.read_csv(folder / "comparison.csv")
@@ -53,7 +54,12 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
         weights = [study.load(row.model, seed, epoch=epoch).block1.conv.weight for seed in (0, 1)]
         direct = [filter_correlation(each).mean[0] for each in weights]
         assert list(measured[measured.epoch == epoch].correlation) == pytest.approx(direct)
-        assert drawn["mean"]["Layer 1", row.model, epoch] == pytest.approx(sum(direct) / 2)
+        assert drawn["mean"]["layer 1", row.model, epoch] == pytest.approx(sum(direct) / 2)
+
+    near = study.measurement("correlation").query("epoch == 2 and layer == 3 and distance == 1").set_index("model")
+    compared = pd.read_csv(folder / "comparisons/shapes32/correlation.csv").set_index(["model", "layer"])
+    interval = ttest_rel(near.correlation[row.model], near.correlation[row.baseline]).confidence_interval()
+    assert compared.loc[(row.model, 3), ["low", "high", "n"]].tolist() == pytest.approx([*interval, 2])
 
     warning = (np.asarray(Image.open(folder / "figures/losses.png").convert("RGB")) == (0xC0, 0, 0x20)).all(axis=2)
     assert np.ptp(np.flatnonzero(warning.any(axis=1))) > 10  # a whole line of text says that the data are generated

@@ -115,7 +115,9 @@ def _why_not_trainable(start: Start, plan: Plan) -> Iterator[str]:
         yield "the code of its layers has changed"
     data = start.settings.data
     manifest = _own_manifest(data.folder(plan.study.data_dir))
-    has_images = manifest.fingerprint == start.data.fingerprint if manifest else bool(plan.download(data.name))
+    source = plan.source(data.name)
+    can_be_packed = source.exists() if source else bool(plan.download(data.name))
+    has_images = manifest.fingerprint == start.data.fingerprint if manifest else can_be_packed
     if not (has_images or data.dataset.generated):
         yield "its images are not here"
 

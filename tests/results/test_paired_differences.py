@@ -1,0 +1,51 @@
+"""Any measurement, summarised and compared between two models."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ttest_1samp, ttest_rel
+
+from divnorm.errors import UserError
+from divnorm.results.comparison import paired_differences
+from divnorm.results.inputs import Summary
+from divnorm.results.summary import summarise
+
+RUNS = ["model", "seed"]
+
+
+def measured(seed):
+    axes = {"model": ["A", "B"], "seed": range(5), "layer": [1, 2], "unit": range(30)}
+    table = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
+    return table.assign(score=np.random.default_rng(seed).normal(table.seed, 1), run="x").sample(
+        frac=1, random_state=seed
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_interval_is_scipys_over_the_seeds_that_both_have(seed):
+    table = measured(seed).query("not (model == 'B' and seed == @seed)")
+    values, _ = summarise(table, "mine", Summary(value=["score"], by=["layer"], where="unit < 10"), RUNS)
+    rows = paired_differences(values, ["layer"], ("A", "B")).set_index("layer")
+    for layer in (1, 2):
+        means = table.query("layer == @layer and unit < 10").pivot_table("score", "seed", "model").dropna()
+        expected = [(means.A - means.B).mean(), *ttest_rel(means.A, means.B).confidence_interval(), 4]
+        assert rows.loc[layer, ["difference", "low", "high", "n"]].tolist() == pytest.approx(expected)
+
+
+def test_a_pretrained_model_is_set_against_each_seed():
+    table = measured(0).query("model == 'A' or seed == 0")
+    values, _ = summarise(table, "mine", Summary(value=["score"]), RUNS)
+    (row,) = paired_differences(values, [], ("A", "B"), pretrained=["B"]).itertuples()
+    means = table.groupby(RUNS).score.mean()
+    assert (row.low, row.high) == pytest.approx(tuple(ttest_1samp(means["A"] - means["B", 0], 0).confidence_interval()))
+
+
+def test_without_a_summary_fractions_are_the_values():
+    _, guess = summarise(measured(0).query("unit == 0"), "mine", None, RUNS)
+    assert (guess.value, guess.by) == (["score"], ["layer"])
+
+
+@pytest.mark.parametrize(("value", "message"), [("scor", "Did you mean 'score'"), ("run", "holds no numbers")])
+def test_a_value_that_is_not_there_is_named(value, message):
+    with pytest.raises(UserError, match=message):
+        summarise(measured(0), "mine", Summary(value=[value]), RUNS)

@@ -1,0 +1,54 @@
+"""A folder whose rules are from another release stops, and the step that it names loses nothing."""
+
+import re
+import shlex
+
+import pytest
+
+from divnorm import __version__
+
+# How each earlier kind of folder begins.
+OTHER_RELEASES = {
+    "another version": ("Snakefile", f'release="{__version__}"', 'release="0.1.9"'),
+    "no version": ("Snakefile", f', release="{__version__}"', ""),
+    "wiring": (
+        "Snakefile",
+        "min_version(",
+        "from divnorm.workflow.wiring import ALL_FIGURES, Wiring\nWiring(workflow)\nmin_version(",
+    ),
+    "a profile that runs Python": (
+        "profiles/default/config.yaml",
+        "cores: all",
+        "cores: all\n__use_yte__: true\n__definitions__:\n"
+        "  - from divnorm.workflow.arguments import check_arguments; check_arguments()",
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", OTHER_RELEASES.values(), ids=OTHER_RELEASES)
+def test_other_rules_stop_with_one_sentence(edit, empty):
+    empty.edit(*edit)
+    (line,) = empty.snakemake("table2", fails=True).text.splitlines()
+    assert "divnorm init --upgrade" in line
+
+
+def test_the_upgrade_keeps_the_users_files_and_trains_nothing(finished, tmp_path):
+    finished.code = tmp_path / "package/src"
+    type(finished).fresh(finished.code.parent)
+    finished.edit(*OTHER_RELEASES["no version"])
+    finished.write("config/local.yaml", threads=1)
+    (finished / "mine.py").write_text("# mine\n")
+    own = ("Snakefile", "config/local.yaml", "mine.py", "tiny.yaml")
+    texts, runs = {name: (finished / name).read_text() for name in own}, finished.run_files()
+    assert "--upgrade" in finished.divnorm("init", fails=True).text
+
+    step = re.search("`divnorm (.*?)`", finished.snakemake("table2", fails=True).text)[1]
+    said = finished.divnorm(*shlex.split(step)).text
+    (copy,) = finished.folder.glob("before-upgrade-*/**/*")
+    assert copy.read_text() == texts.pop("Snakefile") and str(copy.relative_to(finished.folder)) in said
+    assert texts == {name: (finished / name).read_text() for name in texts}
+    assert finished.snakemake("table2", "fig06").jobs == {} and finished.run_files() == runs
+
+
+def test_the_version_is_shown(empty):
+    assert empty.divnorm("--version").stdout == f"divnorm {__version__}\n"
