@@ -43,7 +43,7 @@ def test_an_opened_study_shows_only_its_own_whole_and_current_measurements(finis
 
     (origin,) = finished.folder.glob("results/runs/*/Batch-*/seed0/measurements/gini-*.json")
     origin.write_text(origin.read_text().replace('"code": "', '"code": "old'))
-    with pytest.raises(UserError, match="out of date. Run `snakemake measure_gini`"):
+    with pytest.raises(UserError, match=r"out of date\. Run `snakemake measure_gini`"):
         divnorm.open_study(folder).measurement("gini")
     (origin.parents[1] / "model.safetensors").unlink()
     assert set(divnorm.open_study(folder).measurement("gini").query("older_code").model) == {"Batch"}

@@ -85,7 +85,7 @@ class Study(Site):
     pretrained: dict[Name, PretrainedSource] = Field(default={})
     """Models that are measured on the photographs and never trained, by name: `timm:NAME`, or an import path."""
     only_models: Annotated[Names, Field(min_length=1)] | None = None
-    """If set, the other `models` are left out."""
+    """If set, the other `models` are left out, but for those that a later file adds."""
     imagenet_only: Names = Field(default=["LRN"])
     """Models that are not trained on CIFAR-100."""
     network: Network = Network()

@@ -21,7 +21,7 @@ NOT_HASHED = {
     "spec": "Settings reach a job as values, which are recorded.",
     "nn networks": "A network is compared with its probe whenever it is loaded.",
     "results.record results.measurement results.manifest results.output results.inputs results.plan results.listing "
-    "results.version measure.checkpoint data.packed": "They find stored files, and check them against their checksums.",
+    "results.version measure.checkpoint": "They find stored files, and check them against their checksums.",
 }
 _HASHED_ALL_THE_SAME = "divnorm.spec.families", "divnorm.spec.published"
 # Any measurement is called, shown images and stored by these, whether it imports them or not.

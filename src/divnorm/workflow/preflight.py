@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from divnorm.data.layouts.listing import present, some
+from divnorm.data.source_check import check_source
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, check_layer_code, check_place, read_start
 from divnorm.workflow.code_hash import own_code_hash
+from divnorm.workflow.frozen import STATE
 
 if TYPE_CHECKING:
     from divnorm.data.layouts.find import Survey
@@ -28,6 +30,8 @@ def check_stored(plan: Plan) -> None:
                 check_layer_code(run.folder, start.layer_code, "today's", today)
     for dataset in plan.datasets:
         check_fingerprints(plan, dataset)
+        if source := plan.source(dataset):
+            check_source(plan.datasets[dataset], source, plan.packed(dataset), STATE / "sources")
 
 
 def check_fingerprints(plan: Plan, dataset: str) -> None:
