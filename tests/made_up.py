@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from rules import Rules
 
-from divnorm.claims.sources import EVIDENCE
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.results.reader import Results
 from divnorm.results.record import DataFacts, Record
 

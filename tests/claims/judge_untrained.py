@@ -14,8 +14,8 @@ import pandas as pd
 from helpers import ROOT, rewrite_record
 from rules import Rules
 
+from divnorm.claims.evidence import EVIDENCE, ON_CIFAR
 from divnorm.claims.judge import judge
-from divnorm.claims.sources import EVIDENCE, ON_CIFAR
 from divnorm.claims.table import CLAIMS
 from divnorm.data.layouts.find import open_source
 from divnorm.data.pack import pack
@@ -72,10 +72,10 @@ def main(cifar, folder):
     for dataset, source in (("cifar100", copy_sample(cifar, folder / "sample")), ("shapes224", None)):
         pack(rules.plan.datasets[dataset], source, rules.plan.packed(dataset))
     sources = {name: untrained(rules, name) for name in EVIDENCE if name not in ON_CIFAR}
-    claims = [claim for claim in CLAIMS if claim.statistic.quantity.source in sources]
-    rows = [judge(claim, sources[claim.statistic.quantity.source]) for claim in claims]
+    claims = [claim for claim in CLAIMS if claim.statistic.quantity.evidence in sources]
+    rows = [judge(claim, sources[claim.statistic.quantity.evidence]) for claim in claims]
     table = pd.DataFrame(rows, columns=["id", "estimate", "low", "high", "by_interval"])
-    synthetic = [sources[claim.statistic.quantity.source].inputs.generated for claim in claims]
+    synthetic = [sources[claim.statistic.quantity.evidence].inputs.generated for claim in claims]
     table.assign(synthetic=synthetic).to_csv(RESULT, index=False, float_format="%.3g")
 
 

@@ -12,7 +12,7 @@ from divnorm.claims.accuracy import rank_correlation
 from divnorm.claims.judge import judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
-from divnorm.claims.verdict import Expected, interval, over_resamples, over_seeds, verdict
+from divnorm.claims.verdict import ClaimedRange, interval, over_resamples, over_seeds, verdict
 from divnorm.results.notes import notes_of
 from divnorm.spec.published import PUBLISHED
 
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.xdist_group("claims")
 
 
 def judged(claim, sign=1, make=MadeUp, **options):
-    return judge(BY_ID[claim], make(BY_ID[claim].statistic.quantity.source, sign, **options))
+    return judge(BY_ID[claim], make(BY_ID[claim].statistic.quantity.evidence, sign, **options))
 
 
 def test_every_claim_of_the_paper_has_its_rows():
@@ -63,7 +63,7 @@ def test_the_intervals_keep_their_level(within_a_run, n, comparisons):
         noise = rng.standard_normal((n, comparisons))
         found = over_resamples(Bootstrap().mean(noise), n) if within_a_run else over_seeds(noise)
         lifted = found._replace(value=found.value + 1e3 * np.arange(comparisons))
-        wrong += [interval(lifted, Expected(0), None).low > 0, interval(found, Expected(0), None).high < 0]
+        wrong += [interval(lifted, ClaimedRange(0), None).low > 0, interval(found, ClaimedRange(0), None).high < 0]
     least, most = scipy.stats.binom.interval(0.9995, trials, 0.025)
     assert least <= wrong.min() and wrong.max() <= most
 
@@ -94,11 +94,11 @@ def test_rank_correlation_is_spearmans():
 
 @pytest.mark.parametrize(("n", "expected"), [(3, "inconclusive"), (6, "reproduced")])
 def test_a_few_equal_values_prove_nothing(n, expected):
-    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), Expected(0), None), Expected(0)) == expected
+    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), ClaimedRange(0), None), ClaimedRange(0)) == expected
 
 
 def test_models_that_never_differ_in_a_sample_are_not_shown_to_tie():
-    tie = Expected(-1, 1)
+    tie = ClaimedRange(-1, 1)
     assert verdict(interval(over_resamples(Bootstrap().mean(np.zeros((96, 1))), 96), tie, None), tie) == "inconclusive"
 
 
@@ -231,7 +231,7 @@ def test_the_papers_numbers_are_the_statistics_of_its_tables():
     checked = 0
     for claim in CLAIMS:
         if claim.id.startswith("A") and claim.paper is not None:
-            published = PUBLISHED[claim.statistic.quantity.source]
+            published = PUBLISHED[claim.statistic.quantity.evidence]
             values = [np.array([published[model].validation]) for model in claim.statistic.models]
             assert claim.statistic.of(values).min() == pytest.approx(claim.paper), claim.id
             checked += 1

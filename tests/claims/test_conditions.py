@@ -13,10 +13,10 @@ from made_up import MadeUp
 
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.evaluate import evaluate
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.judge import correct_for_their_number, judge
-from divnorm.claims.sources import EVIDENCE
 from divnorm.claims.table import CLAIMS
-from divnorm.claims.verdict import Estimates, Expected, interval, over_seeds, p_value, verdict
+from divnorm.claims.verdict import ClaimedRange, ComparisonEstimates, interval, over_seeds, p_value, verdict
 from divnorm.results.notes import notes_of
 from divnorm.results.plan import Plan
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.xdist_group("claims")
 
 
 def results_for(claim, sign=1, seeds=3, **options):
-    return MadeUp(BY_ID[claim].statistic.quantity.source, sign, seeds=seeds, **options)
+    return MadeUp(BY_ID[claim].statistic.quantity.evidence, sign, seeds=seeds, **options)
 
 
 def assert_no_verdict(claim, results, reason):
@@ -96,8 +96,8 @@ def test_the_interval_holds_the_papers_number_or_not():
 
 @given(st.lists(st.floats(-60, 60).filter(lambda value: abs(abs(value) - 1) > 0.1), min_size=1, max_size=5))
 def test_a_range_is_checked_on_both_sides(values):
-    tie, count = Expected(-1, 1), len(values)
-    found = interval(Estimates(np.array(values), np.full(count, 0.001), np.full(count, 10)), tie, None)
+    tie, count = ClaimedRange(-1, 1), len(values)
+    found = interval(ComparisonEstimates(np.array(values), np.full(count, 0.001), np.full(count, 10)), tie, None)
     assert verdict(found, tie) == ("reproduced" if max(map(abs, values)) < 1 else "contradicted")
 
 
@@ -127,7 +127,7 @@ def test_an_interval_of_a_correlation_ends_at_one():
 
 def test_p_values_are_scipys():
     differences = np.random.default_rng(0).normal(1, 1, (5, 1))
-    found = interval(over_seeds(differences), Expected(0), None)
+    found = interval(over_seeds(differences), ClaimedRange(0), None)
     assert p_value(found) == pytest.approx(scipy.stats.ttest_1samp(differences[:, 0], 0).pvalue)
 
 
@@ -137,7 +137,7 @@ def test_studies_without_an_effect_seldom_decide_a_primary_claim():
     worlds, before, after = 200, 0, 0
     for world in range(worlds):
         sources = {name: MadeUp(name, 0, seeds=3, world=world, size=0.1) for name in ("cifar100", "imagenet")}
-        rows = [judge(claim, sources[claim.statistic.quantity.source]) for claim in primary]
+        rows = [judge(claim, sources[claim.statistic.quantity.evidence]) for claim in primary]
         before += any(row["verdict"] != "inconclusive" for row in rows)
         correct_for_their_number(rows)
         after += any(row["verdict"] != "inconclusive" for row in rows)
@@ -170,6 +170,6 @@ def test_a_pair_in_two_precisions_or_on_two_kinds_of_device_is_marked():
 def test_rows_on_cifar_use_its_first_seeds():
     repeated = {claim.id[:2] for claim in CLAIMS if claim.id.endswith("-cifar")}
     assert repeated == {"F3", "F4", "M1", "M2", "M3", "M4", "M5", "R1", "R2"}
-    runs = Plan(study("paper", repeat_on_cifar=4)).select(EVIDENCE[BY_ID["R2e-cifar"].statistic.quantity.source])
+    runs = Plan(study("paper", repeat_on_cifar=4)).select(EVIDENCE[BY_ID["R2e-cifar"].statistic.quantity.evidence])
     assert {(run.dataset, run.seed) for run in runs} == {("cifar100", seed) for seed in range(4)}
     assert judge(BY_ID["M2b-cifar"], results_for("M2b-cifar"))["verdict"] == "reproduced"

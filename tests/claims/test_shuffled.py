@@ -35,7 +35,7 @@ def test_the_comparisons_that_survive_shuffling_are_marked():
     planted, rng, held = cache(lambda source: MadeUp(source, 1, seeds=3)), np.random.default_rng(0), []
     claims = [claim for claim in CLAIMS if claim.statistic.compares_models and not claim.id.endswith("-cifar")]
     for claim in claims:
-        results, models = planted(claim.statistic.quantity.source), claim.statistic.models
+        results, models = planted(claim.statistic.quantity.evidence), claim.statistic.models
         tries = (judge(claim, shuffled(results, models, rng))["by_interval"] for _ in range(SHUFFLES))
         if all(outcome == "reproduced" for outcome in tries):
             held.append(claim.id)

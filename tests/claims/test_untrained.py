@@ -52,7 +52,7 @@ def test_the_claims_about_sparsity_that_untrained_networks_satisfy_are_marked(te
     held = [
         claim.id
         for claim in claims
-        if judge(claim, sources[claim.statistic.quantity.source])["by_interval"] == "reproduced"
+        if judge(claim, sources[claim.statistic.quantity.evidence])["by_interval"] == "reproduced"
     ]
     assert held == [claim.id for claim in claims if HOLDS_UNTRAINED in claim.aside]
 

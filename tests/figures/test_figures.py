@@ -15,7 +15,7 @@ from PIL import Image
 
 from divnorm import analysis, load_model
 from divnorm.data.loader import Batches
-from divnorm.figures.effect import by_epoch, paired_differences, range_of_curves
+from divnorm.figures.effect import at_the_end, by_epoch, range_of_curves
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_samples
@@ -245,7 +245,7 @@ def test_the_shared_axis_keeps_each_models_order(sequences):
 def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
     bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
     bench.make("table2")
-    paired_differences(bench.results("table2", Selection("cifar100")), tmp_path / "effect")
+    at_the_end(bench.results("table2", Selection("cifar100")), tmp_path / "effect")
     accuracy = [
         [bench.checkpoint(run).record.validation_accuracy for run in bench.runs(model)]
         for model in ("DivisiveBatch", "Batch")

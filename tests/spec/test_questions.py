@@ -6,7 +6,7 @@ import pytest
 from divnorm.results.pairs import check_names, pairs_on
 from helpers import ROOT
 
-from divnorm.claims.sources import SOURCES
+from divnorm.claims.evidence import SOURCES
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.results.reader import Results

@@ -70,7 +70,7 @@ use rule fig01 as effect with:
     log:
         study.log("effect"),
     params:
-        code=code_of("divnorm.figures.effect:paired_differences"),
+        code=code_of("divnorm.figures.effect:at_the_end"),
         caption="The change in accuracy when divisive normalization is added to each base model.",
     localrule: True
 
@@ -98,7 +98,7 @@ use rule fig01 as fig02 with:
     log:
         study.log("fig02"),
     params:
-        code=code_of("divnorm.figures.fourier:radial_power"),
+        code=code_of("divnorm.figures.filters:radial_power"),
         caption="Fourier power of the first layer's filters by spatial frequency, for each colour and family of"
         " models.",
     localrule: True
@@ -308,7 +308,7 @@ use rule fig01 as fig16 with:
     log:
         study.log("fig16"),
     params:
-        code=code_of("divnorm.figures.simulation:compare"),
+        code=code_of("divnorm.figures.manifolds:against_simulation"),
         caption="Capacity by mean-field theory against capacity by simulation.",
     localrule: True
 
@@ -322,7 +322,7 @@ use rule fig01 as fig17 with:
     log:
         study.log("fig17"),
     params:
-        code=code_of("divnorm.figures.activity:distributions"),
+        code=code_of("divnorm.figures.sparsity:activity"),
         caption="How often the units of each layer are active, for the batch norm family.",
     localrule: True
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from divnorm.claims.claim import NotTested, Observed, Quantity
+from divnorm.claims.claim import NotTested, Quantity, SeedResults
 from divnorm.claims.resampling import correlation, mean_of_known
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.record import HISTORY, PREDICTIONS
@@ -17,12 +17,12 @@ def accuracy(source: str) -> Quantity:
     return Quantity(source, "images", lambda run: run.bootstrap.mean(_correct(run)))
 
 
-def _correct(run: Observed) -> np.ndarray:
+def _correct(run: SeedResults) -> np.ndarray:
     table = run.file(PREDICTIONS)
     return np.where(table.label == table.prediction, 100.0, 0.0)
 
 
-def _by_epoch(run: Observed) -> np.ndarray:
+def _by_epoch(run: SeedResults) -> np.ndarray:
     percent, images = run.file(HISTORY).validation_accuracy[1:].to_numpy(), run.record.data.validation_images
     if len(percent) < 2:
         raise NotTested("The runs have only one epoch.")
@@ -40,7 +40,7 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return correlation(*(np.sign(each[..., :, None] - each[..., None, :]).sum(axis=-1) for each in (first, second)))
 
 
-def _learned(sweep: Observed) -> np.ndarray:
+def _learned(sweep: SeedResults) -> np.ndarray:
     """With the error of Agresti and Caffo (2000): resampling finds none where all cells learn, or none do."""
     learned = [cell.record.status == "learned" for cell in sweep.cells()]
     padded = np.array([*learned, True, False])
@@ -50,7 +50,7 @@ def _learned(sweep: Observed) -> np.ndarray:
 def gain_from(name: str) -> Quantity:
     """Accuracy with the largest initial λ (or k) less that with the smallest, averaged over the other of the two."""
 
-    def of(sweep: Observed) -> np.ndarray:
+    def of(sweep: SeedResults) -> np.ndarray:
         other = "k" if name == "lam" else "lam"
         cells = {(_initial(cell, name), _initial(cell, other)): cell for cell in sweep.cells()}
         least, most = min(cells)[0], max(cells)[0]
@@ -65,11 +65,11 @@ def gain_from(name: str) -> Quantity:
     return Quantity("sweep", "images", of, needs_every_run=True)
 
 
-def _initial(cell: Observed, name: str) -> float:
+def _initial(cell: SeedResults, name: str) -> float:
     return (cell.record.settings.network.divisive or [{}])[0][name]
 
 
-def _courses(sweep: Observed, name: str) -> np.ndarray:
+def _courses(sweep: SeedResults, name: str) -> np.ndarray:
     """(cells, epochs, blocks), of the cells that learned."""
     histories: list[pd.DataFrame] = [cell.file(HISTORY) for cell in sweep.cells() if cell.record.status == "learned"]
     if not histories:
@@ -80,7 +80,7 @@ def _courses(sweep: Observed, name: str) -> np.ndarray:
 def movement(name: str) -> Quantity:
     """The largest distance from the initial value, in percent of it: the median over blocks, averaged over cells."""
 
-    def of(sweep: Observed) -> np.ndarray:
+    def of(sweep: SeedResults) -> np.ndarray:
         values = _courses(sweep, name)
         return sweep.bootstrap.mean(np.median(100 * np.abs(values / values[:, :1] - 1).max(axis=1), axis=1))
 
@@ -90,7 +90,7 @@ def movement(name: str) -> Quantity:
 def late_movement(name: str) -> Quantity:
     """The largest distance from the value at epoch 20 after it, in percent of the range over all epochs."""
 
-    def of(sweep: Observed) -> np.ndarray:
+    def of(sweep: SeedResults) -> np.ndarray:
         values = _courses(sweep, name)
         if values.shape[1] <= 2 * SETTLED_BY:
             raise NotTested(f"It takes {2 * SETTLED_BY} epochs to see; the runs have {values.shape[1] - 1}.")
@@ -100,7 +100,7 @@ def late_movement(name: str) -> Quantity:
     return Quantity("sweep", "cells", of)
 
 
-def _largest_beta(sweep: Observed) -> np.ndarray:
+def _largest_beta(sweep: SeedResults) -> np.ndarray:
     return np.array([_courses(sweep, "beta").max()])
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from divnorm.claims.resampling import Bootstrap
-from divnorm.claims.verdict import Expected
+from divnorm.claims.verdict import ClaimedRange
 from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
 from divnorm.results.record import Record
 from divnorm.spec.families import Norms
 
-Pair = tuple[Norms, Norms]
+ModelPair = tuple[Norms, Norms]
 Compare = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -23,7 +23,7 @@ class NotTested(Exception):
 
 
 @dataclass(frozen=True)
-class Observed:
+class SeedResults:
     """One model's results for one seed: a run, or in the sweep one for each cell."""
 
     results: Results
@@ -43,17 +43,17 @@ class Observed:
     def settings(self, name: str) -> dict[str, Any]:
         return self.results.inputs.measurements[name].settings
 
-    def cells(self) -> list["Observed"]:
-        return [Observed(self.results, [run], self.bootstrap) for run in self.runs]
+    def cells(self) -> list["SeedResults"]:
+        return [SeedResults(self.results, [run], self.bootstrap) for run in self.runs]
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Something about one model. Its function returns a row for each resample, from `Observed.bootstrap`."""
+    """Something about one model. Its function returns a row for each resample, from `SeedResults.bootstrap`."""
 
-    source: str  # in sources.py
+    evidence: str  # its name in evidence.py
     resampled: str  # what the bootstrap draws
-    of: Callable[[Observed], np.ndarray]
+    of: Callable[[SeedResults], np.ndarray]
     needs_every_run: bool = False  # a run that did not learn may be the very one that refutes the claim
     is_maximum: bool = False  # of all runs: a fact about them, with no sampling error
 
@@ -68,7 +68,7 @@ class Statistic:
     combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
     compares_models: bool = True
     is_correlation: bool = False
-    pairs: tuple[Pair, ...] = ()  # if it compares its models two at a time
+    pairs: tuple[ModelPair, ...] = ()  # if it compares its models two at a time
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Claim:
     text: str
     measure: str  # the statistic in words, with its unit
     statistic: Statistic
-    expected: Expected
+    claimed: ClaimedRange
     paper: float | None = None  # its value of the statistic
     aside: str = ""
     primary: bool = False
@@ -92,7 +92,7 @@ def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -
     return differences(quantity, *((one, other) for one in first for other in second if one != other))
 
 
-def differences(quantity: Quantity, *pairs: Pair, compare: Compare = np.subtract) -> Statistic:
+def differences(quantity: Quantity, *pairs: ModelPair, compare: Compare = np.subtract) -> Statistic:
     models = tuple(dict.fromkeys(model for pair in pairs for model in pair))
 
     def of(values: Sequence[np.ndarray]) -> np.ndarray:

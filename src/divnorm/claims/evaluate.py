@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from divnorm.claims.claim import Claim, NotTested, Observed, Statistic
+from divnorm.claims.claim import Claim, NotTested, SeedResults, Statistic
 from divnorm.claims.resampling import RESAMPLES, Bootstrap
-from divnorm.claims.verdict import Estimates, Interval, interval, over_resamples, over_seeds
+from divnorm.claims.verdict import ComparisonEstimates, Interval, interval, over_resamples, over_seeds
 from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
 from divnorm.spec.families import Norms
@@ -16,7 +16,7 @@ BySeed = dict[int, list[RunRef]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class ClaimEstimate:
     interval: Interval
     over: str
     comparisons: int
@@ -26,7 +26,7 @@ class Finding:
     agreeing: tuple[int, int]  # the values of single seeds that lie in the claimed range, and all of them
 
 
-def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
+def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
     """Each comparison is judged over seeds if it has two, and else within its one."""
     statistic, resampled = claim.statistic, claim.statistic.quantity.resampled
     runs = [_usable(results, model, sweep) for model in statistic.models]
@@ -37,28 +37,28 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> Finding:
     if not known.any() or (statistic.combine and not known.all()):
         raise NotTested("What it needs could not be measured, or its models learned on no common seed.")
     tally = len(counts), int((~known).sum()), int(single.sum()), int(counts[known].min())
-    agreeing = int(claim.expected.holds(values).sum()), int(counts.sum())
+    agreeing = int(claim.claimed.holds(values).sum()), int(counts.sum())
     if statistic.quantity.is_maximum:
         largest = float(np.nanmax(values))
         seen = sum(run.norms in statistic.models for run in results.learned)
-        return Finding(Interval(largest, largest, largest, seen), resampled, *tally, agreeing)
+        return ClaimEstimate(Interval(largest, largest, largest, seen), resampled, *tally, agreeing)
 
-    estimates = Estimates(*np.full((3, len(counts)), np.nan))
+    estimates = ComparisonEstimates(*np.full((3, len(counts)), np.nan))
     _fill(estimates, several, over_seeds(values[:, several]))
     for seed, of_seed in zip(seeds, values, strict=True):
         if (own := single & np.isfinite(of_seed)).any():
             bootstrap = Bootstrap(RESAMPLES)
             resamples = _comparisons(statistic, results, runs, [seed], bootstrap)
             _fill(estimates, own, over_resamples(resamples[:, own], min(bootstrap.sizes)))
-    estimates = Estimates(*(column[known] for column in estimates))
+    estimates = ComparisonEstimates(*(column[known] for column in estimates))
     over = " or ".join(name for name, used in (("seeds", several), (resampled, single)) if used.any())
-    found = interval(estimates, claim.expected, statistic.combine)
+    found = interval(estimates, claim.claimed, statistic.combine)
     if statistic.is_correlation:
         found = found._replace(low=max(found.low, -1), high=min(found.high, 1))
-    return Finding(found, over, *tally, agreeing)
+    return ClaimEstimate(found, over, *tally, agreeing)
 
 
-def _fill(estimates: Estimates, where: np.ndarray, found: Estimates) -> None:
+def _fill(estimates: ComparisonEstimates, where: np.ndarray, found: ComparisonEstimates) -> None:
     for column, values in zip(estimates, found, strict=True):
         column[where] = values
 
@@ -90,7 +90,7 @@ def _comparisons(
     with np.errstate(invalid="ignore", divide="ignore"):
         for own in runs:
             found = {
-                seed: statistic.quantity.of(Observed(results, own[seed], bootstrap))
+                seed: statistic.quantity.of(SeedResults(results, own[seed], bootstrap))
                 for seed in [seed for seed in seeds if seed in own] or [min(own)]
             }
             missing = np.full_like(next(iter(found.values())), np.nan)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from divnorm.claims.claim import Observed, Quantity
+from divnorm.claims.claim import Quantity, SeedResults
 from divnorm.nn.architecture import BLOCKS
 
 BANDS = ("near", "middle", "far")
@@ -14,7 +14,7 @@ BANDS = ("near", "middle", "far")
 def power(*rings: int) -> Quantity:
     """Their share of all the power, which does not depend on the scale of the weights."""
 
-    def of(run: Observed) -> np.ndarray:
+    def of(run: SeedResults) -> np.ndarray:
         table = run.measured("radial_power")
         inside, total = (
             run.bootstrap.mean(rows.groupby("filter").power.sum())
@@ -26,7 +26,7 @@ def power(*rings: int) -> Quantity:
     return Quantity("spectra", "filters", of)
 
 
-def _of_circular_variance(statistic: Callable[[np.ndarray], float], run: Observed) -> np.ndarray:
+def _of_circular_variance(statistic: Callable[[np.ndarray], float], run: SeedResults) -> np.ndarray:
     """A filter's three colours are drawn together."""
     by_filter = run.measured("circular_variance").pivot(index="filter", columns="channel", values="circular_variance")
     return run.bootstrap.of(lambda values: statistic(values[~np.isnan(values)]), by_filter)
@@ -36,7 +36,7 @@ def _skew(values: np.ndarray) -> float:
     return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)
 
 
-def _correlation(blocks: tuple[int, ...], bands: tuple[str, ...], run: Observed) -> np.ndarray:
+def _correlation(blocks: tuple[int, ...], bands: tuple[str, ...], run: SeedResults) -> np.ndarray:
     """(resamples, blocks x bands)."""
     table, columns = run.measured("correlation_by_filter"), []
     for block in blocks:

@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 
 from divnorm.claims.claim import Claim, NotTested
-from divnorm.claims.conditions import unmet_conditions
-from divnorm.claims.evaluate import Finding, evaluate
+from divnorm.claims.conditions import scale_of, unmet_conditions
+from divnorm.claims.evaluate import ClaimEstimate, evaluate
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.manifolds import manifold_caveats
-from divnorm.claims.scale import scale_of
-from divnorm.claims.sources import EVIDENCE
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import (
     CONTRADICTED,
@@ -25,7 +24,7 @@ from divnorm.claims.verdict import (
 )
 from divnorm.files import write_text
 from divnorm.results.inputs import FigureInputs
-from divnorm.results.notes import counted, failures, older_code, stabilized, trained_unlike
+from divnorm.results.notes import counted, failures, mixed_arithmetic, older_code, stabilized
 from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
@@ -33,9 +32,9 @@ COLUMNS += ["direction", "primary", "holds_papers_number"]
 
 
 def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
-    """`evidence` has each source that is in the study."""
-    sources = {name: Results(FigureInputs(**inputs)) for name, inputs in evidence.items()}
-    rows = [judge(claim, sources.get(claim.statistic.quantity.source)) for claim in CLAIMS]
+    """`evidence` has those of EVIDENCE that are in the study."""
+    results = {name: Results(FigureInputs(**inputs)) for name, inputs in evidence.items()}
+    rows = [judge(claim, results.get(claim.statistic.quantity.evidence)) for claim in CLAIMS]
     correct_for_their_number([row for row in rows if row["primary"]])
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"n": "Int64"})
     write_text(stem.with_suffix(".csv"), table.to_csv(index=False, float_format="%.6g"))
@@ -52,55 +51,55 @@ def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
 
 
 def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
-    source = EVIDENCE[claim.statistic.quantity.source]
+    selection = EVIDENCE[claim.statistic.quantity.evidence]
     row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper, "primary": claim.primary}
-    notes = [f"Statistic: {claim.measure}. Claimed: {claim.expected}. {claim.aside}".strip()]
+    notes = [f"Statistic: {claim.measure}. Claimed: {claim.claimed}. {claim.aside}".strip()]
     try:
         if results is None:
-            left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if source.repeat else f"datasets.{source.part}"
+            left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if selection.repeat else f"datasets.{selection.part}"
             raise NotTested(f"The study leaves out {left_out}.")
-        row["scale"] = scale_of(results, source)
-        if source.sweep and results.inputs.planned_runs not in (None, len(results.records)):
+        row["scale"] = scale_of(results, selection)
+        if selection.sweep and results.inputs.planned_runs not in (None, len(results.records)):
             raise NotTested("The sweep is not finished.")
-        finding = evaluate(claim, results, sweep=source.sweep)
+        estimate = evaluate(claim, results, sweep=selection.sweep)
     except NotTested as reason:
         return row | {"verdict": NOT_TESTED, "note": " ".join([*notes, str(reason)])}
 
     models = [model for model, traits in results.traits.items() if traits.norms in claim.statistic.models]
-    outcome, lost = _outcome(claim, finding), list(failures(results, models))
+    outcome, lost = _outcome(claim, estimate), list(failures(results, models))
     notes += lost
     if lost and claim.statistic.quantity.needs_every_run:
         notes.append("With runs left out, it cannot be reproduced.")
         outcome = INCONCLUSIVE if outcome == REPRODUCED else outcome
-    unmet = list(unmet_conditions(claim, results, finding))
-    notes += [*unmet, *_caveats(finding, results), *stabilized(results, models), *trained_unlike(results, models)]
+    unmet = list(unmet_conditions(claim, results, estimate))
+    notes += [*unmet, *_caveats(estimate, results), *stabilized(results, models), *mixed_arithmetic(results, models)]
     notes += [*manifold_caveats(results), *older_code(results)]
-    numbers = {name: value for name, value in finding.interval._asdict().items() if math.isfinite(value)}
+    numbers = {name: value for name, value in estimate.interval._asdict().items() if math.isfinite(value)}
     if not results.inputs.generated:
-        row["direction"] = "agrees" if claim.expected.holds(finding.interval.estimate) else "disagrees"
+        row["direction"] = "agrees" if claim.claimed.holds(estimate.interval.estimate) else "disagrees"
         if claim.paper is not None and {"low", "high"} <= numbers.keys():
             row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
-    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome, "interval": finding.interval}
-    return row | numbers | {"interval_over": finding.over, "note": " ".join(notes)}
+    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome, "interval": estimate.interval}
+    return row | numbers | {"interval_over": estimate.over, "note": " ".join(notes)}
 
 
-def _outcome(claim: Claim, finding: Finding) -> str:
-    outcome = verdict(finding.interval, claim.expected)
-    return INCONCLUSIVE if finding.lacking and outcome == REPRODUCED else outcome
+def _outcome(claim: Claim, estimate: ClaimEstimate) -> str:
+    outcome = verdict(estimate.interval, claim.claimed)
+    return INCONCLUSIVE if estimate.lacking and outcome == REPRODUCED else outcome
 
 
-def _caveats(finding: Finding, results: Results) -> Iterator[str]:
+def _caveats(estimate: ClaimEstimate, results: Results) -> Iterator[str]:
     inputs = results.inputs
-    if finding.comparisons > 1:
-        inside, of = finding.agreeing
-        yield f"Rests on {finding.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
-    if finding.lacking:
-        yield f"{finding.lacking} of them have no value, so it cannot be reproduced."
-    if not math.isfinite(finding.interval.low + finding.interval.high):
-        yield f"Too few {finding.over}, or too alike, for an interval."
-    elif finding.of_one_seed:
-        mixed = finding.of_one_seed + finding.lacking < finding.comparisons
-        part = f" in {counted(finding.of_one_seed, 'comparison')}" if mixed else ""
+    if estimate.comparisons > 1:
+        inside, of = estimate.agreeing
+        yield f"Rests on {estimate.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
+    if estimate.lacking:
+        yield f"{estimate.lacking} of them have no value, so it cannot be reproduced."
+    if not math.isfinite(estimate.interval.low + estimate.interval.high):
+        yield f"Too few {estimate.over}, or too alike, for an interval."
+    elif estimate.of_one_seed:
+        mixed = estimate.of_one_seed + estimate.lacking < estimate.comparisons
+        part = f" in {counted(estimate.of_one_seed, 'comparison')}" if mixed else ""
         yield f"One seed{part}: the interval leaves out the variation between seeds."
     if inputs.planned_runs not in (None, len(results.records)):
         yield f"PARTIAL: {len(results.records)} of {inputs.planned_runs} runs are ready."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from divnorm.claims.claim import Observed, Quantity
+from divnorm.claims.claim import Quantity, SeedResults
 from divnorm.claims.resampling import correlation
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.notes import counted, disjoint_samples
@@ -14,7 +14,7 @@ from divnorm.results.reader import Results
 EARLY, INTERIOR, LAST, ALL = (1, 2, 3), (2, 3, 4, 5), (6, 7), (1, 2, 3, 4, 5, 6, 7)
 
 
-def _by_layer(run: Observed, table: pd.DataFrame, column: str, layers: tuple[int, ...]) -> np.ndarray:
+def _by_layer(run: SeedResults, table: pd.DataFrame, column: str, layers: tuple[int, ...]) -> np.ndarray:
     """(resamples, layers). NaN for a layer that no sample could measure."""
     table = table[table["sample"] < disjoint_samples(run.results)]
     return run.bootstrap.mean(table.pivot(index="sample", columns="layer", values=column).reindex(columns=layers))
@@ -27,23 +27,23 @@ def at_relus(column: str, layers: tuple[int, ...]) -> Quantity:
     )
 
 
-def _both_capacities(run: Observed) -> list[np.ndarray]:
+def _both_capacities(run: SeedResults) -> list[np.ndarray]:
     return [_by_layer(run, run.measured(name), "capacity", ALL) for name in ("manifolds_relu", "manifolds_simulated")]
 
 
-def _gap(run: Observed) -> np.ndarray:
+def _gap(run: SeedResults) -> np.ndarray:
     """In percent, with both signs, so that the largest is the size of the gap."""
     theory, simulation = _both_capacities(run)
     return 100 * np.hstack([theory / simulation - 1, 1 - theory / simulation])
 
 
-def _agreement(run: Observed) -> np.ndarray:
+def _agreement(run: SeedResults) -> np.ndarray:
     theory, simulation = _both_capacities(run)
     known = np.isfinite(theory[0] + simulation[0])
     return correlation(theory[:, known], simulation[:, known])
 
 
-def _divisive_step(run: Observed) -> np.ndarray:
+def _divisive_step(run: SeedResults) -> np.ndarray:
     others = run.measured("manifolds_other")
     before = _by_layer(run, run.measured("manifolds_relu"), "capacity", BLOCKS)
     after = _by_layer(run, others[others.kind == "divisive"], "capacity", BLOCKS)

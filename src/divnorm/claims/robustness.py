@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from divnorm.claims.claim import NotTested, Observed, Quantity
+from divnorm.claims.claim import NotTested, Quantity, SeedResults
 
 Strength = Literal["weak", "moderate", "strong", "strongest", "all"]
 
@@ -12,7 +12,7 @@ Strength = Literal["weak", "moderate", "strong", "strongest", "all"]
 def under(attack: str, strength: Strength) -> Quantity:
     """Accuracy, averaged over a third of the values of ε above 0, over all of them, or at the largest."""
 
-    def of(run: Observed) -> np.ndarray:
+    def of(run: SeedResults) -> np.ndarray:
         table = run.measured("attacks")
         table = table[(table.attack == attack) & (table.norm == "l2") & (table.epsilon > 0)].sort_values("epsilon")
         if table.empty:
@@ -28,7 +28,7 @@ def under(attack: str, strength: Strength) -> Quantity:
     return Quantity("attacks", "images", of)
 
 
-def _decisions(run: Observed) -> np.ndarray:
+def _decisions(run: SeedResults) -> np.ndarray:
     """(resamples, 2): the percentages of decisions for the shape, and for the texture."""
     table = run.measured("shape_bias")
     if table.empty:
@@ -37,7 +37,7 @@ def _decisions(run: Observed) -> np.ndarray:
     return 100 * run.bootstrap.mean(np.column_stack([table.response == table[cue] for cue in ("shape", "texture")]))
 
 
-def _bias(run: Observed) -> np.ndarray:
+def _bias(run: SeedResults) -> np.ndarray:
     shape, texture = _decisions(run).T
     bias: np.ndarray = 100 * shape / (shape + texture)
     return bias

@@ -19,9 +19,7 @@ from divnorm.claims.accuracy import (
     order_kept,
 )
 from divnorm.claims.claim import Claim, Statistic, differences, each, minus, percent_more
-from divnorm.claims.manifolds import EARLY, INTERIOR, LAST, at_relus
-from divnorm.claims.robustness import under
-from divnorm.claims.sources import (
+from divnorm.claims.evidence import (
     BATCH,
     CANONICAL,
     COMBINED,
@@ -37,9 +35,11 @@ from divnorm.claims.sources import (
     NONORM,
     ON_CIFAR,
 )
-from divnorm.claims.verdict import Expected
+from divnorm.claims.manifolds import EARLY, INTERIOR, LAST, at_relus
+from divnorm.claims.robustness import under
+from divnorm.claims.verdict import ClaimedRange
 
-MORE, LESS = Expected(low=0), Expected(high=0)
+MORE, LESS = ClaimedRange(low=0), ClaimedRange(high=0)
 CIFAR, IMAGENET = accuracy("cifar100"), accuracy("imagenet")
 NORMALIZED, WITH_DIVISIVE = (DIVISIVE, BATCH, D_BATCH), (DIVISIVE, *COMBINED)
 
@@ -57,8 +57,8 @@ HOLDS_UNTRAINED = "Untrained networks satisfy this too, so it says nothing about
 HOLDS_SHUFFLED = "This also holds when the models' names are shuffled, so it does not tell the models apart."
 
 
-def _within(margin: float, of: float = 0) -> Expected:
-    return Expected(of - margin, of + margin)
+def _within(margin: float, of: float = 0) -> ClaimedRange:
+    return ClaimedRange(of - margin, of + margin)
 
 
 def _in_most_layers(statistic: Statistic) -> Statistic:
@@ -108,7 +108,7 @@ CLAIMS = [
           0.71),
     Claim("A7", "On CIFAR-100, the order of the models is stable across epochs",
           "rank correlation with the last epoch; mean epoch",
-          Statistic(BY_EPOCH, EIGHT, order_kept, is_correlation=True), Expected(0.5), aside=HOLDS_SHUFFLED),
+          Statistic(BY_EPOCH, EIGHT, order_kept, is_correlation=True), ClaimedRange(0.5), aside=HOLDS_SHUFFLED),
 
     Claim("S1", "Over the sweep, Divisive learns less often than the combined models",
           "difference in the share of cells that learn, points", _mean(minus(LEARNED, [DIVISIVE], COMBINED)), LESS,
@@ -119,17 +119,17 @@ CLAIMS = [
           _within(1)),
     Claim("S2d", "A larger initial k helps DivisiveGroup", ACCURACY, each(gain_from("k"), D_GROUP), MORE),
     Claim("S3a", "In the combined models, λ stays near its initial value", MOVED, each(movement("lam"), *COMBINED),
-          Expected(high=25)),
+          ClaimedRange(high=25)),
     Claim("S3b", "In the combined models, k stays near its initial value", MOVED, each(movement("k"), *COMBINED),
-          Expected(high=25)),
-    Claim("S3c", "In the combined models, α moves", MOVED, each(movement("alpha"), *COMBINED), Expected(25)),
-    Claim("S3d", "In the combined models, β moves", MOVED, each(movement("beta"), *COMBINED), Expected(25)),
+          ClaimedRange(high=25)),
+    Claim("S3c", "In the combined models, α moves", MOVED, each(movement("alpha"), *COMBINED), ClaimedRange(25)),
+    Claim("S3d", "In the combined models, β moves", MOVED, each(movement("beta"), *COMBINED), ClaimedRange(25)),
     Claim("S3e", "In the combined models, α settles by about epoch 20", LATE, each(late_movement("alpha"), *COMBINED),
-          Expected(high=25)),
+          ClaimedRange(high=25)),
     Claim("S3f", "In the combined models, β settles by about epoch 20", LATE, each(late_movement("beta"), *COMBINED),
-          Expected(high=25)),
+          ClaimedRange(high=25)),
     Claim("S3g", "In the combined models, β stays below 2", "the largest β that was seen, so without an error",
-          each(LARGEST_BETA, *COMBINED), Expected(high=2), aside=HOLDS_UNTRAINED),
+          each(LARGEST_BETA, *COMBINED), ClaimedRange(high=2), aside=HOLDS_UNTRAINED),
 
     Claim("F1a", "Divisive has more long-wavelength power than NoNorm", f"{POWER}; rings 0 and 1",
           percent_more(filters.power(0, 1), DIVISIVE, NONORM), MORE),
@@ -188,7 +188,7 @@ CLAIMS = [
     Claim("M2f", "In the last layers, Batch has a lower dimension than NoNorm",
           "difference in dimension, ReLUs 6 and 7", differences(at_relus("dimension", LAST), (BATCH, NONORM)), LESS),
     Claim("M3a", "Mean-field capacity is close to simulated capacity at each ReLU", "gap, % of the simulated capacity",
-          each(manifolds.GAP_TO_SIMULATION, *FOUR), Expected(high=30)),
+          each(manifolds.GAP_TO_SIMULATION, *FOUR), ClaimedRange(high=30)),
     Claim("M3b", "Mean-field capacity rises with simulated capacity", "correlation over a model's ReLUs",
           replace(each(manifolds.AGREEMENT_WITH_SIMULATION, *FOUR), is_correlation=True), MORE),
     Claim("M4a", "At interior ReLUs, the centres of Divisive, Batch and DivisiveBatch correlate more than NoNorm's",
@@ -198,7 +198,7 @@ CLAIMS = [
           "difference in centre correlation, ReLUs 6 and 7", minus(at_relus("correlation", LAST), [NONORM], NORMALIZED),
           LESS),
     Claim("M5", "In the combined models, a divisive step lowers capacity or leaves it unchanged",
-          "change in capacity, %; mean block", each(manifolds.DIVISIVE_STEP, *COMBINED), Expected(high=5)),
+          "change in capacity, %; mean block", each(manifolds.DIVISIVE_STEP, *COMBINED), ClaimedRange(high=5)),
 
     Claim("G1a", "Each divisive step raises the Gini index", GINI, each(sparsity.step("divisive"), *WITH_DIVISIVE),
           MORE, aside=HOLDS_UNTRAINED),
@@ -253,17 +253,17 @@ CLAIMS = [
     Claim("B2b", "DivisiveBatch makes more decisions for neither cue than Batch", SHARE,
           differences(robustness.FOR_NEITHER, (D_BATCH, BATCH)), MORE, 8.92),
     Claim("B2c", "Divisive chooses the shape no more often than NoNorm", SHARE,
-          differences(robustness.FOR_SHAPE, (DIVISIVE, NONORM)), Expected(high=1)),
+          differences(robustness.FOR_SHAPE, (DIVISIVE, NONORM)), ClaimedRange(high=1)),
     Claim("B2d", "DivisiveBatch chooses the shape no more often than Batch", SHARE,
-          differences(robustness.FOR_SHAPE, (D_BATCH, BATCH)), Expected(high=1)),
+          differences(robustness.FOR_SHAPE, (D_BATCH, BATCH)), ClaimedRange(high=1)),
 ]
 # fmt: on
 
 
 def _on_cifar(claim: Claim) -> Claim:
-    quantity = replace(claim.statistic.quantity, source=ON_CIFAR[claim.statistic.quantity.source])
+    quantity = replace(claim.statistic.quantity, evidence=ON_CIFAR[claim.statistic.quantity.evidence])
     statistic = replace(claim.statistic, quantity=quantity)
     return replace(claim, id=f"{claim.id}-cifar", text=f"{claim.text} (on CIFAR-100)", statistic=statistic)
 
 
-CLAIMS += [_on_cifar(claim) for claim in CLAIMS if claim.statistic.quantity.source in ON_CIFAR]
+CLAIMS += [_on_cifar(claim) for claim in CLAIMS if claim.statistic.quantity.evidence in ON_CIFAR]

@@ -17,7 +17,7 @@ Bounds = tuple[float, float, float]  # an estimate and the ends of its interval
 
 
 @dataclass(frozen=True)
-class Expected:
+class ClaimedRange:
     """The open range in which the paper puts a statistic."""
 
     low: float = -math.inf
@@ -39,7 +39,7 @@ class Interval(NamedTuple):
     n: int
 
 
-class Estimates(NamedTuple):
+class ComparisonEstimates(NamedTuple):
     """One entry for each of a claim's comparisons."""
 
     value: np.ndarray
@@ -47,20 +47,22 @@ class Estimates(NamedTuple):
     n: np.ndarray
 
 
-def over_seeds(values: np.ndarray) -> Estimates:
+def over_seeds(values: np.ndarray) -> ComparisonEstimates:
     """`values` is (seeds, comparisons), and NaN where a seed lacks a run."""
     n = np.isfinite(values).sum(axis=0)
-    return Estimates(np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(n), n)
+    return ComparisonEstimates(np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(n), n)
 
 
-def over_resamples(values: np.ndarray, n: int) -> Estimates:
+def over_resamples(values: np.ndarray, n: int) -> ComparisonEstimates:
     """The bootstrap's standard error. Its percentiles would be far too narrow for five samples."""
     resampled = np.ma.masked_invalid(values[1:])
     error = resampled.std(axis=0).filled(np.nan) * math.sqrt(n / (n - 1)) if n > 1 else np.full(values.shape[1], np.nan)
-    return Estimates(values[0], error, np.full(len(error), n))
+    return ComparisonEstimates(values[0], error, np.full(len(error), n))
 
 
-def interval(estimates: Estimates, expected: Expected, combine: Callable[[np.ndarray], float] | None) -> Interval:
+def interval(
+    estimates: ComparisonEstimates, claimed: ClaimedRange, combine: Callable[[np.ndarray], float] | None
+) -> Interval:
     """A t interval for the comparison that is least favourable to the claim, or for a rising function of them all.
 
     To show that all comparisons hold, each may be judged by itself. To show that some one fails, the level is shared
@@ -77,17 +79,17 @@ def interval(estimates: Estimates, expected: Expected, combine: Callable[[np.nda
     else:
         lowest = value.min(), (value - alone).min(), (value + shared).min()
         highest = value.max(), (value - shared).max(), (value + alone).max()
-        bounds = _worse(lowest, highest, expected)
+        bounds = _worse(lowest, highest, claimed)
     estimate, low, high = map(float, bounds)
     return Interval(estimate, low, high, int(n.min()))
 
 
-def _worse(lowest: Bounds, highest: Bounds, expected: Expected) -> Bounds:
+def _worse(lowest: Bounds, highest: Bounds, claimed: ClaimedRange) -> Bounds:
     """The comparison that is surely out of the range, or else the one that may be furthest out."""
-    if math.isinf(expected.low) or math.isinf(expected.high):
-        return highest if math.isinf(expected.low) else lowest
-    too_low = lowest[2] < expected.low, expected.low - lowest[1], expected.low - lowest[0]
-    too_high = highest[1] > expected.high, highest[2] - expected.high, highest[0] - expected.high
+    if math.isinf(claimed.low) or math.isinf(claimed.high):
+        return highest if math.isinf(claimed.low) else lowest
+    too_low = lowest[2] < claimed.low, claimed.low - lowest[1], claimed.low - lowest[0]
+    too_high = highest[1] > claimed.high, highest[2] - claimed.high, highest[0] - claimed.high
     return lowest if too_low > too_high else highest
 
 
@@ -107,13 +109,13 @@ def survives_holm(p_values: Sequence[float]) -> list[bool]:
     return list(map(bool, np.logical_and.accumulate(passes)[np.argsort(order)]))
 
 
-def verdict(found: Interval, expected: Expected) -> str:
+def verdict(found: Interval, claimed: ClaimedRange) -> str:
     """
-    >>> [verdict(Interval(0, low, low + 2, 3), Expected(low=0)) for low in (1, 0, -3)]
+    >>> [verdict(Interval(0, low, low + 2, 3), ClaimedRange(low=0)) for low in (1, 0, -3)]
     ['reproduced', 'inconclusive', 'contradicted']
     """
-    above = math.isinf(expected.low) or found.low > expected.low
-    below = math.isinf(expected.high) or found.high < expected.high
+    above = math.isinf(claimed.low) or found.low > claimed.low
+    below = math.isinf(claimed.high) or found.high < claimed.high
     if above and below:
         return REPRODUCED
-    return CONTRADICTED if found.high < expected.low or found.low > expected.high else INCONCLUSIVE
+    return CONTRADICTED if found.high < claimed.low or found.low > claimed.high else INCONCLUSIVE

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from divnorm.figures.curves import band, summarise
+from divnorm.figures.curves import band, mean_over_seeds
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.figures.style import REFERENCE
 from divnorm.results.notes import counted
@@ -28,7 +28,7 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
         return
     table = table.assign(sem=np.sqrt(table.accuracy * (100 - table.accuracy) / table.images))
     by = ["model", "norm", "epsilon", *(["sigma"] if attack == "noise" else [])]
-    numbers, note = summarise(results, table, by, "accuracy", "images")
+    numbers, note = mean_over_seeds(results, table, by, "accuracy", "images")
 
     sheet = Sheet(results, f"Accuracy under {TITLES[attack]}", height=3.3)
     panels = sheet.panels(1, numbers.norm.nunique(), sharey=True)[0]

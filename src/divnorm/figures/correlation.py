@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.ticker import ScalarFormatter
 
-from divnorm.figures.curves import band, summarise
+from divnorm.figures.curves import band, mean_over_seeds
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
 
@@ -13,7 +13,7 @@ LABELS = {"pearson": "Pearson correlation", "cosine": "Cosine"}
 
 def by_distance(results: Results, stem: Path) -> None:
     table = results.measured("correlation")
-    numbers, note = summarise(results, table, ["model", "layer", "distance"], "correlation", "pairs")
+    numbers, note = mean_over_seeds(results, table, ["model", "layer", "distance"], "correlation", "pairs")
 
     sheet = Sheet(results, "Correlation between filters, by their distance", height=2.0)
     panels, spare = sheet.grid(numbers.layer.nunique(), 3)

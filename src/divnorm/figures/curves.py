@@ -14,7 +14,7 @@ def mean_and_error(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFra
     return table.groupby(by, sort=False, dropna=False)[value].agg(mean="mean", sem="sem", n="count").reset_index()
 
 
-def summarise(
+def mean_over_seeds(
     results: Results, table: pd.DataFrame, by: list[str], value: str, within: str
 ) -> tuple[pd.DataFrame, str]:
     """`mean_and_error` over seeds, and a note that says so.

@@ -24,7 +24,7 @@ METHOD = "Paired by seed, with t intervals. The paper's values are for full widt
 BY_EPOCH = "Each interval is for its epoch alone, and needs two seeds. All but the last may run off the axis."
 
 
-def paired_differences(results: Results, stem: Path) -> None:
+def at_the_end(results: Results, stem: Path) -> None:
     accuracy = {(run.model, run.seed): results.records[run.id].validation_accuracy or 0 for run in results.learned}
     numbers = stacked(list(_differences(results, accuracy)))
     if numbers.empty:

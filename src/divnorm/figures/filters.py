@@ -1,4 +1,4 @@
-"""Figures 3, 4 and 20 to 23: the first layer's filters."""
+"""Figures 2 to 4 and 20 to 23: the first layer's filters and their Fourier power."""
 
 from pathlib import Path
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from divnorm.figures.curves import band, mean_over_seeds, whole_numbers
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
+from divnorm.spec.families import by_family
 
 CHANNELS = ("red", "green", "blue")
 
@@ -58,3 +60,25 @@ def _mosaic(axes: Axes, tiles: np.ndarray, columns: int, **options: Any) -> Any:
     axes.set(xlim=(0, columns), ylim=(row + 1, 0))
     axes.set_axis_off()
     return image
+
+
+def radial_power(results: Results, stem: Path) -> None:
+    table = results.measured("radial_power")
+    numbers, note = mean_over_seeds(results, table, ["model", "channel", "frequency"], "power", "filters")
+    families = by_family(results.traits)
+
+    sheet = Sheet(results, "Radial Fourier power of the first layer's filters", height=0.8 + 1.5 * len(families))
+    panels = sheet.panels(len(families), 3, sharex=True, sharey=True)
+    for row, (family, models) in zip(panels, families.items(), strict=True):
+        for axes, (channel, rows) in zip(row, numbers.groupby("channel", sort=False), strict=True):
+            for model, curve in rows[rows.model.isin(models)].groupby("model", sort=False):
+                band(axes, curve.frequency, curve, label=model, **sheet.styles[model])
+            axes.set(title=f"{family}, {channel}", xlabel="Frequency (cycles per filter)", ylabel="Power (weight²)")
+            whole_numbers(axes)
+            axes.label_outer()
+    panels[0, 0].set_yscale("log")  # calibrated weights are several times as large as the others
+    sheet.legend()
+    notes = [note, "A filter's rings add up to the sum of its squared weights."]
+    if len({record.settings.calibrate for record in results.records.values()}) > 1:
+        notes.append("Calibration scales the weights, so compare levels only among the models with it, or without it.")
+    sheet.save(stem, numbers, notes)

@@ -1,15 +1,17 @@
-"""Figures 5 and 13 to 15: mean-field capacity and geometry of the class manifolds."""
+"""Figures 5 and 13 to 16: capacity and geometry of the class manifolds."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
-from divnorm.figures.curves import band, summarise
-from divnorm.figures.manifold_notes import manifold_notes
+from divnorm.figures.curves import band, mean_over_seeds
 from divnorm.figures.operation_axis import OperationAxis
 from divnorm.figures.sheet import Sheet
 from divnorm.figures.style import REFERENCE
+from divnorm.results.notes import counted, disjoint_samples
 from divnorm.results.reader import Results
 
 MEASURES = {
@@ -18,6 +20,8 @@ MEASURES = {
     "dimension": "Dimension",
     "correlation": "Centre correlation\n(mean |cosine|)",
 }
+LARGE_GAP = 1.3
+BOUND: dict[str, Any] = {"marker": "v", "markerfacecolor": "none", "markersize": 4, "linestyle": ""}
 
 
 def at_relus(results: Results, stem: Path) -> None:
@@ -61,4 +65,70 @@ def _mark_floor(axes: Axes, measure: str, table: pd.DataFrame) -> None:
 def _summary(results: Results, table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     by = ["model", "operation", "layer", "kind"]
     long = table.melt([*by, "seed"], list(MEASURES), var_name="measure")
-    return summarise(results, long, ["measure", *by], "value", "samples of images")
+    return mean_over_seeds(results, long, ["measure", *by], "value", "samples of images")
+
+
+def against_simulation(results: Results, stem: Path) -> None:
+    theory, simulated = results.measured("manifolds_relu"), results.measured("manifolds_simulated")
+    # Averaging only the samples that gave a value would overstate the capacity. One bound makes the mean a bound.
+    bounded = simulated.upper_bound.notna().groupby([simulated.model, simulated.layer]).transform("any")
+    simulated = simulated.assign(capacity=simulated.capacity.fillna(simulated.upper_bound), upper_bound=bounded)
+    table = pd.concat([theory.assign(method="mean field", upper_bound=False), simulated.assign(method="simulation")])
+    numbers, note = mean_over_seeds(
+        results, table, ["method", "model", "layer", "upper_bound"], "capacity", "samples of images"
+    )
+    numbers.loc[numbers.upper_bound, "sem"] = float("nan")
+
+    sheet = Sheet(results, "Capacity by mean-field theory and by simulation (classes per feature)", height=2.5)
+    scatter, left, right = sheet.panels(1, 3, sharey=True)[0]
+    for model, rows in numbers.groupby("model", sort=False):
+        style, colour = sheet.styles[model], sheet.styles[model]["color"]
+        x, y = (rows[rows.method == method].set_index("layer") for method in ("mean field", "simulation"))
+        exact, bound = y.assign(mean=y["mean"].mask(y.upper_bound)), y["mean"].where(y.upper_bound)
+        scatter.errorbar(
+            x["mean"],
+            exact["mean"],
+            y["sem"].fillna(0),
+            x["sem"].fillna(0),
+            "o",
+            color=colour,
+            elinewidth=0.6,
+        )
+        scatter.plot(x["mean"], bound, color=colour, **BOUND)
+        band(left, x.index, x, label=model, **style)
+        band(right, y.index, exact, **style)
+        right.plot(y.index, bound, color=colour, **BOUND)
+    top = 1.08 * (numbers["mean"] + numbers["sem"].fillna(0)).max() if numbers["mean"].notna().any() else 1
+    scatter.axline((0, 0), slope=1, color="black", linewidth=0.6, zorder=0)
+    scatter.set(xlabel="Mean-field capacity", ylabel="Simulated capacity", xlim=(0, top), ylim=(0, top))
+    for axes, title in ((left, "Mean field"), (right, "Simulation")):
+        axes.set(title=title, xlabel="ReLU", ylabel="Capacity", xticks=range(1, 8))
+    sheet.legend(*([Line2D([], [], color="0.4", label="upper bound", **BOUND)] if bounded.any() else []))
+    trials = results.inputs.measurements["manifolds_simulated"].settings["trials"]
+    about = f"{trials} dichotomies at each number of features. The line marks equality."
+    means = numbers[~numbers.upper_bound].pivot(index=["model", "layer"], columns="method", values="mean")
+    if means.shape[1] == 2 and (gap := (means["mean field"] / means["simulation"]).max()) > LARGE_GAP:
+        about += (
+            f" Theory gives up to {gap:.1f} times the simulated capacity. It assumes many classes, whose axes are "
+            "unrelated to the centres and to each other; the simulation does not."
+        )
+    sheet.save(stem, numbers, [note, *manifold_notes(results, table), about])
+
+
+def manifold_notes(results: Results, table: pd.DataFrame) -> list[str]:
+    settings, classes = results.inputs.measurements["manifolds_relu"].settings, table.classes.max()
+    choice = f"{classes} {settings['choice'].replace('-', ' ')} classes"
+    if classes == len(next(iter(results.records.values())).data.classes):
+        choice = f"All {classes} classes"
+    notes = [
+        f"{choice}, {counted(settings['samples'], 'sample')} of {settings['images']} training images each, "
+        f"at most {settings['dimensions']:,} features, margin {settings['kappa']:g}."
+    ]
+    if (disjoint := disjoint_samples(results)) < settings["samples"]:
+        notes.append(f"Images repeat after {counted(disjoint, 'sample')}, so errors over samples are too small.")
+    if table["rank"].notna().any():
+        notes.append(f"Shared directions removed from the centres: {table['rank'].min():g} to {table['rank'].max():g}.")
+    for model, rows in table[table.problem.notna()].groupby("model", sort=False):
+        where = ", ".join(rows.operation.unique())
+        notes.append(f"{model}: {counted(len(rows), 'value')} left out, at {where} ({rows.problem.iloc[0]}).")
+    return notes

@@ -32,7 +32,7 @@ def notes_of(results: Results) -> list[str]:
         *(f"{model} is {results.traits[model].network}, which was trained elsewhere." for model in results.pretrained),
         *failures(results),
         *stabilized(results),
-        *trained_unlike(results),
+        *mixed_arithmetic(results),
         *older_code(results),
     ]
 
@@ -57,7 +57,7 @@ def stabilized(results: Results, among: Among = None) -> Iterator[str]:
         yield f"Unlike in the paper, {'; '.join(clauses)}."
 
 
-def trained_unlike(results: Results, among: Among = None) -> Iterator[str]:
+def mixed_arithmetic(results: Results, among: Among = None) -> Iterator[str]:
     """Models are compared within a seed, so a difference between them includes any effect of their arithmetic."""
     seeds_by_clause = defaultdict(list)
     for seed in results.seeds_trained_unlike(among):

@@ -14,7 +14,7 @@ from typing import Any
 from snakemake.io import ancient
 
 from divnorm import __version__
-from divnorm.claims.sources import EVIDENCE
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.errors import UserError
 from divnorm.results.inputs import Summary
 from divnorm.results.listing import group_of, write_measurement_list, write_run_list
