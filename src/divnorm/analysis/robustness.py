@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from divnorm.analysis.borrowing import UnmeasurableModelError
+
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or importing Foolbox fails where there is no git
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # it uses an old path into SciPy
@@ -42,6 +44,10 @@ class _Watched(nn.Module):
         if images.requires_grad:
             images.register_hook(self._inspect)
         logits: Tensor = self.model(images)
+        if images.requires_grad and not logits.requires_grad:
+            raise UnmeasurableModelError(
+                "Attacks need gradients, and the model turns them off or detaches its outputs."
+            )
         self.invalid |= ~logits.isfinite().all(dim=1)
         return logits
 

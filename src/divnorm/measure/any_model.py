@@ -1,9 +1,9 @@
 """`divnorm.measure`: any measurement of any torch model, outside the workflow."""
 
-import copy
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -18,6 +18,7 @@ import pandas as pd
 import torch
 from pydantic import ValidationError
 
+from divnorm.analysis.borrowing import UnmeasurableModelError, borrowed
 from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.loose import packed_split
@@ -25,7 +26,7 @@ from divnorm.errors import UserError, suggestion
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
 from divnorm.measure.tables import as_table
-from divnorm.networks.pretrained import stated_by
+from divnorm.networks.pretrained import NO_LOGITS, count_logits, input_spec_of
 from divnorm.nn.other_networks import as_classifier
 from divnorm.results.manifest import Manifest, Split, read_manifest
 from divnorm.results.record import InputSpec
@@ -51,7 +52,7 @@ def measure(
     count: int | None = None,
     settings: dict[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """The table that the workflow would store. It works on a copy of the model, on the model's device.
+    """The table that the workflow would store. It works on the model's device, and leaves the model as it was.
 
     `measurement` is a name, such as "gini", or a function as for a study's `measurements`. `images` is a data set in a
     known layout, a packed one, or a folder of class folders or of images; for "shape_bias", the cue-conflict stimuli.
@@ -72,16 +73,29 @@ def measure(
             raise UserError(f"There is no measurement {measurement!r}. {suggestion(measurement, built_in_names())}")
         function, name, settings = built_in, measurement, _with_defaults(measurement, settings)
     given = {"mean": mean, "std": std, "classes": classes}
-    stated = stated_by(model) | {key: np.ravel(value).tolist() for key, value in given.items() if value is not None}
+    given = {key: value for key, value in given.items() if value is not None}
     trained_at = getattr(model, "image_size", None)
     size = size or (trained_at if trained_at in (32, PHOTO_SIZE) else None)
     folder = None if images is None else Path(images).expanduser()
-    with tempfile.TemporaryDirectory() as scratch:
-        network = _InMemory(model, folder, stated, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
+    device = next(model.parameters(), torch.empty(0)).device
+    with tempfile.TemporaryDirectory() as scratch, _ready_to_measure(model, device):
+        network = _InMemory(model, folder, given, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
         table = as_table(function(network, **settings), name)
-    if table.empty and measurement in ("attacks", "shape_bias"):
-        raise UserError(f"The model's classes do not cover those of {images}. Name its outputs with classes=[...].")
+        if table.empty and not callable(measurement):
+            raise UserError(f"{name} has no rows for this model. {network.why_it_may_not_classify()}".strip())
     return table.reset_index(drop=True)
+
+
+@contextmanager
+def _ready_to_measure(model: torch.nn.Module, device: torch.device) -> Iterator[None]:
+    """As a job of the workflow has it, whatever the caller has turned on or off."""
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        try:
+            with borrowed(model):
+                as_classifier(model).float().requires_grad_(False)
+                yield
+        except UnmeasurableModelError as error:
+            raise UserError(str(error)) from error
 
 
 def built_in_names() -> list[str]:
@@ -117,16 +131,16 @@ def _with_defaults(name: str, settings: dict[str, Any]) -> dict[str, Any]:
 class _InMemory(MeasuredNetwork):
     original: torch.nn.Module
     stimuli: Path | None  # or any other images
-    stated: dict[str, Any]
+    given: dict[str, Any]
     size: int | None
     scratch: Path
     steps: Steps = field(default_factory=Steps)
     epoch: int | None = None
     _packed: dict[Split, Path] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def loaded(self) -> torch.nn.Module:
-        return as_classifier(copy.deepcopy(self.original)).float().eval().requires_grad_(False)
+        return self.original
 
     @property
     def device(self) -> torch.device:
@@ -134,35 +148,49 @@ class _InMemory(MeasuredNetwork):
 
     @property
     def side(self) -> int:
+        return self._side_and_logits[0]
+
+    @cached_property
+    def _side_and_logits(self) -> tuple[int, int]:
+        """From a first pass, which also shows whether the model takes such images."""
         if self.size:
-            return self.size
-        return 32 if self._manifest(next(iter(self._packed), "validation")).encoding == "raw" else PHOTO_SIZE
+            side = self.size
+        elif self.stimuli:
+            side = 32 if self._manifest(next(iter(self._packed), "validation")).encoding == "raw" else PHOTO_SIZE
+        else:
+            return self._at_either_size()
+        return side, count_logits(self.original, side, self.device)
+
+    def _at_either_size(self) -> tuple[int, int]:
+        try:
+            return PHOTO_SIZE, count_logits(self.original, PHOTO_SIZE, self.device)
+        except UserError as at_full_size:
+            with suppress(UserError):
+                return 32, count_logits(self.original, 32, self.device)
+            raise at_full_size
 
     @cached_property
     def input_spec(self) -> InputSpec:
-        if any(len(self.stated.get(name, ())) != 3 for name in ("mean", "std")):
-            raise UserError("Give the mean and std that the model standardises with: three each, for pixels in [0, 1].")
-        outputs = self.model(torch.zeros(1, 3, self.side, self.side, device=self.device)).shape[1]
-        classes = self.stated.get("classes") or (wordnet_ids() if outputs == len(wordnet_ids()) else [])
-        if classes and len(classes) != outputs:
-            raise UserError(f"classes has {len(classes)} names, and the model {outputs} outputs.")
-        if not classes and self._packed:
-            own = self._manifest(next(iter(self._packed))).classes
-            classes = own if len(own) == outputs else []
-        return InputSpec.model_validate(self.stated | {"classes": classes})
+        _, logits = self._side_and_logits
+        candidates = [wordnet_ids(), *(self._manifest(split).classes for split in self._packed)]
+        usual = next((classes for classes in candidates if len(classes) == logits), None)
+        return input_spec_of(self.original, logits, given=self.given, usual={"classes": usual})
 
-    def filters(self) -> dict[int, np.ndarray]:
-        """They need no images, but finding their order takes a pass, at whichever size the model accepts."""
-        if not self.size:
-            self.size = PHOTO_SIZE
-            try:
-                return super().filters()
-            except RuntimeError:
-                self.size = 32
-        return super().filters()
+    def why_it_may_not_classify(self) -> str:
+        if not self._side_and_logits[1]:
+            return NO_LOGITS
+        if not self.stimuli or any(self.input_spec.outputs_for(self._manifest(each).classes) for each in self._packed):
+            return ""
+        return f"Its classes do not cover those of {self.stimuli}. Name its outputs with classes=[...]."
+
+    def _filters(self) -> dict[int, np.ndarray]:
+        """Finding their order takes a pass, but is no reason to pack any images."""
+        if not self.size and not self._packed:
+            self.size, _ = self._side_and_logits = self._at_either_size()
+        return super()._filters()
 
     def weights(self, name: str) -> np.ndarray:
-        weights: np.ndarray = attrgetter(name)(self.model).cpu().numpy()  # also one that is parametrized
+        weights: np.ndarray = attrgetter(name)(self.model).numpy(force=True)  # also one that is parametrized
         return weights
 
     @property

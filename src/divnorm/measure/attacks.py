@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from divnorm.analysis.borrowing import UnmeasurableModelError
 from divnorm.analysis.robustness import Outcome, attack
+from divnorm.errors import UserError
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.standardised import Standardised
 
@@ -25,6 +27,7 @@ def measure(
     data, size, input_spec = checkpoint.data("validation"), checkpoint.side, checkpoint.input_spec
     if not (outputs := input_spec.outputs_for(data.manifest.classes)):
         return pd.DataFrame(columns=["attack", "norm", "epsilon", "accuracy"])
+    checkpoint.check_gives_logits()
     is_all = input_spec.classes == data.manifest.classes
     model = Standardised(checkpoint.model, input_spec.mean, input_spec.std, None if is_all else outputs)
     sample = np.random.default_rng(seed).permutation(len(data))[:images]
@@ -39,7 +42,10 @@ def measure(
 
     def attacked(start: int, name: str, norm: str, epsilon: float) -> list[list[bool]]:
         batch_seed = int(np.random.SeedSequence([seed, start]).generate_state(1)[0])
-        outcome = attack(model, *batch(start), name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
+        try:
+            outcome = attack(model, *batch(start), name=name, norm=norm, epsilon=epsilon, steps=steps, seed=batch_seed)
+        except UnmeasurableModelError as error:
+            raise UserError(str(error)) from error
         return [flags.tolist() for flags in outcome]
 
     for start in range(0, len(sample), BATCH_SIZE):

@@ -44,7 +44,7 @@ def measure_ensembles(
 ) -> pd.DataFrame:
     """A row for each sample and operation, each a step of its own. One operation's activations are in memory."""
     if not operations:
-        raise UserError("The model has no such operation. Only modules are seen: write nn.ReLU() for torch.relu.")
+        raise UserError("The model runs no operation of the kind that this measurement is of.")
     data = checkpoint.data("train")
     classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(data, sampling).tolist()))
 

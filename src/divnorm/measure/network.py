@@ -21,6 +21,7 @@ from divnorm.results.record import InputSpec
 if TYPE_CHECKING:
     import torch
 
+    from divnorm.analysis.operations import Survey
     from divnorm.data.images import Images
 
 # Every operation's output for a batch is held at once: in AlexNet, 10 MB an image at 224 pixels, and 3 MB at 32.
@@ -94,16 +95,53 @@ class MeasuredNetwork(ABC):
     def batches(
         self, split: Split = "validation", *, images: int | None = None
     ) -> Iterator[tuple["torch.Tensor", "torch.Tensor"]]:
-        """Standardised images, without augmentation, and their labels. The packed order is as good as random."""
-        yield from self.data(split).standardised(BATCH_SIZE, images)
+        """Standardised images, without augmentation, and their labels. The packed order is as good as random.
 
-    @cached_property
-    def operations(self) -> list[Operation]:
+        A label is the model's output for the image's class. Classes that it lacks are numbered after its last output.
+        """
         import torch
 
-        from divnorm.analysis.operations import operations_of
+        data, spec = self.data(split), self.input_spec
+        lacking = [name for name in data.manifest.classes if name not in spec.classes]
+        with_all = spec.model_copy(update={"classes": [*spec.classes, *lacking]})
+        outputs = torch.tensor(with_all.outputs_for(data.manifest.classes), device=self.device)
+        for batch, labels in data.standardised(BATCH_SIZE, images):
+            yield batch, outputs[labels]
 
-        return operations_of(self.loaded, torch.zeros(3, 3, self.side, self.side, device=self.device))
+    def check_gives_logits(self) -> None:
+        """For the measurements whose numbers a final softmax or sigmoid would change."""
+        import torch
+
+        grey = torch.zeros(1, 3, self.side, self.side, device=self.device)
+        with torch.no_grad():
+            outputs = self.model(torch.cat([grey, grey + 1]))
+        if not isinstance(outputs, torch.Tensor) or outputs.dim() != 2:
+            raise UserError(
+                "This measurement needs logits. Have the model return one tensor of shape (images, classes), "
+                "or name that one `logits` among several."
+            )
+        add_up_to_one = bool((outputs.sum(dim=1) - 1).abs().max() < 1e-4)
+        if outputs.min() >= 0 and outputs.max() <= 1 and (add_up_to_one or self._survey.ends_in_sigmoid):
+            raise UserError(
+                "This measurement needs logits, and the model returns probabilities. "
+                "Leave out its final softmax or sigmoid."
+            )
+
+    @cached_property
+    def _survey(self) -> "Survey":
+        import torch
+
+        from divnorm.analysis.operations import survey
+
+        return survey(self.loaded, torch.zeros(3, 3, self.side, self.side, device=self.device))
+
+    @property
+    def operations(self) -> list[Operation]:
+        if problem := self._survey.unclear_layers or self._survey.unclear_outputs:
+            raise UserError(problem)
+        if not self._survey.operations:
+            raise UserError("The model runs no convolution, linear map, activation or module that could be measured.")
+        return self._survey.operations
 
     @property
     def layer_outputs(self) -> list[Operation]:
@@ -112,15 +150,20 @@ class MeasuredNetwork(ABC):
 
     def filters(self) -> dict[int, np.ndarray]:
         """By layer, those of its first convolution."""
-        if self.is_stored_alexnet:  # its names are known, which spares these short jobs the import of torch
-            return {block: self.weights(f"block{block}.conv.weight") for block in BLOCKS}
-        paths = {step.layer: step.operation.partition("#")[0] for step in self.operations[::-1] if step.kind == "conv"}
-        if not paths:
-            raise UserError("This measurement is of filters, and the model calls no nn.Conv2d.")
-        return {layer: self.weights(f"{path}.weight") for layer, path in sorted(paths.items())}
+        filters = self._filters()
+        if not self.is_stored_alexnet and self._survey.unclear_layers:
+            raise UserError(self._survey.unclear_layers)
+        return filters
 
     def first_filters(self) -> np.ndarray:
-        filters = next(iter(self.filters().values()))
+        filters = next(iter(self._filters().values()))
         if filters.shape[1] != 3:
             raise UserError(f"The model's first convolution has {filters.shape[1]} input channels, not 3 colours.")
         return filters
+
+    def _filters(self) -> dict[int, np.ndarray]:
+        if self.is_stored_alexnet:  # its names are known, which spares these short jobs the import of torch
+            return {block: self.weights(f"block{block}.conv.weight") for block in BLOCKS}
+        if not self._survey.filters:
+            raise UserError("This measurement is of filters, and the model runs no convolution of maps.")
+        return {layer: weights.contiguous().numpy(force=True) for layer, weights in self._survey.filters.items()}

@@ -27,6 +27,7 @@ def measure(checkpoint: MeasuredNetwork, *, stimuli: str | None = None) -> pd.Da
     members = {name: [label] for label, name in enumerate(facts.classes)} if generated else members_among(facts.classes)
     if not all(members.values()):
         return pd.DataFrame(columns=COLUMNS)
+    checkpoint.check_gives_logits()
     model = Standardised(checkpoint.model, facts.mean, facts.std)
     if generated:
         return evaluate(model, members, cue_conflicts(size), size)

@@ -16,7 +16,7 @@ class Standardised(nn.Module):
         """`outputs` are the logits to keep, if not all."""
         super().__init__()
         self.model, self.outputs = model, outputs
-        device = next(model.parameters()).device
+        device = next(model.parameters(), torch.empty(0)).device
         self.register_buffer("mean", torch.tensor(mean, device=device).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std, device=device).view(3, 1, 1))
         self.eval()

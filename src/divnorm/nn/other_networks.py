@@ -1,6 +1,8 @@
 """torchvision's ResNet-18 and VGG-11, and a user's own network, with a model's normalizations."""
 
 from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -57,18 +59,30 @@ def own_network(path: str, norms: NormFactory, *, side: int, num_classes: int) -
 
 
 def as_classifier(model: nn.Module) -> nn.Module:
-    """Has someone else's network take our batches, and return bare logits. `view` would fail on channels-last maps."""
+    """Has someone else's network take our batches, return bare logits, and allow `model.eval()(images)`."""
     model.register_forward_pre_hook(_contiguous)
     model.register_forward_hook(_logits)
+    vars(model)["train"] = partial(_train, model, model.train)
     return model
 
 
-def _contiguous(_model: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
-    return inputs[0].contiguous()
+def _contiguous(_model: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`view` would fail on channels-last maps."""
+    return tuple(each.contiguous() if isinstance(each, Tensor) else each for each in inputs)
 
 
 def _logits(_model: nn.Module, _inputs: object, output: Any) -> Any:
-    return getattr(output, "logits", output)
+    """What is named so, or else the only output that is a vector for each image. In doubt, the output as it is."""
+    output = output.get("logits", output) if isinstance(output, Mapping) else getattr(output, "logits", output)
+    parts = output.values() if isinstance(output, Mapping) else output if isinstance(output, tuple | list) else [output]
+    vectors = [each for each in parts if isinstance(each, Tensor) and each.dim() > 1 and set(each.shape[2:]) <= {1}]
+    return vectors[0].flatten(1) if len(vectors) == 1 else output
+
+
+def _train(model: nn.Module, own_train: Callable[[bool], object], mode: bool = True) -> nn.Module:
+    """A `train` that was overridden often returns nothing, and then so does `eval`."""
+    own_train(mode)
+    return model
 
 
 def _resnet18(side: int, num_classes: int, width: float) -> nn.Module:

@@ -36,8 +36,14 @@ class InputSpec(BaseModel):
     std: list[float]
 
     def outputs_for(self, classes: list[str]) -> list[int] | None:
-        """None unless it knows them all."""
-        return [self.classes.index(name) for name in classes] if set(classes) <= set(self.classes) else None
+        """The output of each class. None unless it knows them all."""
+        if classes == self.classes:
+            return list(range(len(classes)))
+        if not set(classes) <= set(self.classes):
+            return None
+        if repeated := [name for name in classes if self.classes.count(name) > 1]:
+            raise UserError(f"Several of the model's outputs are named {repeated[0]!r}. Give each a name of its own.")
+        return [self.classes.index(name) for name in classes]
 
 
 class Start(BaseModel):

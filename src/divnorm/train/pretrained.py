@@ -11,7 +11,7 @@ from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE, Images
 from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
-from divnorm.networks.pretrained import IMAGENET, pretrained_network, stated_by
+from divnorm.networks.pretrained import IMAGENET, NO_LOGITS, count_logits, input_spec_of, pretrained_network
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.results.plan import Run
 from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, InputSpec, weights_name
@@ -24,20 +24,20 @@ def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: s
     began, folder, source = time.monotonic(), run.folder, run.recipe.network.network
     model = pretrained_network(source, with_weights=True).to(device)
     _check_is_trained(model, source)
-    expected = _expected_by(model, source, device)
-    data = Images(packed, "validation", device, resize=run.recipe.validation_resize, standard=expected)
+    spec = _input_spec(model, source, device)
+    data = Images(packed, "validation", device, resize=run.recipe.validation_resize, standard=spec)
     start = describe_start(run, data, layer_code=layer_code, precision="float32")
     shutil.rmtree(folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
     write_json(folder / STARTED, start.model_dump(mode="json"))
     accuracy = None
-    if outputs := expected.outputs_for(data.manifest.classes):
+    if outputs := spec.outputs_for(data.manifest.classes):
         batches = data.standardised(run.recipe.batch_size, None)
         predictions = torch.cat([model(images)[:, outputs].argmax(dim=1) for images, _ in batches]).cpu().numpy()
         accuracy = 100 * float((predictions == data.packed.labels).mean())
         write_predictions(folder, data.packed.labels, predictions)
     write_rows(folder / HISTORY, [{"epoch": 0, "training_accuracy": None, "validation_accuracy": accuracy}])
     save_tensors(folder / weights_name(), model.state_dict())
-    results = {"validation_accuracy": accuracy, "probe": probe(model, PHOTO_SIZE), "pretrained": expected}
+    results = {"validation_accuracy": accuracy, "probe": probe(model, PHOTO_SIZE), "pretrained": spec}
     finish(folder, start, status="learned", epochs_completed=0, seconds=time.monotonic() - began, **results)
     (folder / STARTED).unlink()
 
@@ -51,15 +51,11 @@ def _check_is_trained(model: nn.Module, source: str) -> None:
         raise UserError(f"{source} gives other weights each time, so it is not pretrained. Have it load its weights.")
 
 
-def _expected_by(model: nn.Module, source: str, device: torch.device) -> InputSpec:
+def _input_spec(model: nn.Module, source: str, device: torch.device) -> InputSpec:
     try:
-        _, outputs = model(torch.zeros(1, 3, PHOTO_SIZE, PHOTO_SIZE, device=device)).shape
-    except (RuntimeError, AssertionError, ValueError) as error:
-        raise UserError(
-            f"{source} gives no logits for images of {PHOTO_SIZE} x {PHOTO_SIZE} pixels: {error}"
-        ) from error
-    classes = wordnet_ids() if outputs == len(wordnet_ids()) else [f"output {number}" for number in range(outputs)]
-    expected = InputSpec.model_validate({"classes": classes, **IMAGENET, **stated_by(model)})
-    if len(expected.classes) != outputs:
-        raise UserError(f"{source} names {len(expected.classes)} classes, and has {outputs} outputs.")
-    return expected
+        if not (logits := count_logits(model, PHOTO_SIZE, device)):
+            raise UserError(NO_LOGITS)
+        usual = {"classes": wordnet_ids() if logits == len(wordnet_ids()) else None, **IMAGENET}
+        return input_spec_of(model, logits, given={}, usual=usual)
+    except UserError as error:
+        raise UserError(f"Cannot use the pretrained model {source}. {error}") from error
