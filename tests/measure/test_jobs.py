@@ -5,7 +5,8 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
-from helpers import as_pickles, pictures, study
+from helpers import as_pickles, pictures
+from rules import Rules
 
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
@@ -13,46 +14,52 @@ from divnorm.measure import gini
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.steps import Steps
 from divnorm.report import gather
-from divnorm.results.inputs import Request
-from divnorm.results.plan import Plan
-from divnorm.results.reader import Results
 from divnorm.spec.families import Selection
 from divnorm.train.execute import train
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow import job, labels
-from divnorm.workflow.code_hash import Code
+from divnorm.workflow import job
+from divnorm.workflow.code_hash import Code, Measurement
 
 
 @pytest.fixture(scope="module")
-def plan(tmp_path_factory):
+def rules(tmp_path_factory):
     folder = tmp_path_factory.mktemp("measuring")
-    settings = study(
+    (folder / "my_ids.py").write_text('def rows(checkpoint):\n    return [{"id": "007", "block": "1.10"}]\n')
+    rules = Rules(
+        folder,
+        "demo",
         datasets={"cifar100": "cifar100", "imagenet": None},
         only_models="Batch",
-        results_dir=folder / "results",
-        data_dir=folder / "data",
+        seeds=1,
         device="cpu",
         network={"width": 0.05},
         training={"batch_size": 8, "precision": "float32", "augmentation": "flip"},
         analyses={"manifolds": {"samples": 2}, "gini": {"images": None}, "attacks": {"points": 2}},
+        measurements={"ids": {"function": "my_ids:rows"}},
     )
-    plan = Plan(settings)
+    plan = rules.plan
     pack(plan.datasets["cifar100"], as_pickles(pictures(per_class=18), folder / "source"), plan.packed("cifar100"))
     train(plan.main_runs["cifar100"][0], plan.packed("cifar100"), device="cpu", threads=1)
-    return plan
+    return rules
 
 
 @pytest.fixture
-def measuring(plan, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+def plan(rules):
+    return rules.plan
+
+
+@pytest.fixture
+def measuring(rules, plan, monkeypatch, tmp_path):
+    monkeypatch.chdir(rules.folder)
+    monkeypatch.syspath_prepend(rules.folder)
     monkeypatch.setattr(job, "frozen_study", lambda: plan.study)
     run = plan.main_runs["cifar100"][0]
 
     def prepare(name, function):
-        wanted = labels.measurement(plan, name, Code(function), plan.study.analyses.of(name))
-        arguments = run.id, run.folder / wanted.file, str(wanted.code), repr(wanted.settings)
-        return SimpleNamespace(run=run, wanted=wanted, file=arguments[1], start=lambda: job.measure(*arguments))
+        code, settings = str(Code(function)), plan.study.analyses.of(name)
+        file = run.folder / Measurement.of(plan.study, name, code, settings).file
+        arguments = run.id, tmp_path / file.name, code, repr(settings)
+        return SimpleNamespace(file=file, start=lambda: job.measure(*arguments))
 
     return prepare
 
@@ -120,12 +127,9 @@ def test_steps_outlive_a_kill_unless_they_are_damaged_or_of_something_else(tmp_p
         assert Steps(file, "weights").once("a", lambda: 7) == 7
 
 
-def test_gathering_keeps_a_users_text(plan, measuring, tmp_path):
-    (tmp_path / "my_ids.py").write_text('def rows(checkpoint):\n    return [{"id": "007", "block": "1.10"}]\n')
-    measurement = measuring("ids", "my_ids:rows")
-    measurement.start()
-    request = labels.request(plan, "ids", Selection("cifar100"), [measurement.run], {"ids": measurement.wanted})
-    gather.write(Results(Request(**request)), tmp_path / "ids")
+def test_gathering_keeps_a_users_text(rules, measuring, tmp_path):
+    measuring("ids", "my_ids:rows").start()
+    gather.write(rules.results("ids", Selection("cifar100", measurements=("ids",))), tmp_path / "ids")
     assert (tmp_path / "ids.csv").read_text().splitlines()[1].startswith("007,1.10,Batch,0,")
 
 
