@@ -5,7 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - filelock>=3.13
+      - filelock>=3.14
       - foolbox>=3.3.4
       - jinja2>=3.1
       - lazy-loader>=0.4

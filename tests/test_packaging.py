@@ -25,7 +25,7 @@ def test_an_installed_package_lays_out_a_workflow_that_plans_the_demo(source, tm
     lay_out(tmp_path / "from the checkout")
     assert files(project.folder).keys() == files(tmp_path / "from the checkout").keys()
     assert (project / "slurm/config.yaml").exists() and (project.code / "divnorm/report/page.html").exists()
-    outcome = project.snakemake("--cores", "2", "all_figures", "-n", study=None)
+    outcome = project.snakemake("--cores", "2", "all_figures", "-n", "--config", "study=demo", study=None)
     assert (outcome.jobs["figure"], outcome.jobs["report"]) == (31, 1) and "Study: demo" in outcome.text
 
 
@@ -33,7 +33,7 @@ def test_a_checkout_in_which_the_workflow_has_run_can_still_be_built(tmp_path):
     project = Project.fresh(tmp_path)
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, tmp_path)
-    project.snakemake("table2", "-n", study=None)
+    project.snakemake("table2", "-n", "--config", "study=demo", study=None)
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "sdist"], cwd=tmp_path, check=True)
     with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as archive:
         assert any(name.endswith("src/divnorm/nn/divisive.py") for name in archive.getnames())

@@ -5,7 +5,8 @@
 executor: cluster-generic
 cluster-generic-submit-cmd: '"$DIVNORM_PYTHON" -m divnorm.workflow.slurm submit'
 cluster-generic-status-cmd: '"$DIVNORM_PYTHON" -m divnorm.workflow.slurm status'
-cluster-generic-cancel-cmd: scancel
+# The Snakefile cancels its jobs as it exits. Snakemake would miss those that it is just asking about.
+cluster-generic-cancel-cmd: /bin/true
 seconds-between-status-checks: 30
 jobs: 50  # queued or running at once
 local-cores: 2  # figures and small measurements, on the login node

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -48,16 +48,15 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Slurm cannot be started: {reason}")
 
 
-@pytest.fixture
-def start_cluster():
+@contextmanager
+def private_cluster(*, accounting=False, cpus=4):
     """A real Slurm in namespaces of its own. Ending their first process ends all that it started."""
-
-    def start(*, accounting=False, cpus=4):
-        needed = *PROGRAMS, *(("slurmdbd", "mariadbd") if accounting else ())
-        if missing := [name for name in needed if not shutil.which(name)]:
-            unavailable(f"{', '.join(missing)} not installed")
-        if os.geteuid():
-            unavailable("it needs root")
+    needed = *PROGRAMS, *(("slurmdbd", "mariadbd") if accounting else ())
+    if missing := [name for name in needed if not shutil.which(name)]:
+        unavailable(f"{', '.join(missing)} not installed")
+    if os.geteuid():
+        unavailable("it needs root")
+    with ExitStack() as stack:
         # A short path: a socket's may have only 107 characters.
         state = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))
         log = stack.enter_context((state / "log").open("w"))
@@ -65,10 +64,20 @@ def start_cluster():
         script = [Path(__file__).with_name("start.sh"), state, "slurmdbd" if accounting else "none"]
         holder = subprocess.Popen([*namespaces, "env", f"CPUS={cpus}", "bash", *script], stdout=log, stderr=log)
         stack.callback(_end, holder)
-        return _when_ready(holder, state)
+        yield _when_ready(holder, state)
 
+
+@pytest.fixture
+def start_cluster():
     with ExitStack() as stack:
-        yield start
+        yield lambda **options: stack.enter_context(private_cluster(**options))
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    """With accounting, for a file's tests that leave it as they found it."""
+    with private_cluster(accounting=True, cpus=8) as cluster:
+        yield cluster
 
 
 @pytest.fixture

@@ -21,7 +21,8 @@ cat >bin/squeue <<SQUEUE
 while test -e $state/pause; do sleep 0.2; done
 SLURM_CONF=$state/hasty.conf exec setpriv --reuid=nobody $(type -p squeue) "\$@"
 SQUEUE
-chmod +x prolog bin/squeue
+printf '#!/bin/sh\ntest ! -e %s/broken\n' "$state" >node-prolog
+chmod +x prolog node-prolog bin/squeue
 
 echo "Name=gpu Type=toy-80gb File=$state/dev/gpu[0-2]" >gres.conf
 cat >slurm.conf <<CONF
@@ -75,7 +76,7 @@ if [[ $accounting == slurmdbd ]]; then
     sacctmgr -i add qos long
     sacctmgr -i add account lab
     sacctmgr -i add user root account=lab qos=normal,long
-    echo AccountingStorageEnforce=associations,qos >>slurm.conf
+    printf '%s\n' AccountingStorageEnforce=associations,limits,qos "Prolog=$state/node-prolog" >>slurm.conf
 fi
 slurmctld -D &
 slurmd -D &

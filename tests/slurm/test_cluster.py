@@ -46,16 +46,20 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     (cluster.state / "bin/bash").symlink_to(old_bash)
     project = Project.fresh(tmp_path)
     project.write("tiny.yaml", **STUDY)
-    site = {"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy-80gb"}
+    site = {"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy-80gb", "max_minutes": 11}
     project.write("config/local.yaml", slurm=site)
     undisturbed = Project(shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project"))
     training = undisturbed.start("train_all")
     request.addfinalizer(training.terminate)
 
-    project.prefix = cluster.within(project.folder)
+    # Compiling the kernels anew for each job would double this test's time.
+    project.prefix = [*cluster.within(project.folder), f"NUMBA_CACHE_DIR={tmp_path}/numba"]
     project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
     (project / "hold").touch()
     (project / "steps").touch()
+
+    def named(start):
+        return [each for each in cluster.jobs() if each["JobName"].startswith(start)]
 
     def steps():
         return [line.split() for line in (project / "steps").read_text().splitlines()]
@@ -67,6 +71,8 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     cancelled, requeued, warned = sorted({step[3] for step in steps()})[:3]
     assert (job(warned)["Partition"], job(warned)["TresPerJob"].split(":")[-2:]) == ("gpus", ["toy-80gb", "1"])
     assert job(warned)["Comment"] == "mine"
+    (check,) = named("check_node")
+    assert check["Partition"] == "gpus" and all(check["EndTime"] <= each["SubmitTime"] for each in named("train"))
     assert "3 running" in project.divnorm("status", "tiny.yaml").text
     project.snakemake("fig01", "--config", "partial=true")
     assert pd.read_csv(project / "results/tiny/partial/figures/fig01.csv").partial.all()
@@ -78,7 +84,7 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     cluster("scontrol", "update", f"JobId={warned}", f"TimeLimit={minutes_used + 2}")
     wait_for("the warned job to requeue itself", lambda: job(warned)["Restarts"] == "1")
     cluster("scontrol", "update", f"JobId={warned}", "TimeLimit=60")
-    wait_for("the cancelled job's successor", lambda: sum(each["Partition"] == "gpus" for each in cluster.jobs()) == 5)
+    wait_for("the cancelled job's successor", lambda: len(named("train")) == 5)
     assert (job(cancelled)["JobState"], job(requeued)["Restarts"]) == ("CANCELLED", "1")
 
     assert "PENDING" in {each["JobState"] for each in cluster.jobs()}
@@ -88,12 +94,20 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     project.write("tiny.yaml", **STUDY | {"training": {"epochs": "not a number"}})
     project.write("same.yaml", **STUDY, name="tiny")
     project.snakemake("--unlock", study="same.yaml")
-    submitted = len(cluster.jobs())
     with (project / "second.log").open("w") as log:
         second = project.start(*COMMAND, study="same.yaml", stdout=log, stderr=subprocess.STDOUT)
-    wait_for("the second Snakemake to submit", lambda: len(cluster.jobs()) > submitted or second.poll())
+    wait_for("it to adopt", lambda: (project / "second.log").read_text().count("earlier start") >= 4 or second.poll())
     (project / "hold").unlink()
+    (short, *_) = wait_for("a run's short measurements", lambda: named("short-") or second.poll())
+    cluster("scancel", short["JobId"])
     assert second.wait(timeout=1500) == 0, (project / "second.log").read_text()
+    assert (len(named("train")), len(named("check_node"))) == (5, 1)
+
+    # One job a run, with what one measurement needs, and twice as much for the one that was cancelled.
+    groups = sorted((each["JobState"], each["MinMemoryNode"], each["CPUs/Task"]) for each in named("short-"))
+    assert groups == [("CANCELLED", "4000M", "1"), *[("COMPLETED", "4000M", "1")] * 3, ("COMPLETED", "8000M", "1")]
+    assert {each["TimeLimit"] for each in named("short-") if each["MinMemoryNode"] == "8000M"} == {"00:11:00"}
+    assert all("00:06:00" <= each["TimeLimit"] <= "00:11:00" for each in named("short-"))
 
     assert training.wait() == 0 and len(weights(project)) == 4
     assert weights(project) == weights(undisturbed)

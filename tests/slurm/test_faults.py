@@ -7,12 +7,14 @@ import subprocess
 import pytest
 from project import Project
 
+from divnorm import __version__
+
 THREADS = os.cpu_count() + 1  # more than the login node has
 SNAKEFILE = f"""
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.study_files import StudyFiles
 
-study = StudyFiles(workflow, config)
+study = StudyFiles(workflow, config, release="{__version__}")
 
 rule work:
     output: "{{dataset}}.txt"
@@ -21,8 +23,8 @@ rule work:
     shell: "until test -e go; do sleep 0.2; done; env > {{output}}"
 """
 COMMAND = (
-    *("shapes32.txt", "--profile", "slurm", "--seconds-between-status-checks", "1", "--slurm-qos", "long"),
-    *("--default-resources", "slurm_account=lab", "slurm_partition=gpus", "slurm_extra='--comment=mine'"),
+    *("shapes32.txt", "--profile", "slurm", "--seconds-between-status-checks", "1"),
+    *("--default-resources", "slurm_account=lab", "slurm_partition=gpus", "qos=long", "slurm_extra='--comment=mine'"),
 )
 
 
@@ -65,7 +67,7 @@ def test_no_job_is_waited_for_in_vain(start_cluster, accounting, tmp_path):
 
     attempt(4)
     cluster("scontrol", "shutdown", "slurmctld")
-    cluster.wait_for("squeue to fail ten times", lambda: log.read_text().count("does not answer") >= 10)
+    cluster.wait_for("squeue to fail six times", lambda: log.read_text().count("does not answer") >= 6)
     cluster("slurmctld", "-c")  # without its memory of any job
 
     # The last attempt succeeds, and has left the queue by the time that Snakemake looks.

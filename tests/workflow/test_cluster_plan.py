@@ -1,11 +1,13 @@
 """What is asked of a cluster, and the commands that tell a user where things stand."""
 
+import errno
 import os
 import re
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -17,35 +19,69 @@ from rich.console import Console
 from torch.utils.flop_counter import FlopCounterMode
 
 from divnorm.cli.status import show
+from divnorm.errors import UserError
 from divnorm.networks.build import build_network
+from divnorm.networks.hardware import log_slow_path
 from divnorm.results.plan import Plan
 from divnorm.results.record import Start, read_record
 from divnorm.spec.load import load_study
 from divnorm.workflow.costs import Cost, network_size, training
+from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
 from divnorm.workflow.resources import limits
+from divnorm.workflow.start import priority
 
 
-def test_the_slurm_profile_means_the_paper_in_under_1000_jobs(empty):
-    empty.write(
-        "config/local.yaml",
-        slurm={"account": 42, "gpu_partition": "fast", "cpu_partition": "short", "gpu_type": "h100"},
-    )
-    outcome = empty.snakemake("all_figures", "--profile", "slurm", "-n", "--config", "threads=4", study=None)
-    assert "Study: paper" in outcome.text
-    requests = re.findall(
-        r"^rule (\w+):\n(?:    .*\n)*?    resources: (.*slurm_account=42.*)", outcome.text, re.MULTILINE
-    )
-    on_gpus = Counter(
-        rule
-        for rule, request in requests
-        if {"gpu=1", "gpu_model=h100", "slurm_partition=fast"} <= set(request.split(", "))
-    )
-    assert on_gpus == {"train": 9 * 30 + 10 + 16 + 3 * 15, "attacks": 10 + 9 * 4}
-    assert sum("slurm_partition=short" in request for _, request in requests) == len(requests) - on_gpus.total()
-    assert len(requests) < 1000
-    first = re.findall(r"wildcards: run=(\w+)/.*\n    priority: 1\n", outcome.text)
-    assert first and set(first) == {"imagenet"} and len(first) == outcome.text.count("/logs/train/imagenet/")
-    assert f"Slurm would get {len(requests)} of them" in empty.divnorm("plan", fails=True).text
+def test_the_paper_is_under_1000_jobs_and_the_plan_knows_their_cost(empty):
+    site = {"account": 42, "gpu_partition": "fast", "cpu_partition": "short", "gpu_type": "h100"}
+    empty.write("config/local.yaml", slurm=site)
+    text = empty.snakemake("all_figures", "--profile", "slurm", "-n", study=None).text
+    assert "Study: paper" in text and "sources.imagenet is not set" in text
+    jobs = [
+        {"rule": rule} | dict(re.findall(r"(\w+): (.*)", lines))
+        for _, rule, lines in re.findall(r"^( *)rule (\w+):\n((?:\1    .*\n)*)", text, re.MULTILINE)
+        if "slurm_account=42" in lines
+    ]
+    on_gpus = [job for job in jobs if {"gpu=1", "gpu_model=h100"} <= set(job["resources"].split(", "))]
+    assert Counter(job["rule"] for job in on_gpus) == {"check_node": 1, "train": 8 * 30 + 9 + 61, "attacks": 9 + 8 * 4}
+    assert all(f"slurm_partition={'fast' if job in on_gpus else 'short'}" in job["resources"] for job in jobs)
+    groups = re.findall(r"Group job (\S+)", text)
+    submitted = len(groups) + sum("short_measurements" not in job["resources"] for job in jobs)
+    assert 240 <= len(groups) == len(set(groups)) and submitted < 1000
+
+    plan = empty.divnorm("plan", fails=True).text
+    assert f"Slurm would get {submitted} jobs" in plan and "No GPU has ever been measured" in plan
+    minutes = sum(int(re.search(r"runtime=(\d+)", job["resources"])[1]) for job in on_gpus if "run=" in str(job))
+    expected, at_limit, most = (float(each.replace(",", "")) for each in re.findall(r"([\d,.]+) GPU-hours and", plan))
+    assert at_limit == round(minutes / 60, 1) and 0 < expected < at_limit < most
+    assert re.search(r"imagenet: train +9 +[\d.]+ +[\d,.]+\n", plan)
+
+
+def test_the_pilot_is_the_start_of_the_paper():
+    pilot, paper = Plan(study("pilot")), Plan(study("paper"))
+    assert len(pilot.runs) == 8 * 7 and pilot.runs.keys() < paper.runs.keys()
+    in_order = sorted(paper.runs.values(), key=lambda run: -priority(paper, run))
+    assert {run.dataset for run in in_order[:9]} == {"imagenet"}
+    assert [run.seed for run in in_order[9 : 9 + 240]] == sorted([*range(30)] * 8)
+    assert {run.id for run in in_order[9 : 9 + 56]} == pilot.runs.keys()
+
+
+@pytest.mark.parametrize(
+    ("error", "is_final"),
+    [
+        (UserError("no bfloat16"), True),
+        (TypeError("in a user's layer"), True),
+        (OSError(errno.EDQUOT, "quota"), True),
+        (OSError(errno.ESTALE, "a file server's hiccup"), False),
+        (MemoryError(), False),
+        (RuntimeError("can't allocate memory"), False),
+        (OutOfTime(), False),
+    ],
+)
+def test_only_an_error_that_may_pass_is_tried_again(error, is_final, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIVNORM_FINAL_ERROR", str(tmp_path / "final"))
+    with pytest.raises((SystemExit, type(error))), as_job():
+        raise error
+    assert (tmp_path / "final").exists() == is_final
 
 
 def test_imagenet_gets_more_threads_and_room_for_its_packed_images():
@@ -112,11 +148,11 @@ def test_plan_says_where_its_hours_come_from(finished):
         rewrite_record(path.parent, seconds=3600)
     finished.write("more.yaml", extends="tiny.yaml", seeds=4, sweep={"models": []})
     text = finished.divnorm("plan", "more.yaml").text
-    assert "6  train on cifar100" in text and "6.0 hours of CPU jobs, from 2 finished runs" in text
+    assert re.search(r"cifar100: train +6 ", text) and "6.0 hours of CPU jobs, from 2 finished runs" in text
     finished.write("wide.yaml", extends="more.yaml", network={"width": 0.1}, sources={"cifar100": "gone"})
     shutil.rmtree(finished / "data")
     text = finished.divnorm("plan", "wide.yaml", fails=True).text
-    assert "cifar100: unknown" in text and "gone does not exist" in text
+    assert "as timed" not in text and "gone does not exist" in text
     assert "from timed steps on" in finished.divnorm("plan", "more.yaml", "--time-steps").text
     assert "Did you mean 'laptop'" in finished.divnorm("plan", "lapto", fails=True).text
 
@@ -161,6 +197,39 @@ def test_status_gives_the_time_left_and_names_each_damaged_file(finished, monkey
             path.write_bytes(content)
             assert str(path) in shown()
         path.write_bytes(whole)
+
+
+def test_status_names_a_slow_path_of_a_runs_last_start(tmp_path, monkeypatch, capsys):
+    plan = Plan(study(results_dir=str(tmp_path)))
+    run = next(iter(plan.runs.values()))
+    plan.training_log(run.id).parent.mkdir(parents=True)
+    monkeypatch.setattr(log, "handlers", [])
+    log_to(plan.training_log(run.id))
+    for reason in ("on an earlier node", "no compiler"):
+        log.info("%s: float32", run.label)
+        log_slow_path(reason)
+    log.handlers[0].close()
+    show(plan, Console(width=200, soft_wrap=True))
+    assert re.findall("Slow path.*", capsys.readouterr().out) == ["Slow path in 1 of the runs: no compiler"]
+
+
+def test_the_graph_folds_the_seeds_and_counts_what_is_done(finished):
+    dot = finished.divnorm("graph", "fig06", "tiny.yaml", "--config", "seeds=3").stdout
+    boxes = dict(re.findall(r'(\d+) \[label="(.*?)"', dot))
+    arrows = {(boxes[source], boxes[user]) for source, user in re.findall(r"(\d+) -> (\d+)", dot)}
+    ways = [
+        ["pack on cifar100: done", *(f"{rule} {model} on cifar100: 1 of 3 done" for rule in ("train", "gini"))]
+        for model in ("Batch", "DivisiveBatch")
+    ]
+    assert arrows == {pair for way in ways for pair in pairwise([*way, "fig06: to do"])}
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+def test_the_graph_of_the_whole_paper_fits_a_screen(empty):
+    dot = empty.divnorm("graph", "all_figures").stdout
+    layout = subprocess.check_output(["dot", "-Tplain"], input=dot, text=True)
+    scale = float(layout.split()[1])  # by which it is shrunk to 16 x 9 inches
+    assert scale > 0.7 and "train on cifar100: 0 of 301 done" in dot and "fig31" in dot
 
 
 def test_partial_outputs_use_what_is_ready_and_train_nothing(finished):

@@ -4,28 +4,40 @@ import hashlib
 import os
 import pty
 import re
+import shlex
 from contextlib import suppress
 
 import pytest
+import torch
 from helpers import as_archive, pictures
 
 
 def test_the_paper_study_is_planned_without_data(empty):
-    outcome = empty.snakemake("-n", "table1", "table2", "--config", "study=paper", study=None)
+    outcome = empty.snakemake("-n", "table1", "table2", study=None)
     runs = re.findall(r"wildcards: run=(\w+)/", outcome.text)
     assert (runs.count("cifar100"), runs.count("imagenet"), len(runs)) == (240, 9, 249)
+    assert "sources.imagenet is not set" in outcome.text
     assert "Study: paper" in outcome.text and "Study" not in outcome.stdout
     assert not (empty / "data").exists() and not (empty / "results/runs").exists()
 
 
 def test_without_imagenet_nothing_starts_and_the_advice_works(empty):
-    empty.write("config/local.yaml", study="paper", sources={"cifar100": "my images"})
-    outcome = empty.snakemake("table1", "table2", study=None, fails=True)
-    assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
-    advice = re.search(r"--config '(.+?)'", outcome.text)[1]
-    outcome = empty.snakemake("table1", "table2", "-n", "--config", advice, study=None)
-    assert "datasets.imagenet is left out" in outcome.text
-    assert outcome.jobs == {"pack": 1, "train": 240, "table": 2}
+    empty.write("config/local.yaml", sources={"cifar100": "my images"})
+    outcome = empty.snakemake("table1", "table2", "--config", "study=confirm", "seeds=2", study=None, fails=True)
+    assert "ImageNet cannot be downloaded" in outcome.text and outcome.jobs == {}
+    assert "study=demo" in outcome.text and "study=laptop" in outcome.text
+    advice = shlex.split(re.search(r"run Snakemake with `(.+?)`", outcome.text)[1])
+    outcome = empty.snakemake("table1", "table2", "-n", *advice, study=None)
+    assert "Study: confirm" in outcome.text and "datasets.imagenet is left out" in outcome.text
+    assert outcome.jobs == {"pack": 1, "train": 16, "table": 2}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_without_a_gpu_nothing_starts_and_the_smaller_studies_are_named(empty):
+    empty.write("config/local.yaml", sources={"cifar100": "my images"})
+    outcome = empty.snakemake("table2", study=None, fails=True)
+    assert re.search(r"Error: The study paper trains on GPUs.*study=demo.*study=laptop", outcome.text)
+    assert outcome.jobs == {}
 
 
 @pytest.mark.parametrize(
@@ -73,4 +85,4 @@ def test_a_download_is_checked_packed_and_trained_on_with_a_bar(empty, served):
     assert process.wait() == 0, shown.decode()
     assert "━" in shown.decode() and "seed 0: epoch 3/3: loss" in shown.decode()
     log = next(empty.folder.glob("results/web/logs/train/*/*/*.log")).read_text()
-    assert len(re.findall(r"epoch \d/3: loss", log)) == 3 and "\x1b" not in log
+    assert len(re.findall(r"epoch \d/3: loss.*validation [\d.]+%", log)) == 3 and "\x1b" not in log

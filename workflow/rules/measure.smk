@@ -5,7 +5,7 @@ MEASURE = (
     " --gpus {resources.gpu} --threads {threads}"
 )
 # On a cluster, the rules of this group share one job for each run, in which they take turns. See profiles/slurm.
-SHORT = "short-{run}"
+SHORT = "short-{run}" if study.on_cluster else None
 
 
 # Of the weights alone. Each takes a second.
@@ -134,7 +134,7 @@ rule gini:
     group:
         SHORT
     resources:
-        **study.resources(costs.one_pass),
+        **study.resources(costs.one_pass_in_a_group),
         short_measurements=1,
     params:
         code=code_of("divnorm.measure.gini:measure"),

@@ -4,12 +4,13 @@ rule train:
     input:
         data=study.data,
         pretrained=study.fetch,
+        node=study.checked_node,
     output:
         study.trained,
     log:
         study.log("train/{run}"),
     threads: study.threads
-    priority: study.longest_first
+    priority: study.priority
     resources:
         **study.resources(costs.training, gpu=True, warning=True),
     params:
@@ -18,6 +19,23 @@ rule train:
         ENVIRONMENT
     shell:
         "{params.job} --log {log:q} train {wildcards.run} {output:q} --threads {threads}"
+
+
+# On a cluster, one short job goes before all training, and finds what would fail every run.
+rule check_node:
+    output:
+        touch(study.node_checked),
+    log:
+        study.log("check_node-{dataset}-{site}"),
+    threads: study.threads
+    resources:
+        **study.resources(costs.node_check, gpu=True),
+    params:
+        job=study.node_check,
+    conda:
+        ENVIRONMENT
+    shell:
+        "{params.job} {log:q}"
 
 
 # A pretrained model is a run of no epochs. Its weights are downloaded here, since nodes often have no internet.

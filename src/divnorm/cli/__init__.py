@@ -1,5 +1,6 @@
 """The `divnorm` command. Run all but `init` and `bench` in the folder that holds the Snakefile."""
 
+import os
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -14,10 +15,15 @@ from divnorm.results.listing import RUNS
 from divnorm.results.plan import Plan
 from divnorm.spec.fields import PARTS
 from divnorm.spec.load import load_study
+from divnorm.workflow.frozen import ARGUMENTS, as_arguments
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, help=__doc__)
 StudyName = Annotated[
     str | None, typer.Argument(help="A study's name or file. Default: that of config/local.yaml, or else paper.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--config", metavar="KEY=VALUE", help="As for Snakemake. Repeat it for more."),
 ]
 
 
@@ -58,19 +64,21 @@ def init(
 @app.command()
 def doctor(
     study: StudyName = None,
+    config: Settings = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit it as a training job would be, and wait.")] = False,
 ) -> None:
     """Check the hardware, file systems and sources, and estimate the study's hours. Exits with 1 if a check fails."""
     from divnorm.cli.doctor import examine, examine_on_node
 
-    plan = _plan(study)
-    if not (examine_on_node(plan, study, _console()) if slurm else examine(plan, _console())):
+    plan = _plan(study, config)
+    if not (examine_on_node(plan, _settings(study, config), _console()) if slurm else examine(plan, _console())):
         raise typer.Exit(1)
 
 
 @app.command()
 def plan(
     study: StudyName = None,
+    config: Settings = None,
     time_steps: Annotated[
         bool, typer.Option("--time-steps", help="Time a few steps here to estimate the hours.")
     ] = False,
@@ -78,16 +86,31 @@ def plan(
     """Show the jobs, disk and hours that a study still needs. Exits with 1 if something is missing."""
     from divnorm.cli.plan import show
 
-    if not show(_plan(study), study, _console(), time_steps=time_steps):
+    if not show(_plan(study, config), _settings(study, config), _console(), time_steps=time_steps):
         raise typer.Exit(1)
 
 
 @app.command()
-def status(study: StudyName = None) -> None:
+def status(study: StudyName = None, config: Settings = None) -> None:
     """Show each run's epoch, accuracy and state, the time left, and the runs that no study uses."""
     from divnorm.cli.status import show
 
-    show(_plan(study), _console())
+    show(_plan(study, config), _console())
+
+
+@app.command()
+def graph(
+    target: Annotated[str, typer.Argument(help="As for Snakemake, such as fig06 or all_figures.")],
+    study: StudyName = None,
+    config: Settings = None,
+) -> None:
+    """Print the jobs behind a target for `dot -Tsvg`, with the seeds folded and how much of each is done."""
+    from divnorm.cli.graph import folded
+    from divnorm.workflow.internals import graph_of_jobs
+
+    _plan(study, config)
+    settings = _settings(study, config)
+    print(folded(*graph_of_jobs(target, *(["--config", *settings] if settings else []))))
 
 
 @app.command()
@@ -175,10 +198,16 @@ def bench(
     )
 
 
-def _plan(study: str | None, *, announce: bool = True) -> Plan:
+def _settings(study: str | None, config: list[str] | None) -> list[str]:
+    """As Snakemake's --config takes them."""
+    return [*([f"study={study}"] if study else []), *(config or [])]
+
+
+def _plan(study: str | None, config: list[str] | None = None, *, announce: bool = True) -> Plan:
     if not Path("config/paper.yaml").exists():
         raise UserError("There is no config/paper.yaml here. Run divnorm in the folder that holds the Snakefile.")
-    loaded = load_study(Path("config"), (), {"study": study})
+    loaded = load_study(Path("config"), (), settings := _settings(study, config))
+    os.environ[ARGUMENTS] = as_arguments(loaded, (), settings)
     if announce:
         print(f"Study: {loaded.name}.", file=sys.stderr)
     return Plan(loaded)

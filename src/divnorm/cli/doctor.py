@@ -45,7 +45,7 @@ def examine(plan: Plan, console: Console) -> bool:
     return all(passed)
 
 
-def examine_on_node(plan: Plan, study: str | None, console: Console) -> bool:
+def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
     """Submits `divnorm doctor` as a training job is submitted, and waits for it."""
     site, gpu = plan.study.slurm, uses_gpu(plan.study, on_cluster=True)
     threads = max(map(plan.study.threads_for, plan.datasets))
@@ -73,11 +73,12 @@ def examine_on_node(plan: Plan, study: str | None, console: Console) -> bool:
         return False
     memory = max(limits(costs.training(plan.study, run, gpu), 1, site)["mem_mb"] for run in plan.runs.values())
     options = slurm.sbatch_options(threads, site_resources(site, gpu=gpu) | {"runtime": MINUTES, "mem_mb": memory})
-    command = shlex.join([sys.executable, "-m", "divnorm", "doctor", *([study] if study else [])])
-    job = slurm.submit(command, ["--job-name=divnorm doctor", *options])
-    console.print(f"Waiting for job {job}, which writes to {slurm.log_of(job)}. Ctrl-C leaves it in the queue.")
-    while (status := slurm.status(job)) == "running":
-        time.sleep(5)
+    command = shlex.join([sys.executable, "-m", "divnorm", "doctor", *(f"--config={each}" for each in settings)])
+    with slurm.watching():
+        job = slurm.submit(command, ["--job-name=divnorm doctor", *options])
+        console.print(f"Waiting for job {job}, which writes to {slurm.log_of(job)}. Ctrl-C cancels it.")
+        while (status := slurm.status(job)) == "running":
+            time.sleep(10)
     if not slurm.log_of(job).exists():
         raise UserError(f"Job {job} left no log. Unless it was cancelled, the nodes do not share this folder.")
     console.print(slurm.log_of(job).read_text(errors="replace"), end="")

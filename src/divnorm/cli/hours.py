@@ -42,7 +42,7 @@ def epochs_so_far(run: Run) -> Epochs:
 
 
 def hours_left(plan: Plan, unfinished: list[Run], *, time_steps: bool = False) -> list[str]:
-    """A line for each data set and size of network, which says where its figure comes from."""
+    """A line for each data set and size of network, if that has been timed. It says where."""
     lines = []
     for dataset in plan.datasets:
         by_size = defaultdict(list)
@@ -52,8 +52,8 @@ def hours_left(plan: Plan, unfinished: list[Run], *, time_steps: bool = False) -
         for (_, network, width, batch_size, precision), runs in by_size.items():
             size = f", {network} at width {width:g} in batches of {batch_size}, {precision}" * (len(by_size) > 1)
             estimate = from_timed_steps(plan, runs) if time_steps else _from_earlier_epochs(plan, runs)
-            lines.append(f"{dataset}{size}: {estimate}")
-    return lines or ["None."]
+            lines += [f"{dataset}{size}: {estimate}"] if estimate else []
+    return lines
 
 
 def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | None = None) -> str:
@@ -87,10 +87,10 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
     )
 
 
-def _from_earlier_epochs(plan: Plan, runs: list[Run]) -> str:
+def _from_earlier_epochs(plan: Plan, runs: list[Run]) -> str | None:
     alike = list(_alike(plan, runs))
     if not alike:
-        return "unknown. No run of this size has finished an epoch; try `divnorm doctor` on a node."
+        return None
     newest = max((start for start, _ in alike), key=lambda start: start.started).hardware
     alike = [(start, seconds) for start, seconds in alike if start.hardware == newest]
     per_epoch = defaultdict(list)

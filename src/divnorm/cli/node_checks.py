@@ -108,6 +108,8 @@ class Node:
         """Training compares its graph with ordinary steps, and logs why if it gives the graph up."""
         if self._device.type != "cuda":
             return "none is used on a CPU"
+        if not self._study.cuda_graph:
+            return "it is turned off"
         if self._gave_up_graph:
             raise UserError(
                 "The small run did without, for the reason above. The study can run, but more slowly. "

@@ -1,15 +1,19 @@
 """`divnorm plan`: what a study still needs, before anything is submitted."""
 
+import os
 import re
+import shlex
 import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from rich.console import Console
 
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.table import CLAIMS
+from divnorm.cli import charges
 from divnorm.cli.data_found import describe
 from divnorm.cli.hours import hours_left
 from divnorm.errors import UserError
@@ -17,33 +21,44 @@ from divnorm.results.plan import Plan, Run
 from divnorm.results.record import is_finished
 from divnorm.workflow import notices, preflight, stimuli
 from divnorm.workflow.costs import network_size, packed_bytes
+from divnorm.workflow.frozen import ARGUMENTS
 from divnorm.workflow.internals import jobs_of_a_dry_run
+from divnorm.workflow.resources import uses_gpu
 
 DOWNLOAD_BYTES = {"cifar100": 170 * 10**6, "cifar10": 170 * 10**6, "imagenette": 1600 * 10**6}
 QUEUED_AT_MOST = 50  # `jobs` in the Slurm profile
 
 
-def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -> bool:
-    """For `all_figures`. False if something is missing."""
-    planned = _dry_run(study)
-    unfinished = [plan.run_at(job["run"]) for job in planned if job["rule"] == "train"]
+class PlannedJob(NamedTuple):
+    rule: str
+    run: str
+    dataset: str
+    is_short: bool  # on a cluster, the short measurements of a run share a job
+    request: charges.Request | None  # None if it runs where Snakemake does
+
+
+def show(plan: Plan, settings: list[str], console: Console, *, time_steps: bool) -> bool:
+    """For `all_figures`. `settings` are those for Snakemake's --config. False if something is missing."""
+    planned = _dry_run(settings)
+    unfinished = [plan.run_at(job.run) for job in planned if job.rule == "train"]
     unfinished = [run for run in unfinished if not is_finished(run.folder)]
-    measuring = [job for job in planned if job["run"] and job["rule"] not in ("train", "fetch")]
-    unpacked = list(dict.fromkeys(job["dataset"] for job in planned if job["rule"] == "pack"))
+    unpacked = list(dict.fromkeys(job.dataset for job in planned if job.rule == "pack"))
     finished = sum(is_finished(run.folder) for run in plan.runs.values())
 
     def section(title: str, lines: list[str]) -> None:
         console.print(f"\n{title}", *lines, sep="\n  ")
 
-    console.print(*notices.about(plan), sep="\n", end="")
-    jobs = Counter(f"pack {name}" for name in unpacked) + Counter(f"train on {run.dataset}" for run in unfinished)
-    jobs += Counter(f"measure {job['rule']}" for job in measuring)
-    submitted = len({job["submitted_as"] for job in planned} - {""})
-    section(
-        f"Jobs for all_figures ({finished} of {len(plan.runs)} runs are finished)",
-        [f"{count:5d}  {job}" for job, count in jobs.items()]
-        + [f"Slurm would get {submitted} jobs. Downloads, measurements of weights, figures and the report run here."],
-    )
+    console.print(*notices.about(plan), sep="\n")
+    requests = [job.request for job in planned if job.request]
+    short = [job.run for job in planned if job.is_short]
+    submitted = len(requests) - len(short) + len(set(short)) + bool(unfinished)  # and one that checks a node
+    section(f"Jobs for all_figures ({finished} of {len(plan.runs)} runs are finished)", [])
+    console.print(charges.table(requests))
+    console.print(f"  Slurm would get {submitted} jobs. Downloads, measurements of weights and figures run here.")
+    section("Hours", charges.totals(requests, plan.study.slurm))
+    section("What the hours assume", list(charges.ASSUMPTIONS))
+    if timed := hours_left(plan, unfinished, time_steps=time_steps):
+        section("Training time left, as timed", timed)
     decided = [claim for claim in CLAIMS if can_decide(claim, plan)]
     primary = sum(claim.primary for claim in decided)
     section(
@@ -52,23 +67,26 @@ def show(plan: Plan, study: str | None, console: Console, *, time_steps: bool) -
     section("Data", [f"{name}: {describe(plan, name)}" for name in plan.datasets])
     lines, full = disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)
-    section("Training time left", hours_left(plan, unfinished, time_steps=time_steps))
-    showing = [plan.run_at(job["run"]) for job in measuring if job["rule"] == "shape_bias"]
+    showing = [plan.run_at(job.run) for job in planned if job.rule == "shape_bias"]
     missing = _missing(plan, unpacked, showing) + full
     section("Missing", missing or ["Nothing."])
+    if not missing:
+        profile = ["--profile", "slurm"] if uses_gpu(plan.study, on_cluster=True) else []
+        section("To start", [f"{shlex.join(['snakemake', 'all_figures', *profile])} {os.environ[ARGUMENTS]}"])
     return not missing
 
 
-def _dry_run(study: str | None) -> list[dict[str, str]]:
-    """The jobs that Snakemake would run, which only the rules know. Those that are not local show the account."""
-    settings = [*([f"study={study}"] if study else []), "slurm={account: any}"]
+def _dry_run(settings: list[str]) -> list[PlannedJob]:
+    """The jobs that Snakemake would run, which only the rules know. With cores to spare, each shows all its threads."""
     jobs = []
-    for job in jobs_of_a_dry_run("all_figures", "--config", *settings):
+    for job in jobs_of_a_dry_run("all_figures", "--cores", "100000", *(["--config", *settings] if settings else [])):
         run, dataset = ("".join(re.findall(rf"^{name}=([^,]+)", job["wildcards"])) for name in ("run", "dataset"))
-        # The short measurements of a run share a job.
-        name = run if "short_measurements" in job["resources"] else f"{job['rule']} {job['wildcards']}"
-        submitted = name if "slurm_account" in job["resources"] else ""
-        jobs.append({"rule": job["rule"], "run": run, "dataset": dataset, "submitted_as": submitted})
+        dataset, request = dataset or run.partition("/")[0], None
+        asked = {name: int(amount) for name, amount in re.findall(r"(?:^|, )(\w+)=(\d+)(?=,|$)", job["resources"])}
+        if "expected_seconds" in asked:
+            hours = asked["expected_seconds"] / 3600, asked["runtime"] / 60
+            request = charges.Request(f"{dataset}: {job['rule']}", asked["gpu"], int(job["threads"]), *hours)
+        jobs.append(PlannedJob(job["rule"], run, dataset, "short_measurements" in asked, request))
     return jobs
 
 

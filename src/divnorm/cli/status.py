@@ -1,7 +1,8 @@
 """`divnorm status`: how far each run has come."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,8 +46,10 @@ def show(plan: Plan, console: Console) -> None:
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""
     console.print(f"\n{', '.join(f'{count} {state}' for state, count in counts.items())}.{synthetic}")
-    if unfinished := [run for run in plan.runs.values() if not is_finished(run.folder)]:
-        console.print("\nTraining time left, summed over the jobs:", *hours_left(plan, unfinished), sep="\n  ")
+    if left := hours_left(plan, [run for run in plan.runs.values() if not is_finished(run.folder)]):
+        console.print("\nTraining time left, summed over the jobs, where an epoch has been timed:", *left, sep="\n  ")
+    for reason, runs in slow_paths(plan).items():
+        console.print(f"\nSlow path in {len(runs)} of the runs: {reason}\n  log: {plan.training_log(runs[0].id)}")
     for run_id, each in progress.items():
         if each.cause:
             console.print(f"\n{run_id}: {each.cause}\n  log: {plan.training_log(run_id)}")
@@ -64,14 +67,29 @@ def progress_of(run: Run, log: Path) -> Progress:
     epoch, accuracy, seconds_each = epochs_so_far(run)
     if _is_locked(run.folder / LOCK):
         return Progress("running", epoch, accuracy, None, seconds_each and seconds_each * (run.recipe.epochs - epoch))
-    text = log.read_text(errors="replace") if log.exists() else ""
-    # A requeued job adds to the log, so only what follows the last start counts.
-    endings = re.findall(r"^\S+ \S+ (Error|Interrupted): (.*)", text.rpartition(run.label + ": ")[2], re.MULTILINE)
+    text = _since_last_start(run, log)
+    endings = re.findall(r"^\S+ \S+ (Error|Interrupted): (.*)", text, re.MULTILINE)
     if endings and endings[-1][0] == "Interrupted":
         return Progress("interrupted", epoch, accuracy)
     if endings or text:
         return Progress("failed", epoch, accuracy, endings[-1][1] if endings else ENDED_SILENTLY)
     return Progress("interrupted" if status == "unfinished" else "not started", epoch, accuracy)
+
+
+def slow_paths(plan: Plan) -> dict[str, list[Run]]:
+    """The runs that fell back, by the reason."""
+    found = defaultdict(list)
+    for run in plan.runs.values():
+        with suppress(OSError):
+            text = _since_last_start(run, plan.training_log(run.id))
+            for reason in dict.fromkeys(re.findall(r"^\S+ \S+ Slow path: (.*)", text, re.MULTILINE)):
+                found[reason].append(run)
+    return found
+
+
+def _since_last_start(run: Run, log: Path) -> str:
+    """A requeued job adds to its log."""
+    return log.read_text(errors="replace").rpartition(run.label + ": ")[2] if log.exists() else ""
 
 
 def unused_runs(plan: Plan) -> list[Path]:

@@ -1,7 +1,7 @@
 """What each job needs, worked out from its recipe without building a network.
 
-The times are generous guesses. Training that outlasts its limit resumes, and any other job that fails asks for twice
-the time and memory.
+Each job has a time that is expected, and a generous one for its limit. Training that outlasts its limit resumes, and
+any other job that fails asks for twice the time and memory.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,15 @@ from divnorm.spec.study import Study
 
 # Slow enough for an old GPU and an old core.
 GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
+# What is expected of an H100 and a recent core. These are assumptions: no GPU has been measured.
+EXPECTED_GPU_FLOPS, EXPECTED_CORE_FLOPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1e14, 5e10, 600
+FASTEST_STEP_SECONDS, START_SECONDS = 0.004, 30
+# On one core at the paper's size, which is its network for ImageNet and 50 classes of 100 images in 5,000 dimensions:
+# a sample of the mean-field measure at every ReLU, and a sample of the simulation at one ReLU with 20 trials.
+MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_LAYER_SECONDS = 600, 400
+# The work that those times stand for, in the units of `_manifold_flops`, and the number of ReLUs.
+PAPERS_MANIFOLD_FLOPS, PAPERS_POINTS, PAPERS_TRIALS, RELUS = 2.61e13, 5000, 20, 7
+SHARE_OF_THREADS_USED = 0.5  # by measurements
 # A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
 PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
 GUESSED_SIZE = 100, 50_000, 10_000
@@ -31,6 +40,8 @@ SIZES = {
 class Cost(NamedTuple):
     gigabytes: float
     seconds: float
+    expected: float = 0
+    spare_minutes: int = 10  # added to the limit, for starting
 
 
 def dataset_size(study: Study, spec: DataSpec) -> tuple[int, int, int]:
@@ -58,50 +69,89 @@ def network_size(recipe: Recipe) -> architecture.NetworkSize:
     return architecture.NetworkSize(*map(round, scaled))
 
 
+def node_check(_study: Study, _spec: DataSpec, _gpu: bool) -> Cost:
+    return Cost(6, 300, 2 * START_SECONDS)
+
+
 def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
-    threads = study.threads_for(spec.name)
-    return Cost(2 + 0.5 * threads, sum(dataset_size(study, spec)[1:]) * 0.05 / threads)
+    threads, images = study.threads_for(spec.name), sum(dataset_size(study, spec)[1:])
+    expected = images * (0.01 if spec.dataset.photos else 0.001) / threads
+    return Cost(2 + 0.5 * threads, images * 0.05 / threads, START_SECONDS + expected)
 
 
 def training(study: Study, run: Run, gpu: bool) -> Cost:
     recipe, size, threads = run.recipe, network_size(run.recipe), study.threads_for(run.dataset)
     seconds = 3 * size.flops / _flops(study, run, gpu)
+    expected = max(3 * size.flops / _expected_flops(study, run, gpu), FASTEST_STEP_SECONDS / recipe.batch_size)
     # Weights, gradients, momentum and the copies made while saving; activations, unless they are on a GPU.
     gigabytes = 4 + (24 * size.weights + (0 if gpu else 64 * size.units * recipe.batch_size)) / 1e9
     if recipe.data.dataset.photos:
         seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads))
+        expected = max(expected, 1 / (EXPECTED_PHOTOS_PER_CORE_SECOND * max(1, threads - gpu)))
         # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
         gigabytes += threads * recipe.batch_size / 128 + packed_bytes(study, recipe.data) / 1e9
     gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
     _, training_images, validation_images = dataset_size(study, recipe.data)
-    return Cost(gigabytes, seconds * (recipe.epochs * training_images or validation_images))
+    images = recipe.epochs * training_images or validation_images
+    return Cost(gigabytes, seconds * images, START_SECONDS + expected * images)
 
 
 def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
     """Over the validation images. Sorting for the Gini index uses one core."""
-    size = network_size(run.recipe)
+    size, images = network_size(run.recipe), dataset_size(study, run.recipe.data)[2]
     return Cost(
         max(4, 2 + size.units * 5e-7),
-        dataset_size(study, run.recipe.data)[2] * (size.flops / _flops(study, run, gpu) + size.units * 2e-7),
+        images * (size.flops / _flops(study, run, gpu) + size.units * 2e-7),
+        START_SECONDS / 3 + images * size.flops / _expected_flops(study, run, gpu, SHARE_OF_THREADS_USED),
     )
+
+
+def one_pass_in_a_group(study: Study, run: Run, gpu: bool) -> Cost:
+    """The limit of a group is the sum of its members', and it starts only once."""
+    return one_pass(study, run, gpu)._replace(spare_minutes=3)
 
 
 def attacks(study: Study, run: Run, gpu: bool) -> Cost:
     settings, images = study.analyses.attacks, dataset_size(study, run.recipe.data)[2]
     passes = 3 * (settings.steps or 50) * settings.points * len(settings.norms) * min(images, settings.images)
-    return Cost(6, 3 * passes * network_size(run.recipe).flops / _flops(study, run, gpu))
+    flops = 3 * passes * network_size(run.recipe).flops
+    expected = flops / _expected_flops(study, run, gpu) * (4 if gpu else 1)  # in float32, not bfloat16
+    return Cost(6, flops / _flops(study, run, gpu), START_SECONDS + expected)
 
 
-def manifolds(study: Study, run: Run, _gpu: bool, trials: int = 0) -> Cost:
-    settings, size = study.analyses.manifolds, network_size(run.recipe)
-    points = min(dataset_size(study, run.recipe.data)[0], settings.classes) * settings.images
-    flops = points * (20 * size.flops + 2 * 4 * size.units * settings.dimensions) + 7 * 12 * trials * 4 * points**3
-    return Cost(min(10, 4 + points * size.units / 4e8), settings.samples * flops / _flops(study, run, gpu=False))
+def manifolds(study: Study, run: Run, _gpu: bool) -> Cost:
+    return _of_manifolds(study, run, MEAN_FIELD_SAMPLE_SECONDS * _manifold_flops(study, run) / PAPERS_MANIFOLD_FLOPS)
 
 
-def simulation(study: Study, run: Run, gpu: bool) -> Cost:
-    return manifolds(study, run, gpu, study.analyses.simulation.trials)
+def simulation(study: Study, run: Run, _gpu: bool) -> Cost:
+    """It makes the same manifolds as the mean-field measure. A trial's time grows with the cube of the points."""
+    making = MEAN_FIELD_SAMPLE_SECONDS * _manifold_flops(study, run) / PAPERS_MANIFOLD_FLOPS
+    size = (_points(study, run) / PAPERS_POINTS) ** 3 * study.analyses.simulation.trials / PAPERS_TRIALS
+    return _of_manifolds(study, run, making + RELUS * SIMULATED_LAYER_SECONDS * size)
+
+
+def _of_manifolds(study: Study, run: Run, core_seconds_a_sample: float) -> Cost:
+    cores = max(1, SHARE_OF_THREADS_USED * study.threads_for(run.dataset))
+    seconds = study.analyses.manifolds.samples * core_seconds_a_sample / cores
+    gigabytes = min(10, 4 + _points(study, run) * network_size(run.recipe).units / 4e8)
+    return Cost(gigabytes, 3 * seconds, START_SECONDS + seconds)
+
+
+def _points(study: Study, run: Run) -> int:
+    settings = study.analyses.manifolds
+    return min(dataset_size(study, run.recipe.data)[0], settings.classes) * settings.images
+
+
+def _manifold_flops(study: Study, run: Run) -> float:
+    """Running the network, products of the points with each other, and factoring those."""
+    points, size = _points(study, run), network_size(run.recipe)
+    return points * size.flops + points**2 * size.units + 4 * RELUS * points**3
 
 
 def _flops(study: Study, run: Run, gpu: bool) -> float:
     return GPU_FLOPS if gpu else CORE_FLOPS * study.threads_for(run.dataset)
+
+
+def _expected_flops(study: Study, run: Run, gpu: bool, share_of_threads: float = 1) -> float:
+    cores = max(1, share_of_threads * study.threads_for(run.dataset))
+    return EXPECTED_GPU_FLOPS if gpu else EXPECTED_CORE_FLOPS * cores

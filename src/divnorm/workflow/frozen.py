@@ -14,6 +14,7 @@ from divnorm.spec.study import Study
 
 STATE = Path(".snakemake", "divnorm")
 ON_CLUSTER = "DIVNORM_ON_CLUSTER"  # set under our Slurm profile, which jobs are not given
+ARGUMENTS = "DIVNORM_STUDY_ARGUMENTS"  # for the commands that the report and messages show
 _VARIABLE, _FORCED = "DIVNORM_FROZEN_STUDY", "DIVNORM_FORCED"
 
 
@@ -24,7 +25,7 @@ def freeze(study: Study, arguments: str = "") -> None:
     write_if_changed(path, settings)
     os.environ[_VARIABLE] = str(path)
     os.environ[_FORCED] = ""
-    os.environ["DIVNORM_STUDY_ARGUMENTS"] = arguments  # for the commands that the report shows
+    os.environ[ARGUMENTS] = arguments
 
 
 def frozen_study() -> Study:
@@ -49,6 +50,13 @@ def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, An
     pairs = [*([] if named else [f"study={study.name}"]), *overrides]
     paths = [str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file) for file in files]
     return shlex.join([*(["--configfile", *paths] if paths else []), *(["--config", *pairs] if pairs else [])])
+
+
+def arguments_with(setting: str) -> str:
+    """Those that chose the study, and one more setting. A second --config would replace the first."""
+    words = shlex.split(os.environ.get(ARGUMENTS, ""))
+    place = words.index("--config") if "--config" in words else len(words)
+    return shlex.join([*words[:place], "--config", setting, *words[place + 1 :]])
 
 
 def package_alone() -> Path:

@@ -121,6 +121,15 @@ class Workflow:
         if self.is_main_process and Path(output).exists():
             self._workflow.persistence.cleanup_metadata(IOFile(output))
 
+    @property
+    def runs_jobs_here(self) -> bool:
+        return bool(self._workflow.local_exec)
+
+    def submit_in_order_of_priority(self) -> None:
+        """Priorities choose the next 50 jobs, but Snakemake submits those in any order, and Slurm keeps that."""
+        select = self._workflow.scheduler.job_selector
+        self._workflow.scheduler.job_selector = lambda jobs: sorted(select(jobs), key=lambda job: -job.priority)
+
     def jobs_to_run(self) -> list[Job]:
         return [
             Job(dict(job.wildcards.items()), list(map(str, job.input)), list(map(str, job.output)))
@@ -129,11 +138,31 @@ class Workflow:
 
 
 def jobs_of_a_dry_run(*arguments: str) -> list[dict[str, str]]:
-    """Each job's `rule`, `wildcards` and `resources`, as Snakemake prints them. `--summary` lacks the last two."""
-    done = subprocess.run([sys.executable, "-m", "snakemake", "--dry-run", *arguments], capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
+    """Each job's `rule`, `wildcards`, `threads` and `resources`, as Snakemake prints them. `--summary` lacks them."""
+    done = _snakemake("--dry-run", *arguments)
     return [
-        {"rule": rule, "wildcards": "", "resources": ""} | dict(re.findall(r"    (\w+): (.*)", text))
+        {"rule": rule, "wildcards": "", "threads": "1", "resources": ""} | dict(re.findall(r"    (\w+): (.*)", text))
         for rule, text in re.findall(r"^rule (\w+):\n((?:    .*\n)*)", done.stdout + done.stderr, re.MULTILINE)
     ]
+
+
+class DrawnJob(NamedTuple):
+    rule: str
+    wildcards: dict[str, str]  # less those that one of its inputs' jobs has
+    is_done: bool
+
+
+def graph_of_jobs(*arguments: str) -> tuple[dict[str, DrawnJob], list[tuple[str, str]]]:
+    """What `--dag` draws: the jobs by their numbers, and the edges from a job to one that needs it."""
+    dot, jobs = _snakemake(*arguments, "--dag").stdout, {}
+    for number, label, style in re.findall(r'^\s*(\d+)\[label = "(.*)", color = .*style="(.*)"', dot, re.MULTILINE):
+        rule, *lines = label.split("\\n")
+        jobs[number] = DrawnJob(rule, dict(line.split(": ", 1) for line in lines), "dashed" in style)
+    return jobs, re.findall(r"^\s*(\d+) -> (\d+)", dot, re.MULTILINE)
+
+
+def _snakemake(*arguments: str) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run([sys.executable, "-m", "snakemake", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
+    return done

@@ -21,7 +21,7 @@ from divnorm.workflow import preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
 from divnorm.workflow.freshness import remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
-from divnorm.workflow.logs import as_job, log, log_to
+from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -158,7 +158,7 @@ def _interruptible(steps: Sized) -> Iterator[None]:
         if len(steps) > done_before:
             raise
         # Requeued with the same time limit, it might never get further. A retry has more time.
-        raise UserError(
+        raise OutOfTime(
             "The measurement was stopped before it had finished another step. If every retry ends at the time limit, "
             "raise slurm.max_minutes or the rule's runtime."
         ) from None

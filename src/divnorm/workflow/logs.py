@@ -1,5 +1,6 @@
 """A job's log, and how errors reach the user."""
 
+import errno
 import logging
 import sys
 from collections.abc import Iterator
@@ -8,9 +9,13 @@ from pathlib import Path
 
 from divnorm.errors import UserError
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow.slurm import requeue_if_warned
+from divnorm.workflow.slurm import forbid_retries, requeue_if_warned
 
 log = logging.getLogger("divnorm")
+
+
+class OutOfTime(UserError):
+    """A retry has more time."""
 
 
 @contextmanager
@@ -39,9 +44,21 @@ def log_to(file: Path) -> None:
 @contextmanager
 def as_job() -> Iterator[None]:
     """Around all that a job's process does."""
-    try:
-        with plain_errors():
+    with plain_errors():
+        try:
             yield
-    except Exception as error:
-        log.exception("Error: %s: %s", type(error).__name__, error)
-        raise
+        except Exception as error:
+            if not _may_pass(error):
+                forbid_retries(str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
+            if not isinstance(error, UserError | OSError | Interrupted):
+                log.exception("Error: %s: %s", type(error).__name__, error)
+            raise
+
+
+def _may_pass(error: Exception) -> bool:
+    """With more time or memory, or on another node. For a lack of memory or a fault of CUDA, torch has RuntimeError."""
+    if isinstance(error, OSError):
+        return error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
+    if isinstance(error, UserError) and isinstance(error.__cause__, MemoryError | OSError):
+        return _may_pass(error.__cause__)
+    return isinstance(error, MemoryError | RuntimeError | Interrupted | OutOfTime)

@@ -1,7 +1,8 @@
 """Checks that stop the workflow before it wastes time or mixes results."""
 
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +13,18 @@ from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
-from divnorm.results.record import check_fingerprint, check_layer_code, check_place, read_start
+from divnorm.results.record import check_fingerprint, check_layer_code, check_place, is_finished, read_start
 from divnorm.workflow.code_hash import own_code_hash
-from divnorm.workflow.frozen import STATE
+from divnorm.workflow.frozen import STATE, arguments_with
+from divnorm.workflow.resources import local_gpus
 
 if TYPE_CHECKING:
     from divnorm.data.layouts.find import Survey
+
+SMALLER_STUDIES = (
+    "Two smaller studies run on any CPU: `snakemake all_figures --config study=demo` takes minutes, on generated "
+    "images, and `snakemake all_figures --config study=laptop` takes hours, on real ones."
+)
 
 
 def check_stored(plan: Plan) -> None:
@@ -47,24 +54,55 @@ def check_fingerprints(plan: Plan, dataset: str) -> None:
 def check_sources(plan: Plan, datasets: Iterable[str]) -> None:
     """For data sets that are about to be packed."""
     for name in datasets:
-        part = plan.study.part_of(name)
-        dataset, source = plan.datasets[name].dataset, plan.source(name)
-        if dataset.generated or plan.download(name) or read_manifest(plan.packed(name)):
+        if not _needs_source(plan, name):
             continue
-        if source is None and name in plan.study.own_datasets:
-            raise UserError(f"sources.{name} is not set. Say where its images are, as `sources: {{{name}: /path}}`.")
-        if source is None:
-            raise UserError(
-                f"{dataset.title} cannot be downloaded, and sources.{name} is not set. Put its path in "
-                f"config/local.yaml, as `sources: {{{name}: /path/to/{name}}}`. To go on without it, add "
-                f"--config 'datasets={{{part}: null}}', or ask only for CIFAR-100 targets such as table2."
-            )
+        if not (source := plan.source(name)):
+            raise UserError(_how_to_name(plan, name))
         _check_readable(name, source)
         if (lost := survey_of(plan, name).lost) and not plan.study.packing.skip_unreadable:
             raise UserError(
                 f"sources.{name} has {len(lost):,} images that are links leading nowhere: {some(lost)}. Restore them, "
                 "or set packing.skip_unreadable to true."
             )
+
+
+def sources_to_be_named(plan: Plan) -> Iterator[str]:
+    """For every start, a dry run too. `check_sources` refuses only if a job needs the images."""
+    for name in dict.fromkeys(run.dataset for run in plan.runs.values() if not is_finished(run.folder)):
+        if not plan.source(name) and _needs_source(plan, name):
+            yield f"sources.{name} is not set in config/local.yaml, so no target that needs those images can start."
+
+
+def _needs_source(plan: Plan, name: str) -> bool:
+    return not (plan.datasets[name].dataset.generated or plan.download(name) or read_manifest(plan.packed(name)))
+
+
+def _how_to_name(plan: Plan, name: str) -> str:
+    if name in plan.study.own_datasets:
+        return f"sources.{name} is not set. Say where its images are, as `sources: {{{name}: /path}}`."
+    without = arguments_with(f"datasets={{{plan.study.part_of(name)}: null}}")
+    return (
+        f"{plan.datasets[name].dataset.title} cannot be downloaded, and sources.{name} is not set. Put its path in "
+        f"config/local.yaml, as `sources: {{{name}: /path/to/{name}}}`. To go on without it, run Snakemake with "
+        f"`{without}`, or ask only for CIFAR-100 targets such as table2. {SMALLER_STUDIES}"
+    )
+
+
+def check_gpu(plan: Plan) -> None:
+    """For training on this machine. torch takes seconds to import, so it is asked only if nvidia-smi finds none."""
+    if plan.study.device == "cuda" and not local_gpus():
+        import torch
+
+        if not torch.cuda.is_available():
+            raise UserError(
+                f"The study {plan.study.name} trains on GPUs (device: cuda), and this machine has none. On a cluster, "
+                f"add `--profile slurm`. {SMALLER_STUDIES}"
+            )
+
+
+def check_slurm() -> None:
+    if not shutil.which("sbatch"):
+        raise UserError(f"`--profile slurm` needs Slurm's sbatch, which is not on the PATH. {SMALLER_STUDIES}")
 
 
 @cache

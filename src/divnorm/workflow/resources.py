@@ -39,7 +39,11 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
     def limit(name: str, wildcards: Any, attempt: int) -> int:
         return limits(cost(wildcards.get("run"), wildcards.get("dataset")), attempt, slurm)[name]
 
+    def expected_seconds(wildcards: Any) -> int:
+        return round(cost(wildcards.get("run"), wildcards.get("dataset")).expected)
+
     asked = site_resources(slurm, gpu=gpu) | {name: partial(limit, name) for name in ("mem_mb", "runtime")}
+    asked["expected_seconds"] = expected_seconds  # for `divnorm plan`
     if on_cluster:  # our own submitting leaves `slurm_extra` to the user
         return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
     # For a site's profile that uses Snakemake's Slurm plugin.
@@ -69,5 +73,5 @@ def limits(cost: Cost, attempt: int, slurm: Slurm) -> dict[str, int]:
     growth = 2 ** (attempt - 1)
     return {
         "mem_mb": round(1000 * min(cost.gigabytes * growth, slurm.max_memory_gb)),
-        "runtime": round(min((10 + cost.seconds / 60) * growth, slurm.max_minutes)),
+        "runtime": round(min((cost.spare_minutes + cost.seconds / 60) * growth, slurm.max_minutes)),
     }

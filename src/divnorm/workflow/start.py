@@ -1,28 +1,35 @@
 """One start of Snakemake: reading the study, and what is done before the first job."""
 
+import atexit
 import os
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from divnorm.errors import UserError
+from divnorm.files import short_hash
 from divnorm.results.listing import write_run_list
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import weights_of
-from divnorm.results.plan import Plan
-from divnorm.results.record import MEASUREMENTS
+from divnorm.results.plan import Plan, Run
+from divnorm.results.record import MEASUREMENTS, is_finished
 from divnorm.results.users import note_what_is_used
 from divnorm.spec.load import load_study
-from divnorm.workflow import notices, preflight, stimuli
+from divnorm.spec.site import Site
+from divnorm.workflow import notices, preflight, slurm, stimuli
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.freshness import StoredRuns, write_reasons
-from divnorm.workflow.frozen import ON_CLUSTER, as_arguments, freeze, package_alone
+from divnorm.workflow.frozen import ON_CLUSTER, STATE, as_arguments, freeze, package_alone
 from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
 from divnorm.workflow.resources import local_gpus
+
+NODE_CHECKED = f"{STATE}/nodes/{{dataset}}/{{site}}.checked"
 
 
 def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
@@ -43,17 +50,55 @@ def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
     os.environ |= {"DIVNORM_PACKAGE": str(package_alone()), "DIVNORM_PYTHON": sys.executable, ON_CLUSTER: ""}
     if workflow.has_resource_scope("divnorm_on_cluster"):  # the mark of our Slurm profile
         os.environ[ON_CLUSTER] = "yes"
+        os.environ[slurm.MAX_MINUTES] = str(study.slurm.max_minutes)
         workflow.lift_the_limit_of_all_cores()
+        until_exit = ExitStack()
+        until_exit.enter_context(slurm.watching())
+        atexit.register(until_exit.close)
     elif study.device != "cpu":
         workflow.limit_by_default("gpu", local_gpus)
+    for notice in preflight.sources_to_be_named(plan):
+        print(notice, file=sys.stderr, flush=True)
     return plan
 
 
-def prepare_jobs(plan: Plan, jobs: list[Job], stored: StoredRuns) -> None:
+@cache
+def node_check_to_pass(plan: Plan) -> list[str]:
+    """A pass holds while the site's settings, the precisions and torch stay, so a restart need not queue for one."""
+    if not os.environ[ON_CLUSTER]:
+        return []
+    site = plan.study.model_dump(mode="json", include=set(Site.model_fields))
+    precisions = sorted({run.recipe.precision for run in plan.runs.values()})
+    key = short_hash([site, precisions, sys.executable, version("torch")])
+    receipt = NODE_CHECKED.format(dataset=next(iter(plan.datasets)), site=key)
+    return [] if Path(receipt).exists() else [receipt]
+
+
+def priority(plan: Plan, run: Run) -> int:
+    """Runs on photographs come first, since they take hours. The others go seed by seed, so that partial results are
+    paired, and the sweep comes last."""
+    seeds = list(plan.study.seeds_in(plan.study.part_of(run.dataset)))
+    if run.id not in _main_runs(plan) or run.seed not in seeds:
+        return 0
+    return 1000 * (1 + run.recipe.data.dataset.photos) - seeds.index(run.seed)  # there are at most 1,000 seeds
+
+
+@cache
+def _main_runs(plan: Plan) -> set[str]:
+    return {run.id for runs in plan.main_runs.values() for run in runs}
+
+
+def prepare_jobs(plan: Plan, workflow: Workflow, stored: StoredRuns) -> None:
     """Jobs are known by their outputs, since a module's rules have other names."""
-    jobs = [job for job in jobs if job.outputs]
+    jobs = [job for job in workflow.jobs_to_run() if job.outputs]
     preflight.check_sources(plan, [job.wildcards["dataset"] for job in jobs if job.outputs[0].endswith(".packed")])
-    for dataset in {plan.run_at(job.wildcards["run"]).dataset for job in jobs if job.outputs[0].endswith(".trained")}:
+    training = [plan.run_at(job.wildcards["run"]) for job in jobs if job.outputs[0].endswith(".trained")]
+    if os.environ[ON_CLUSTER]:
+        preflight.check_slurm()
+        workflow.submit_in_order_of_priority()
+    elif workflow.runs_jobs_here and not all(is_finished(run.folder) for run in training):
+        preflight.check_gpu(plan)
+    for dataset in {run.dataset for run in training}:
         if manifest := read_manifest(plan.packed(dataset)):
             preflight.check_complete(plan, manifest)
     _check_measuring(plan, [job for job in jobs if {"run", "key"} <= job.wildcards.keys()], stored)

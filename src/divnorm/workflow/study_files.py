@@ -28,7 +28,7 @@ from divnorm.spec.site import Site
 from divnorm.workflow import refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.freshness import REASONS, Receipts, StoredRuns, input_that_forces_rerun, is_forcing, stored_files
-from divnorm.workflow.frozen import force, frozen_study, is_forced, package_alone
+from divnorm.workflow.frozen import ON_CLUSTER, force, frozen_study, is_forced, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
 from divnorm.workflow.internals import Rule, Workflow
 from divnorm.workflow.logs import plain_errors
@@ -47,12 +47,14 @@ class StudyFiles:
             if self._is_main_process and not self.plan.study.partial:  # a workflow that is running looks after them
                 self._receipts.refresh()
         self.settings = self.plan.study
+        self.on_cluster = bool(environ.get(ON_CLUSTER))
         self._rules = RuleIndex(self._workflow)
         self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
         self.packed = self._receipts.packing("{dataset}", "{packing}")
         self.trained = self._receipts.run("{run}")
         self.fetched = self._receipts.fetched("{run}")
+        self.node_checked = start.NODE_CHECKED
 
     # Outputs
 
@@ -107,6 +109,11 @@ class StudyFiles:
             return []
         self._workflow.forget_how_it_was_made(self._receipts.fetched(run.id))
         return [self._receipts.fetched(run.id)]
+
+    def checked_node(self, wildcards: Any) -> list[str]:
+        """Nothing unless a run is about to be trained under our Slurm profile, on a site that has yet to pass."""
+        is_due = self._is_main_process and not self._stored.record(self.plan.run_at(wildcards.run))
+        return start.node_check_to_pass(self.plan) if is_due else []
 
     def stimuli(self, wildcards: Any) -> list[str]:
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
@@ -168,11 +175,17 @@ class StudyFiles:
 
         Without `exec`, bash before 5.1 stays as its parent, dies of the time limit's warning, and so fails the job.
         """
+        return self._python("divnorm.workflow.job")
+
+    def node_check(self, _wildcards: Any, output: Any) -> str:
+        return self._python("divnorm.cli.check_node")
+
+    def _python(self, module: str) -> str:
         if not self._workflow.uses_conda:
-            return f"exec {shlex.quote(sys.executable)} -m divnorm.workflow.job"
+            return f"exec {shlex.quote(sys.executable)} -m {module}"
         # The conda environment has the dependencies; the code stays that which was hashed.
         path = pathsep.join(filter(None, [str(package_alone()), environ.get("PYTHONPATH")]))
-        return f"PYTHONPATH={shlex.quote(path)} exec python -m divnorm.workflow.job"
+        return f"PYTHONPATH={shlex.quote(path)} exec python -m {module}"
 
     def analysis(self, name: str) -> Any:
         """A measurement's settings. Their order is fixed, since Snakemake would take another for a change."""
@@ -236,9 +249,8 @@ class StudyFiles:
     def threads(self, wildcards: Any) -> int:
         return self.settings.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
 
-    def longest_first(self, wildcards: Any) -> int:
-        """A priority: a run on photographs takes hours, and one on CIFAR-100 minutes."""
-        return int(self.plan.run_at(wildcards.run).recipe.data.dataset.photos)
+    def priority(self, wildcards: Any) -> int:
+        return start.priority(self.plan, self.plan.run_at(wildcards.run))
 
     # Targets
 
@@ -296,7 +308,7 @@ class StudyFiles:
     def before_jobs(self) -> None:
         """For `onstart`. It is not called in a dry run, which therefore needs no data."""
         with plain_errors():
-            start.prepare_jobs(self.plan, self._workflow.jobs_to_run(), self._stored)
+            start.prepare_jobs(self.plan, self._workflow, self._stored)
             self._list_measurements()
 
     def after_jobs(self) -> None:

@@ -1,0 +1,5 @@
+# The first step on a cluster: the paper's eight models on CIFAR-100 at full width. `paper` uses all of its runs.
+extends: paper
+datasets: {imagenet: null}
+seeds: {cifar100: 7}
+sweep: {models: []}
