@@ -1,5 +1,6 @@
 """Made-up results. With `sign` 1 every claim of the paper holds in them, with -1 none does, and 0 is pure noise."""
 
+import json
 import zlib
 from functools import cache
 from pathlib import Path
@@ -35,18 +36,19 @@ PLANTED = {
 
 
 @cache
-def claims_of(seeds):
+def claims_of(seeds, settings):
+    usual = {"seeds": seeds, "sweep": {"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]}}
     with TemporaryDirectory() as folder:
-        rules = Rules(Path(folder), "paper", seeds=seeds, sweep={"seeds": seeds, "lam": [1, 5, 10], "k": [1, 5, 10]})
+        rules = Rules(Path(folder), "paper", **usual | json.loads(settings))
         return rules.plan, {name: rules.inputs(name, each) for name, each in EVIDENCE.items()}
 
 
 class MadeUp(Results):
     """Reads from a generator instead of from files."""
 
-    def __init__(self, source, sign, *, seeds, world=0, size=1.0, failed=()):
-        self.plan, claims = claims_of(seeds)
-        self.inputs, self.sign, self.world, self.size = claims[source], sign, world, size
+    def __init__(self, evidence, sign, *, seeds, world=0, size=1.0, failed=(), settings=None):
+        self.plan, claims = claims_of(seeds, json.dumps(settings or {}))
+        self.inputs, self.sign, self.world, self.size = claims[evidence], sign, world, size
         self.records = {run.id: self._record(run, failed) for run in self.inputs.runs}
         self.learned = [run for run in self.inputs.runs if self.records[run.id].status == "learned"]
         self._tables = {}
@@ -182,8 +184,9 @@ class Maker:
         table = grid(attack=["pgd", "fgsm", "noise"], epsilon=range(4)).assign(norm="l2", invalid=0)
         names = [f"{attack} {['none', 'weak', 'moderate', 'strong'][size]}" for attack, size in table.values[:, :2]]
         shares = [0.5 + 0.15 * self.effect("pgd" if "pgd" in name else name) for name in names]
-        difficulty = self.rng.random(int(2000 * self.size))
-        return table.assign(correct_by_image=["".join(np.where(difficulty < share, "y", "n")) for share in shares])
+        correct = self.rng.random(int(2000 * self.size)) < np.where(table.epsilon > 0, shares, 0.9)[:, None]
+        by_image = ["".join(letters) for letters in np.where(correct, "y", "n")]
+        return table.assign(accuracy=100 * correct.mean(axis=1), correct_by_image=by_image)
 
     def shape_bias(self):
         shape, texture = 0.2 + 0.04 * self.effect("shape"), 0.35 + 0.05 * self.effect("texture")

@@ -71,11 +71,11 @@ def main(cifar, folder):
     rules = Rules(folder, "laptop", **SETTINGS)
     for dataset, source in (("cifar100", copy_sample(cifar, folder / "sample")), ("shapes224", None)):
         pack(rules.plan.datasets[dataset], source, rules.plan.packed(dataset))
-    sources = {name: untrained(rules, name) for name in EVIDENCE if name not in ON_CIFAR}
-    claims = [claim for claim in CLAIMS if claim.statistic.quantity.evidence in sources]
-    rows = [judge(claim, sources[claim.statistic.quantity.evidence]) for claim in claims]
+    evidence = {name: untrained(rules, name) for name in EVIDENCE if name not in ON_CIFAR}
+    claims = [claim for claim in CLAIMS if claim.statistic.quantity.evidence in evidence]
+    rows = [judge(claim, evidence[claim.statistic.quantity.evidence]) for claim in claims]
     table = pd.DataFrame(rows, columns=["id", "estimate", "low", "high", "by_interval"])
-    synthetic = [sources[claim.statistic.quantity.evidence].inputs.generated for claim in claims]
+    synthetic = [evidence[claim.statistic.quantity.evidence].inputs.generated for claim in claims]
     table.assign(synthetic=synthetic).to_csv(RESULT, index=False, float_format="%.3g")
 
 

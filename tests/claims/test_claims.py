@@ -4,11 +4,12 @@ from functools import cache
 from itertools import groupby
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy
 from made_up import MadeUp
 
-from divnorm.claims.accuracy import rank_correlation
+from divnorm.claims.accuracy import order_kept
 from divnorm.claims.judge import judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
@@ -87,9 +88,10 @@ def test_the_bootstrap_pairs_models_and_repeats_itself():
     assert first[1:].std() == pytest.approx(scipy.stats.sem(values), rel=0.07)
 
 
-def test_rank_correlation_is_spearmans():
-    first, second = np.random.default_rng(0).integers(5, size=(2, 12))
-    assert rank_correlation(first, second) == pytest.approx(scipy.stats.spearmanr(first, second).statistic)
+def test_the_order_of_the_models_is_compared_by_spearmans_correlation():
+    curves = np.random.default_rng(0).integers(5, size=(12, 1, 4))  # models, one resample, epochs
+    by_epoch = [scipy.stats.spearmanr(curves[:, 0, epoch], curves[:, 0, -1]).statistic for epoch in range(3)]
+    assert order_kept(list(curves)) == pytest.approx([np.mean(by_epoch)])
 
 
 @pytest.mark.parametrize(("n", "expected"), [(3, "inconclusive"), (6, "reproduced")])
@@ -178,7 +180,42 @@ def test_a_comparison_that_could_not_be_measured_stops_a_claim_from_being_reprod
     (run,) = [run for run in results.learned if run.model == "Group"]
     results.read(run, results.inputs.measurements["attacks"].file).loc[2, "invalid"] = 1
     row = judge(BY_ID["R2e"], results)
-    assert row["by_interval"] == "inconclusive" and "1 of them have no value" in row["note"]
+    assert row["by_interval"] == "inconclusive" and "1 of its comparisons have no value" in row["note"]
+
+
+def under_noise(curves):
+    """Each model's number of correct images among 2,000, from ε = 0 up. NoNorm's stand for the other models'."""
+    results = MadeUp("attacks on cifar100", 0, seeds=3)
+    for run in results.learned:
+        correct = np.array(curves.get(run.model, curves["NoNorm"]))
+        columns = {"attack": "noise", "norm": "l2", "epsilon": range(len(correct)), "accuracy": correct / 20}
+        by_image = [("y" * count).ljust(2000, "n") for count in correct]
+        table = pd.DataFrame(columns).assign(invalid=0, correct_by_image=by_image)
+        results._tables[run.id, results.inputs.measurements["attacks"].file] = table
+    return results
+
+
+def test_a_model_is_not_more_robust_for_being_more_accurate():
+    results = under_noise({"NoNorm": [1000, 800, 600, 400], "DivisiveGroup": [1500, 1200, 750, 600]})
+    assert judge(BY_ID["R1b-cifar"], results)["estimate"] == pytest.approx(100 * (750 / 1500 - 600 / 1000))
+
+
+def test_strengths_that_leave_a_model_near_chance_do_not_count():
+    """Twice chance is 40 images. Batch falls below it at ε = 4, and is above it again by luck."""
+    curves = {"NoNorm": [1000, 800, 600, 100, 60, 45], "Batch": [1000, 800, 600, 40, 39, 41]}
+    curves |= dict.fromkeys(["Divisive", "DivisiveBatch", "DivisiveLayer"], (1000, 800, 600, 300, 45, 45))
+    strongest, moderate = (judge(BY_ID[claim], under_noise(curves)) for claim in ("R1a-cifar", "R1b-cifar"))
+    assert strongest["estimate"] == pytest.approx(30 - 10) and "It uses ε = 3." in strongest["note"]
+    assert "It uses ε = 2." in moderate["note"]
+
+
+@pytest.mark.parametrize(
+    ("claim", "curve", "reason"),
+    [("R1a-cifar", [1000, 20, 20, 20], "near chance"), ("R1b-cifar", [1000, 500, 100, 20], "takes three values")],
+)
+def test_too_few_strengths_above_chance_give_no_estimate(claim, curve, reason):
+    row = judge(BY_ID[claim], under_noise({"NoNorm": curve}))
+    assert "estimate" not in row and reason in row["note"]
 
 
 def test_notes_give_the_range_of_seeds_where_models_differ():
@@ -208,11 +245,9 @@ def test_claims_about_manifolds_say_when_the_ranks_differ():
     assert "From 2 to 4 directions were removed" in judge(BY_ID["M2b"], results)["note"]
 
 
-def test_scale_and_help_are_stated():
+def test_the_scale_is_stated():
     assert judged("A1a", seeds=3, size=0.01)["scale"] == "at reduced scale"
-    full, confounded = judged("A3a", seeds=1, size=0.01), judged("A6d", seeds=1, size=0.01)
-    assert full["scale"] == "at the paper's scale" and "paper, Divisive had calibrated" in full["note"]
-    assert "trained differently" in confounded["note"] and "trained differently" not in full["note"]
+    assert judged("A3a", seeds=1, size=0.01)["scale"] == "at the paper's scale"
     results = MadeUp("attacks", 1, seeds=1)
     assert judge(BY_ID["R2c"], results)["scale"] == "at the paper's scale"
     results.inputs = results.inputs.model_copy(deep=True)

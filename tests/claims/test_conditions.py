@@ -59,14 +59,40 @@ def test_it_needs_three_trainings(claim, options):
     assert row["verdict"] == "not tested" and "fewer than 3 trainings" in row["note"]
 
 
-def test_it_needs_models_that_were_trained_alike():
-    results = results_for("A1b")
-    for run in results.inputs.runs:
-        if run.model == "Batch":
-            recipe = results.records[run.id].settings
-            network = recipe.network.model_copy(update={"second_filter": 5})
-            results.records[run.id].settings = recipe.model_copy(update={"network": network})
-    assert_no_verdict("A1b", results, "trained differently (second_filter)")
+def test_a_row_without_a_verdict_says_briefly_why():
+    assert judge(BY_ID["A1b"], results_for("A1b", seeds=1))["qualifiers"] == ["on one training"]
+    assert judge(BY_ID["A1b"], results_for("A1b"))["qualifiers"] == []
+
+
+FIVE = {"second_filter": 5}
+ROWS = ["A1a", "A1b", "A1c", "G2e", "G2f", "G2g", "M5-cifar"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "without_verdict", "reason"),
+    [
+        ({"seeds": [5, 6, 7]}, [], ""),
+        ({"stabilizer": {"calibrate": True}}, ["A1a", "G2f"], "Divisive (the stabilizer)"),
+        ({"stabilizer": {"clip_norm": 1, "without": []}}, ["A1a", "G2e", "G2f"], "(the stabilizer)"),
+        ({"exceptions": {"cifar100": {"NoNorm": FIVE}}}, ["A1a", "G2e"], "NoNorm (second_filter)"),
+        (  # M5 sees only these three, which are alike
+            {"exceptions": {"cifar100": dict.fromkeys(["DivisiveBatch", "DivisiveGroup", "DivisiveLayer"], FIVE)}},
+            ["A1b", "A1c", "G2f", "M5-cifar"],
+            "(second_filter)",
+        ),
+    ],
+)
+def test_no_row_gets_a_verdict_if_one_of_its_models_had_another_recipe(settings, without_verdict, reason):
+    all_models = MadeUp("cifar100", 1, seeds=3, settings=settings)
+    for name in ROWS:
+        row = judge(BY_ID[name], results_for(name, settings=settings), all_models)
+        assert (row["verdict"], row["direction"]) == (
+            "not tested" if name in without_verdict else "reproduced",
+            "agrees",
+        )
+        assert can_decide(BY_ID[name], all_models.plan) == (name not in without_verdict)
+        if name in without_verdict:
+            assert reason in row["note"] and row["qualifiers"] == ["with another recipe"]
 
 
 def test_it_needs_trained_filters():
@@ -149,11 +175,19 @@ def test_the_settings_tell_which_rows_can_be_decided():
         plan = Plan(study(name))
         return {claim.id for claim in CLAIMS if can_decide(claim, plan)}
 
-    recorded = pd.read_csv(ROOT / "results/recorded/laptop/claims.csv")
-    assert decidable("laptop") == set(recorded.id[recorded.verdict != "not tested"])
-    assert decidable("demo") == set() and decidable("long") == {"A1b"}
+    def is_on_cifar(claim):
+        return EVIDENCE[claim.statistic.quantity.evidence].part == "cifar100"
+
+    assert decidable("demo") == set()
+    assert decidable("long") == {claim.id for claim in CLAIMS if is_on_cifar(claim) and not claim.id.startswith("S")}
     assert {"A3b", "S2a", "F3b"} <= decidable("confirm") - decidable("paper")
     assert {"A1a", "F3a-cifar", "M1a-cifar", "R2a-cifar"} <= decidable("paper")
+
+
+def test_the_recorded_rows_with_a_verdict_are_those_that_can_be_decided():
+    plan, recorded = Plan(study("laptop")), pd.read_csv(ROOT / "results/recorded/laptop/claims.csv")
+    decidable = {claim.id for claim in CLAIMS if can_decide(claim, plan)}
+    assert decidable == set(recorded.id[recorded.verdict != "not tested"])
 
 
 def test_a_pair_in_two_precisions_or_on_two_kinds_of_device_is_marked():

@@ -33,7 +33,8 @@ def shuffled(results, models, rng):
 
 def test_the_comparisons_that_survive_shuffling_are_marked():
     planted, rng, held = cache(lambda source: MadeUp(source, 1, seeds=3)), np.random.default_rng(0), []
-    claims = [claim for claim in CLAIMS if claim.statistic.compares_models and not claim.id.endswith("-cifar")]
+    claims = [claim for claim in CLAIMS if not claim.id.endswith("-cifar")]
+    claims = [claim for claim in claims if claim.statistic.of is not np.column_stack]  # those compare no models
     for claim in claims:
         results, models = planted(claim.statistic.quantity.evidence), claim.statistic.models
         tries = (judge(claim, shuffled(results, models, rng))["by_interval"] for _ in range(SHUFFLES))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from divnorm.claims.claim import NotTested, Quantity, SeedResults
-from divnorm.claims.resampling import correlation, mean_of_known
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.record import HISTORY, PREDICTIONS
 
@@ -31,13 +31,9 @@ def _by_epoch(run: SeedResults) -> np.ndarray:
 
 def order_kept(curves: Sequence[np.ndarray]) -> np.ndarray:
     """Spearman's correlation over the models between each epoch and the last, averaged over the epochs."""
-    by_epoch = np.stack(curves, axis=-1)
-    return mean_of_known(rank_correlation(by_epoch[:, :-1], by_epoch[:, -1:]), axis=1)
-
-
-def rank_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Over the last axis, with ties sharing their rank. NaN if any value is."""
-    return correlation(*(np.sign(each[..., :, None] - each[..., None, :]).sum(axis=-1) for each in (first, second)))
+    ranks = scipy.stats.rankdata(np.stack(curves, axis=-1), axis=-1)
+    mean: np.ndarray = np.nanmean(scipy.stats.pearsonr(ranks[:, :-1], ranks[:, -1:], axis=-1).statistic, axis=1)
+    return mean
 
 
 def _learned(sweep: SeedResults) -> np.ndarray:

@@ -56,6 +56,7 @@ class Quantity:
     of: Callable[[SeedResults], np.ndarray]
     needs_every_run: bool = False  # a run that did not learn may be the very one that refutes the claim
     is_maximum: bool = False  # of all runs: a fact about them, with no sampling error
+    details: Callable[[Results], str] | None = None  # a sentence on what it comes to in this study
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,7 @@ class Statistic:
     models: tuple[Norms, ...]
     of: Callable[[Sequence[np.ndarray]], np.ndarray]
     combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
-    compares_models: bool = True
     is_correlation: bool = False
-    pairs: tuple[ModelPair, ...] = ()  # if it compares its models two at a time
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Claim:
 
 
 def each(quantity: Quantity, *models: Norms) -> Statistic:
-    return Statistic(quantity, models, np.column_stack, compares_models=False)
+    return Statistic(quantity, models, np.column_stack)
 
 
 def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -> Statistic:
@@ -98,7 +97,7 @@ def differences(quantity: Quantity, *pairs: ModelPair, compare: Compare = np.sub
     def of(values: Sequence[np.ndarray]) -> np.ndarray:
         return np.column_stack([compare(*(values[models.index(model)] for model in pair)) for pair in pairs])
 
-    return Statistic(quantity, models, of, pairs=pairs)
+    return Statistic(quantity, models, of)
 
 
 def percent_more(quantity: Quantity, first: Norms, second: Norms) -> Statistic:

@@ -1,11 +1,10 @@
 """Whether a row earns a verdict, and whether the study behind it is as large as the paper's."""
 
 import math
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from divnorm.claims.claim import Claim, Statistic
+from divnorm.claims.claim import Claim
 from divnorm.claims.evaluate import ClaimEstimate
 from divnorm.claims.evidence import EVIDENCE
 from divnorm.results.notes import barely_trained
@@ -18,59 +17,73 @@ from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
 ENOUGH_SEEDS = 3
-# What a model is, as against how it was trained.
-_OF_THE_MODEL = {"norms", "divisive", "groups", "channels_per_group", "lrn_beta", "lrn_blocks"}
+# Among the names of `Recipe.flat`: what a model is, as against how it was trained, and the stabilizer.
+_OF_THE_MODEL = ("norms", "initial_", "divisive_weight_decay", "groups", "channels_per_group", "lrn_")
+_STABILIZER = ("calibrate", "clip_norm")
 FULL, REDUCED, GENERATED = "at the paper's scale", "at reduced scale", "SYNTHETIC data"
 SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probes", "trials")
 
 
-def unmet_conditions(claim: Claim, results: Results, estimate: ClaimEstimate) -> Iterator[str]:
-    """Each as a sentence."""
-    inputs, statistic = results.inputs, claim.statistic
+class UnmetCondition(NamedTuple):
+    brief: str  # follows a direction, as in "agrees, on one training"
+    sentence: str
+
+
+def unmet_conditions(
+    claim: Claim, results: Results, estimate: ClaimEstimate, all_models: Results
+) -> Iterator[UnmetCondition]:
+    """A row earns a verdict only if it could have come out otherwise, for the right reason."""
+    inputs, models = results.inputs, claim.statistic.models
     if inputs.generated:
-        yield "Generated data gives no verdict."
+        yield UnmetCondition("on generated data", "Generated data gives no verdict.")
         return
     data, papers = next(iter(results.records.values())).data, DATASETS[inputs.part]
     if inputs.dataset != papers.title:
-        yield f"No verdict: it is measured on {inputs.dataset}, which says nothing of {papers.title}."
+        sentence = f"No verdict: it is measured on {inputs.dataset}, which says nothing of {papers.title}."
+        yield UnmetCondition(f"on {inputs.dataset}", sentence)
     elif (len(data.classes), data.training_images, data.validation_images) != papers.full_size:
-        yield f"No verdict: these images are not the standard {papers.title}."
+        yield UnmetCondition("on other images", f"No verdict: these images are not the standard {papers.title}.")
     if estimate.seeds < ENOUGH_SEEDS:
-        yield f"No verdict: it rests on fewer than {ENOUGH_SEEDS} trainings of a model."
-    recipes = {run.norms: results.records[run.id].settings for run in reversed(inputs.runs)}
-    if unlike := _unlike_settings(statistic, recipes):
-        yield f"No verdict: the models that it compares were trained differently ({', '.join(unlike)})."
+        brief = "on one training" if estimate.seeds == 1 else f"on {estimate.seeds} trainings"
+        yield UnmetCondition(brief, f"No verdict: it rests on fewer than {ENOUGH_SEEDS} trainings of a model.")
+    recipes = {run.norms: each.records[run.id].settings for each in (all_models, results) for run in each.inputs.runs}
+    if others := _other_recipes(models, recipes):
+        names = ", ".join(f"{results.name_of(model)} ({', '.join(settings)})" for model, settings in others.items())
+        sentence = f"No verdict: trained differently from the study's usual recipe: {names}."
+        yield UnmetCondition("with another recipe", sentence)
     if results.is_of_weights:
-        yield from barely_trained(results, [run.model for run in inputs.runs if run.norms in statistic.models])
+        for sentence in barely_trained(results, [run.model for run in inputs.runs if run.norms in models]):
+            yield UnmetCondition("on barely trained filters", sentence)
 
 
 def can_decide(claim: Claim, plan: Plan) -> bool:
-    """As far as the settings tell. Runs may yet fail, and filters stay untrained."""
-    selection = EVIDENCE[claim.statistic.quantity.evidence]
+    """As far as the data sets, the seeds and the recipes tell. Runs may yet fail, and filters stay untrained."""
+    selection, models = EVIDENCE[claim.statistic.quantity.evidence], claim.statistic.models
     runs = plan.select(selection)
-    recipes = {run.norms: run.recipe for run in reversed(runs)}
-    statistic = claim.statistic
-    seeds = [{run.seed for run in runs if run.norms == model} for model in statistic.models]
+    recipes = {run.norms: run.recipe for run in (*plan.select(EVIDENCE[selection.part]), *runs)}
+    seeds = [{run.seed for run in runs if run.norms == model} for model in models]
     return (
         plan.study.dataset_in(selection.part) == selection.part
         and min(map(len, seeds)) >= ENOUGH_SEEDS
-        and not _unlike_settings(statistic, recipes)
+        and not _other_recipes(models, recipes)
     )
 
 
-def _unlike_settings(statistic: Statistic, recipes: Mapping[Norms, Recipe]) -> list[str]:
-    if not statistic.compares_models:
-        return []
-    training = {model: _training_of(recipes[model]) for model in statistic.models}
-    pairs = statistic.pairs or tuple(pairwise(statistic.models))
-    names = training[statistic.models[0]]
-    return [name for name in names if any(training[one][name] != training[other][name] for one, other in pairs)]
+def _other_recipes(models: Sequence[Norms], recipes: Mapping[Norms, Recipe]) -> dict[Norms, list[str]]:
+    """Those that had the stabilizer, or a recipe that no majority of the study's models share; and what differs."""
+    found = {}
+    for model in models:
+        unlike = [names for other in recipes.values() if (names := _training_differences(recipes[model], other))]
+        settings = sorted({name for names in unlike for name in names}) if 2 * len(unlike) >= len(recipes) else []
+        if recipes[model].is_stabilized:
+            settings.append("the stabilizer")
+        if settings:
+            found[model] = settings
+    return found
 
 
-def _training_of(recipe: Recipe) -> dict[str, Any]:
-    settings = recipe.model_dump(exclude={"network", "divisive_weight_decay", "calibrate", "clip_norm"})
-    stabilizer = {"the stabilizer": (recipe.calibrate, recipe.clip_norm)}
-    return stabilizer | settings | recipe.network.model_dump(exclude=_OF_THE_MODEL)
+def _training_differences(one: Recipe, other: Recipe) -> list[str]:
+    return [name for name in one.differences_from(other) if not name.startswith(_OF_THE_MODEL + _STABILIZER)]
 
 
 def scale_of(results: Results, selection: Selection) -> str:

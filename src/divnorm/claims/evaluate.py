@@ -1,5 +1,6 @@
 """One claim's interval, from the runs of a study."""
 
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -87,7 +88,7 @@ def _comparisons(
 ) -> np.ndarray:
     """(seeds or resamples, comparisons). A model's missing seed is NaN in the comparisons that it is part of."""
     quantities = []
-    with np.errstate(invalid="ignore", divide="ignore"):
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # NaN is counted, and named in the note
         for own in runs:
             found = {
                 seed: statistic.quantity.of(SeedResults(results, own[seed], bootstrap))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import scipy
 
 from divnorm.claims.claim import Quantity, SeedResults
 from divnorm.nn.architecture import BLOCKS
@@ -32,10 +33,6 @@ def _of_circular_variance(statistic: Callable[[np.ndarray], float], run: SeedRes
     return run.bootstrap.of(lambda values: statistic(values[~np.isnan(values)]), by_filter)
 
 
-def _skew(values: np.ndarray) -> float:
-    return float(np.mean((values - values.mean()) ** 3) / values.std() ** 3)
-
-
 def _correlation(blocks: tuple[int, ...], bands: tuple[str, ...], run: SeedResults) -> np.ndarray:
     """(resamples, blocks x bands)."""
     table, columns = run.measured("correlation_by_filter"), []
@@ -53,6 +50,6 @@ def in_most_layers(values: np.ndarray) -> float:
 
 
 MEDIAN_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, np.median))
-SKEW_OF_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, _skew))
+SKEW_OF_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, scipy.stats.skew))
 NEIGHBOURS = Quantity("correlation", "filters", partial(_correlation, BLOCKS[:4], BANDS[:1]))
 ALL_DISTANCES = Quantity("correlation", "filters", partial(_correlation, BLOCKS, BANDS))

@@ -22,22 +22,29 @@ from divnorm.claims.verdict import (
     survives_holm,
     verdict,
 )
-from divnorm.files import write_text
+from divnorm.files import write_json, write_text
 from divnorm.results.inputs import FigureInputs
 from divnorm.results.notes import counted, failures, mixed_arithmetic, older_code, stabilized
 from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
 COLUMNS += ["direction", "primary", "holds_papers_number"]
+# For the report, by id: the parts of each row's note, and what to say beside its verdict or direction.
+REMARKS = ".claims-remarks.json"
 
 
 def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
     """`evidence` has those of EVIDENCE that are in the study."""
     results = {name: Results(FigureInputs(**inputs)) for name, inputs in evidence.items()}
-    rows = [judge(claim, results.get(claim.statistic.quantity.evidence)) for claim in CLAIMS]
+    rows = []
+    for claim in CLAIMS:
+        name = claim.statistic.quantity.evidence
+        rows.append(judge(claim, results.get(name), results.get(EVIDENCE[name].part)))
     correct_for_their_number([row for row in rows if row["primary"]])
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"n": "Int64"})
     write_text(stem.with_suffix(".csv"), table.to_csv(index=False, float_format="%.6g"))
+    remarks = {row["id"]: {name: row[name] for name in ("about", "caveats", "qualifiers")} for row in rows}
+    write_json(stem.with_name(REMARKS), remarks)
 
 
 def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
@@ -46,14 +53,17 @@ def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
     p_values = [p_value(row["interval"]) if is_decided else 1.0 for row, is_decided in zip(rows, decided, strict=True)]
     for row, is_decided, p, survives in zip(rows, decided, p_values, survives_holm(p_values), strict=True):
         if is_decided and not survives:
-            row["verdict"] = INCONCLUSIVE
-            row["note"] += f" Its p of {p:.2g} does not survive Holm's correction for {len(rows)} primary claims."
+            why = f"Its p of {p:.2g} does not survive Holm's correction for {len(rows)} primary claims."
+            row |= _notes(row["about"], [*row["caveats"], why])
+            row |= {"verdict": INCONCLUSIVE, "qualifiers": ["after Holm's correction"]}
 
 
-def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
-    selection = EVIDENCE[claim.statistic.quantity.evidence]
+def judge(claim: Claim, results: Results | None, all_models: Results | None = None) -> dict[str, Any]:
+    """`all_models` are those on the same data set, where `results` has only some. They show the usual recipe."""
+    quantity, selection = claim.statistic.quantity, EVIDENCE[claim.statistic.quantity.evidence]
     row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper, "primary": claim.primary}
-    notes = [f"Statistic: {claim.measure}. Claimed: {claim.claimed}. {claim.aside}".strip()]
+    row["qualifiers"] = []
+    about, caveats = [f"Statistic: {claim.measure}. Claimed: {claim.claimed}."], [claim.aside] if claim.aside else []
     try:
         if results is None:
             left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if selection.repeat else f"datasets.{selection.part}"
@@ -63,24 +73,38 @@ def judge(claim: Claim, results: Results | None) -> dict[str, Any]:
             raise NotTested("The sweep is not finished.")
         estimate = evaluate(claim, results, sweep=selection.sweep)
     except NotTested as reason:
-        return row | {"verdict": NOT_TESTED, "note": " ".join([*notes, str(reason)])}
+        return row | {"verdict": NOT_TESTED} | _notes(about, [*caveats, str(reason)])
 
+    if quantity.details:
+        about.append(quantity.details(results))
+    if estimate.comparisons > 1:
+        inside, of = estimate.agreeing
+        about.append(
+            f"Rests on {estimate.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
+        )
     models = [model for model, traits in results.traits.items() if traits.norms in claim.statistic.models]
     outcome, lost = _outcome(claim, estimate), list(failures(results, models))
-    notes += lost
-    if lost and claim.statistic.quantity.needs_every_run:
-        notes.append("With runs left out, it cannot be reproduced.")
+    caveats += lost
+    if lost and quantity.needs_every_run:
+        caveats.append("With runs left out, it cannot be reproduced.")
         outcome = INCONCLUSIVE if outcome == REPRODUCED else outcome
-    unmet = list(unmet_conditions(claim, results, estimate))
-    notes += [*unmet, *_caveats(estimate, results), *stabilized(results, models), *mixed_arithmetic(results, models)]
-    notes += [*manifold_caveats(results), *older_code(results)]
+    unmet = list(unmet_conditions(claim, results, estimate, all_models or results))
+    caveats += [*(condition.sentence for condition in unmet), *_caveats(estimate, results)]
+    caveats += [*stabilized(results, models), *mixed_arithmetic(results, models)]
+    caveats += [*manifold_caveats(results), *older_code(results)]
     numbers = {name: value for name, value in estimate.interval._asdict().items() if math.isfinite(value)}
     if not results.inputs.generated:
         row["direction"] = "agrees" if claim.claimed.holds(estimate.interval.estimate) else "disagrees"
+        row["qualifiers"] = [condition.brief for condition in unmet]
         if claim.paper is not None and {"low", "high"} <= numbers.keys():
             row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
     row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome, "interval": estimate.interval}
-    return row | numbers | {"interval_over": estimate.over, "note": " ".join(notes)}
+    return row | numbers | {"interval_over": estimate.over} | _notes(about, caveats)
+
+
+def _notes(about: list[str], caveats: list[str]) -> dict[str, Any]:
+    """`about` says what the row's number is. Other rows may have the same `caveats`."""
+    return {"about": about, "caveats": caveats, "note": " ".join([*about, *caveats])}
 
 
 def _outcome(claim: Claim, estimate: ClaimEstimate) -> str:
@@ -90,11 +114,8 @@ def _outcome(claim: Claim, estimate: ClaimEstimate) -> str:
 
 def _caveats(estimate: ClaimEstimate, results: Results) -> Iterator[str]:
     inputs = results.inputs
-    if estimate.comparisons > 1:
-        inside, of = estimate.agreeing
-        yield f"Rests on {estimate.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
     if estimate.lacking:
-        yield f"{estimate.lacking} of them have no value, so it cannot be reproduced."
+        yield f"{estimate.lacking} of its comparisons have no value, so it cannot be reproduced."
     if not math.isfinite(estimate.interval.low + estimate.interval.high):
         yield f"Too few {estimate.over}, or too alike, for an interval."
     elif estimate.of_one_seed:

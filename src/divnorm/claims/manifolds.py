@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from divnorm.claims.claim import Quantity, SeedResults
-from divnorm.claims.resampling import correlation
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.notes import counted, disjoint_samples
 from divnorm.results.reader import Results
@@ -40,7 +40,9 @@ def _gap(run: SeedResults) -> np.ndarray:
 def _agreement(run: SeedResults) -> np.ndarray:
     theory, simulation = _both_capacities(run)
     known = np.isfinite(theory[0] + simulation[0])
-    return correlation(theory[:, known], simulation[:, known])
+    if known.sum() < 2:
+        return np.full(len(theory), np.nan)
+    return np.asarray(scipy.stats.pearsonr(theory[:, known], simulation[:, known], axis=1).statistic)
 
 
 def _divisive_step(run: SeedResults) -> np.ndarray:

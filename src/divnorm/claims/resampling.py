@@ -46,18 +46,3 @@ def _times_drawn(size: int, resamples: int) -> np.ndarray:
     for row in times[1:]:
         row[:] = np.bincount(rng.integers(size, size=size), minlength=size)
     return times
-
-
-def mean_of_known(values: np.ndarray, axis: int = 0) -> np.ndarray:
-    """np.nanmean without its warning."""
-    known = ~np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        mean: np.ndarray = np.where(known, values, 0).sum(axis) / known.sum(axis)
-    return mean
-
-
-def correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Pearson's, over the last axis."""
-    x, y = (each - mean_of_known(each, axis=-1)[..., None] for each in (first, second))
-    found: np.ndarray = (x * y).sum(axis=-1) / np.sqrt((x**2).sum(axis=-1) * (y**2).sum(axis=-1))
-    return found
