@@ -9,6 +9,7 @@ dependencies:
       - foolbox>=3.3.4
       - jinja2>=3.1
       - lazy-loader>=0.4
+      - markdown-it-py>=3
       - matplotlib>=3.9
       - numba>=0.64
       - numpy>=2.4.5
@@ -17,6 +18,7 @@ dependencies:
       - pooch>=1.8
       - pyarrow>=16
       - pydantic>=2.11
+      - pylatexenc>=2.10,<3
       - rich>=13
       - ruamel.yaml>=0.18
       - safetensors>=0.4
@@ -25,6 +27,7 @@ dependencies:
       - simplejpeg>=1.8
       - snakemake>=9.27,<10
       - snakemake-executor-plugin-cluster-generic>=1.0.9
+      - tabulate>=0.9
       - torch>=2.11
       - torchvision>=0.26
       - tqdm>=4.66

@@ -1,6 +1,8 @@
 import json
 import re
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ import torch
 from helpers import rewrite_record
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
 
@@ -29,7 +32,7 @@ from divnorm.train.execute import train
 
 pytestmark = pytest.mark.xdist_group("bench")
 FIGURES = [f"fig{number:02d}" for number in range(1, 32)]
-WITH_GROUP = {"fig01", "fig02", "fig06", "fig14", "fig18", "fig24", "fig25", "fig26", "fig29", "fig31"}
+WITH_GROUP = {"fig01", "fig02", "fig06", "fig08", "fig14", "fig18", "fig24", "fig25", "fig26", "fig29", "fig31"}
 
 
 @pytest.fixture
@@ -69,7 +72,7 @@ def test_every_figure_is_drawn_from_its_csv_and_names_what_is_missing(target, be
     if "mean" in numbers and target != "fig27":
         lines = [line for axes in figure.axes for line in axes.lines if line.get_transform() is axes.transData]
         plotted = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines if line.get_linewidth() != 0.6])
-        expected = numbers["mean"] / numbers.get("divided_by", 1)
+        expected = pd.concat([numbers["mean"] / numbers.get("divided_by", 1), numbers.get("share")])
         assert set(plotted[np.isfinite(plotted)].round(9)) == set(expected.dropna().round(9))
 
 
@@ -129,6 +132,42 @@ def test_weights_are_drawn_in_the_right_place(bench_with, draw):
     )
     power = draw(bench, "fig02")[0].query("model == 'Divisive' and channel == 'blue'")["mean"]
     assert power.sum() == pytest.approx((weights[:, 2] ** 2).sum() / len(weights), rel=1e-5)
+
+
+def test_shares_of_power_and_the_range_of_weights_are_those_of_the_network(bench_with, draw):
+    bench = bench_with(seeds=1)
+    weights = load_model(bench.runs("Divisive")[0].folder).block1.conv.weight.detach().double().numpy()
+    shares = draw(bench, "fig02")[0].query("model == 'Divisive' and channel == 'red'")
+    constant = (weights.sum(axis=(2, 3)) ** 2).sum() / 9  # the power at frequency 0
+    assert shares.share.iloc[0] == pytest.approx(100 * constant / (weights**2).sum(), rel=1e-4)
+    assert shares.share.sum() == pytest.approx(100)
+    text = draw(bench, "fig20")[2].replace("−", "-")
+    assert f"range from {weights.min():+.3g} to {weights.max():+.3g}" in text and "-0.96 to +1.18" in text
+
+
+@pytest.mark.parametrize("target", ["fig01", "mine", "compare_gini_cifar100", "comparison"])
+def test_notes_can_go_in_a_caption_file(target, bench_with, monkeypatch):
+    pictures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *a, **k: (pictures.append(figure), save(figure, *a, **k)))
+    monkeypatch.setitem(sys.modules, "own_parts", SimpleNamespace(plot=lambda _study: Figure().subplots()))
+    settings = {"seeds": 1, "only_models": ["Batch", "DivisiveBatch"], "name": "captions"}
+    settings["figures"] = {"mine": {"function": "own_parts:plot", "caption": "My caption."}}
+
+    def text_of(bench):
+        return bench.make(target), " ".join(each.get_text() for each in pictures[-1].findobj(Text))
+
+    bench = bench_with(**settings, style={"notes": False})
+    stem, text = text_of(bench)
+    caption, rule = stem.with_suffix(".txt"), bench.rules[target]
+    assert "SYNTHETIC" in text and "runs learned" not in text
+    assert caption.read_text().startswith(rule.param("caption") or "Paired differences in gini.")
+    assert "2 of 2 runs learned." in caption.read_text() and "SYNTHETIC" in caption.read_text()
+    if target != "comparison":
+        assert str(caption) in rule.outputs
+        assert "runs learned" in text_of(bench_with(**settings))[1] and not caption.exists()
+        caption.write_text("Not ours.")
+        bench_with(**settings).make(target)
+        assert caption.read_text() == "Not ours."
 
 
 def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
@@ -242,18 +281,29 @@ def test_the_shared_axis_keeps_each_models_order(sequences):
         assert [slots[at] for at in positions] == list(sequence) and positions == sorted(set(positions))
 
 
-def test_the_first_picture_has_scipys_paired_interval(bench_with, tmp_path):
+@pytest.mark.parametrize("images", ["", "_augmented"])
+def test_the_first_picture_has_scipys_paired_interval(images, bench_with):
     bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
-    bench.make("table2")
-    at_the_end(bench.results("table2", Selection("cifar100")), tmp_path / "effect")
+    numbers = pd.read_csv(bench.make("effect").with_suffix(".csv"))
     accuracy = [
-        [bench.checkpoint(run).record.validation_accuracy for run in bench.runs(model)]
+        [getattr(bench.checkpoint(run).record, f"validation_accuracy{images}") for run in bench.runs(model)]
         for model in ("DivisiveBatch", "Batch")
     ]
-    numbers = pd.read_csv(tmp_path / "effect.csv")
-    assert numbers.difference.tolist() == pytest.approx(np.subtract(*accuracy))
-    assert (numbers.low[0], numbers.high[0]) == pytest.approx(scipy.stats.ttest_rel(*accuracy).confidence_interval())
+    assert numbers[f"difference{images}"].tolist() == pytest.approx(np.subtract(*accuracy))
+    interval = scipy.stats.ttest_rel(*accuracy).confidence_interval()
+    assert (numbers[f"low{images}"][0], numbers[f"high{images}"][0]) == pytest.approx(interval)
     assert set(numbers.paper) == {0.92}
+
+
+def test_runs_without_an_augmented_accuracy_leave_it_empty(bench_with, tmp_path):
+    bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
+    bench.make("table2")
+    results = bench.results("table2", Selection("cifar100"))
+    for record in results.records.values():
+        record.validation_accuracy_augmented = None
+    at_the_end(results, tmp_path / "effect")
+    numbers = pd.read_csv(tmp_path / "effect.csv")
+    assert numbers.difference.notna().all() and numbers.difference_augmented.isna().all()
 
 
 def test_the_effect_by_epoch_has_scipys_paired_interval_in_every_epoch(bench_with, tmp_path):

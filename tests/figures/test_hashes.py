@@ -57,7 +57,7 @@ def test_tables_figures_and_claims(bench_with, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda _figure, path, **_: Path(path).touch())
     monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *_: None)
     names = [*tables_and_figures(bench.rules.values(), bench.plan.outputs), "compare_filters_cifar100", "claims"]
-    by_code = {bench.rules[name].param("code"): name for name in names}
+    by_code = {bench.rules[name].param("code"): name for name in names if name != "table1"}  # as table2
     assert len(by_code) > 20
     for code, name in by_code.items():
         name = bench.prepare(name)

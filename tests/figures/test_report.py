@@ -1,8 +1,10 @@
 """claims.csv and report.html, from tiny real runs."""
 
 import base64
+import json
 import re
 import shlex
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -10,12 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import study
-from hypothesis import given
-from hypothesis import strategies as st
 
+from divnorm.claims.judge import REMARKS
 from divnorm.measure import correlation_by_filter
+from divnorm.report import page as report_page
 from divnorm.report.deviations import deviations
-from divnorm.results.table_files import read_table, write_table
+from divnorm.report.page import TOPICS
 from divnorm.workflow.frozen import as_arguments
 from divnorm.workflow.inputs import tables_and_figures
 
@@ -82,6 +84,9 @@ def test_the_report_has_everything_and_needs_nothing(made):
         "compute",
     } <= set(page.text)
     files = [link for link in page.links if not link.startswith(("data:", "#"))]
+    assert {str(bench.plan.outputs / f"tables/{name}.tex") for name in ("claims", "deviations")} <= set(
+        bench.rules["report"].outputs
+    )
     assert "figures/fig06.pdf" in files and all((bench.plan.outputs / file).exists() for file in files)
     assert all(link[1:] in page.text for link in page.links if link.startswith("#"))
     assert bench.runs("Batch")[0].id in page.text["fig06"]
@@ -91,6 +96,45 @@ def test_the_report_has_everything_and_needs_nothing(made):
     assert re.search(r"BatchDivisive\s+1/1.*My_Instance", page.text["table2"], re.DOTALL)
     assert "54.88 ± 0.07" in page.text["table2"] and re.search(r"Group\s+diverged", page.text["runs"])
     assert re.search(r"network.width\s+0.0625\s+1\s", page.text["deviations"]) and "float32" in page.text["compute"]
+
+
+def test_the_first_screen_has_the_effects_of_the_table(made):
+    bench, _, page = made
+    table = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model")
+    change = (table.loc["DivisiveLayer", ["validation", "validation_augmented"]] - table.loc["Layer"]).dropna()
+    shown = " ".join(page.text["effects"].split()).replace("−", "-")
+    assert f"Layer 1 {change.validation:+.2f} {change.validation_augmented:+.2f} -1.88" in shown
+    assert "can decide at most 0." in page.text[None]
+
+
+def report_of(bench, folder, outputs):
+    """With the claims in `folder`, and outputs that were not made."""
+    contents = bench.rules["report"].param("contents")
+    contents["outputs"] = {name: {"caption": "", "topic": topic, "made": False} for name, topic in outputs.items()}
+    report_page.write(folder / "report", contents=contents)
+    return Page((folder / "report.html").read_text())
+
+
+def test_a_row_with_an_estimate_and_no_verdict_is_shown_by_its_direction(made, tmp_path):
+    bench, claims, _ = made
+    claims = claims.assign(scale="at reduced scale", direction=claims.index.map({"A1b": "agrees"}))
+    claims.to_csv(tmp_path / "claims.csv")
+    remarks = json.loads((bench.plan.outputs / REMARKS).read_text())
+    remarks["A1b"]["qualifiers"] = ["on one training"]
+    (tmp_path / REMARKS).write_text(json.dumps(remarks))
+    page = report_of(bench, tmp_path, {})
+    assert "agrees, on one training" in " ".join(page.text["A1b"].split()) and "not tested" not in page.text["A1b"]
+    assert page.text[None].count("1 agrees without a verdict") == 2 and "agrees: 1" in page.text["topic-accuracy"]
+    assert "& agrees, on one training &" in (tmp_path / "tables/claims.tex").read_text()
+
+
+def test_what_goes_beyond_the_paper_comes_after_it_and_before_the_users_own(made, tmp_path):
+    for name in ("claims.csv", REMARKS):
+        shutil.copy(made[0].plan.outputs / name, tmp_path)
+    page = report_of(made[0], tmp_path, {"mine": None, "ours": "Other", "new": "Beyond the paper"})
+    topics = [name for name in page.text if name and name.startswith("topic-")]
+    assert topics[len(TOPICS) :] == ["topic-beyond-the-paper", "topic-other", "topic-your-own"]
+    assert "The paper has none of these" in page.text["topic-beyond-the-paper"]
 
 
 def test_a_users_text_stays_text(made):
@@ -118,23 +162,18 @@ def test_deviations_follow_the_settings_in_force():
     assert deviations(study("paper", training={"epochs": 7}))[0] == ("training.epochs", "90", "7")
 
 
+def test_divisives_alpha_is_a_deviation_but_in_the_sweep():
+    rows = {row.setting: row for row in deviations(study("paper"))}
+    assert rows["divisive.alone.alpha"].here == "1" and rows["divisive.alone.alpha"].paper.startswith("0.1;")
+    assert rows["sweep.alpha_alone"][1:] == ("0.1", "0.1") and not any("stabilizer" in name for name in rows)
+    assert deviations(study("paper", stabilizer={"clip_norm": 1}))[0] == ("stabilizer.clip_norm", "not stated", "1")
+
+
 def test_our_own_defaults_are_not_ascribed_to_the_paper():
     paper = {row.setting: row.paper for row in deviations(study("demo"))}
     assert paper["analyses.simulation.trials"] == paper["packing.generated_per_class"] == "not stated"
     assert paper["analyses.manifolds.dimensions"] == "not stated"
     assert paper["analyses.manifolds.images"] == "100"
-
-
-CELLS = st.text("ab \\|*_<>[]`±", min_size=1, max_size=6).map(str.strip).filter(bool)
-
-
-@given(
-    rows=st.lists(st.lists(CELLS, min_size=3, max_size=3), min_size=1, max_size=3), notes=st.lists(CELLS, min_size=1)
-)
-def test_a_table_is_read_as_it_was_written(rows, notes, tmp_path_factory):
-    stem = tmp_path_factory.getbasetemp() / "table"
-    write_table(stem, "A title", rows, notes)
-    assert read_table(stem) == (rows, notes)
 
 
 def test_correlation_by_filter_is_numpys(bench_with):

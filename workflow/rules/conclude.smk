@@ -4,6 +4,7 @@ rule claims:
         check=study.check(),
     output:
         report(study.path("claims.csv"), category="Claims"),
+        study.path(".claims-remarks.json"),
     log:
         study.log("claims"),
     params:
@@ -21,11 +22,14 @@ rule claims:
 rule report:
     input:
         claims=study.path("claims.csv"),
+        remarks=study.path(".claims-remarks.json"),
         shown=study.all_tables_and_figures,
         runs=study.shown_runs,
         check=study.check(),
     output:
         study.path("report.html"),
+        study.path("tables/claims.tex"),
+        study.path("tables/deviations.tex"),
     log:
         study.log("report"),
     params:

@@ -71,7 +71,8 @@ use rule fig01 as effect with:
         study.log("effect"),
     params:
         code=code_of("divnorm.figures.effect:at_the_end"),
-        caption="The change in accuracy when divisive normalization is added to each base model.",
+        caption="The change in accuracy when divisive normalization is added to each base model, on clean and on"
+        " augmented validation images.",
     localrule: True
 
 
@@ -100,7 +101,7 @@ use rule fig01 as fig02 with:
     params:
         code=code_of("divnorm.figures.filters:radial_power"),
         caption="Fourier power of the first layer's filters by spatial frequency, for each colour and family of"
-        " models.",
+        " models, and as a share of all their power.",
     localrule: True
 
 

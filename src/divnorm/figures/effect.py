@@ -21,38 +21,56 @@ PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,
 SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
+AUGMENTED = (
+    "Augmented: the validation images under the training transform. The paper has one value, which may be of either."
+)
 BY_EPOCH = "Each interval is for its epoch alone, and needs two seeds. All but the last may run off the axis."
 
 
 def at_the_end(results: Results, stem: Path) -> None:
-    accuracy = {(run.model, run.seed): results.records[run.id].validation_accuracy or 0 for run in results.learned}
-    numbers = stacked(list(_differences(results, accuracy)))
-    if numbers.empty:
+    clean, augmented = (
+        stacked(_differences(results, _final(results, field)))
+        for field in ("validation_accuracy", "validation_accuracy_augmented")
+    )
+    if clean.empty:
         blank(results, stem, NO_PAIR)
         return
+    bases = list(clean.base.unique())
     sheet = Sheet(results, f"The effect of divisive normalization on {results.inputs.dataset}", height=2.9)
-    axes, means = sheet.panels(1, 1)[0, 0], numbers.drop_duplicates("base")
+    shown = {"Clean validation images": clean} | ({} if augmented.empty else {"Augmented validation images": augmented})
+    panels = sheet.panels(1, len(shown), sharey=True)[0]
+    for axes, (title, rows) in zip(panels, shown.items(), strict=True):
+        _marks(axes, rows, bases)
+        axes.set_title(title)
+    panels[0].set_ylabel("Change in accuracy (points)")
+    sheet.legend()
+    keys = ["base", "model", "seed"]
+    augmented = augmented.reindex(columns=clean.columns).drop(columns="paper").astype(clean.dtypes[keys])
+    numbers = clean.merge(augmented, how="left", on=keys, suffixes=("", "_augmented"))
+    sheet.save(stem, numbers, [METHOD, *([] if augmented.empty else [AUGMENTED])])
+
+
+def _final(results: Results, field: str) -> dict[tuple[str, int], float]:
+    """By model and seed, of the runs that recorded it."""
+    values = {(run.model, run.seed): getattr(results.records[run.id], field) for run in results.learned}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _marks(axes: Axes, rows: pd.DataFrame, bases: list[str]) -> None:
+    means = rows.drop_duplicates("base")
+    x, reach = means.base.map(bases.index), (means.high - means.low) / 2
     axes.axhline(0, color="0.3", linewidth=0.6, zorder=0)
-    sns.swarmplot(numbers, x="base", y="difference", color=SEED, size=4, warn_thresh=1, label="one seed", ax=axes)
-    x, reach = np.arange(len(means)), (means.high - means.low) / 2
+    seeds: dict[str, Any] = {"color": SEED, "size": 3.5, "warn_thresh": 1, "label": "one seed"}
+    sns.swarmplot(rows, x="base", y="difference", order=bases, ax=axes, **seeds)
     mark: dict[str, Any] = {"linestyle": "", "markersize": 4.5}
     axes.errorbar(
-        x + 0.2,
-        means.mean_difference,
-        reach,
-        marker="s",
-        color=MEAN,
-        capsize=3,
-        label="mean, 95% interval",
-        **mark,
+        x + 0.22, means.mean_difference, reach, marker="s", color=MEAN, capsize=2, label="mean, 95% interval", **mark
     )
     if means.paper.notna().any():
-        axes.plot(x + 0.33, means.paper, marker="D", color=PAPER, label="the paper", **mark)
-    axes.set_xticks(x + 0.1, means.base)
-    axes.set(xlim=(-0.4, len(x) - 0.4), xlabel="Added to", ylabel="Change in validation accuracy (points)")
+        axes.plot(x + 0.42, means.paper, marker="D", color=PAPER, label="the paper", **mark)
+    axes.set_xticks(np.arange(len(bases)) + 0.2, bases)
+    axes.set(xlim=(-0.4, len(bases) - 0.3), xlabel="Added to")
     axes.legend().remove()
-    sheet.legend()
-    sheet.save(stem, numbers, [METHOD])
 
 
 def by_epoch(results: Results, stem: Path) -> None:

@@ -11,6 +11,7 @@ from divnorm.figures.curves import band, mean_over_seeds, whole_numbers
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
 from divnorm.spec.families import by_family
+from divnorm.spec.published import PUBLISHED_WEIGHT_RANGES
 
 CHANNELS = ("red", "green", "blue")
 
@@ -31,10 +32,19 @@ def in_colour(results: Results, stem: Path) -> None:
     sheet = Sheet(
         results,
         f"First {len(filters)} filters of {numbers.model.iloc[0]}",
-        height=0.4 + 0.8 * -(-len(filters) // 5),
+        height=0.6 + 0.8 * -(-len(filters) // 5),
     )
-    _mosaic(sheet.panels(1, 1)[0, 0], (filters + 1) / 2, 5)
-    sheet.save(stem, numbers, [about, "Mid-grey is zero."])
+    axes = sheet.panels(1, 1)[0, 0]
+    _mosaic(axes, (filters + 1) / 2, 5)
+    axes.set_title(f"Weights range from {_range(numbers.weight.min(), numbers.weight.max())}")
+    notes = [about, "Mid-grey is zero."]
+    if published := PUBLISHED_WEIGHT_RANGES.get(results.learned[0].norms):
+        notes.append(f"On ImageNet, the paper's Appendix G has {_range(*published)}.")
+    sheet.save(stem, numbers, notes)
+
+
+def _range(least: float, most: float) -> str:
+    return f"{least:+.3g} to {most:+.3g}".replace("-", "−")
 
 
 def _first_filters(results: Results, count: int) -> tuple[pd.DataFrame, np.ndarray, str]:
@@ -65,20 +75,41 @@ def _mosaic(axes: Axes, tiles: np.ndarray, columns: int, **options: Any) -> Any:
 def radial_power(results: Results, stem: Path) -> None:
     table = results.measured("radial_power")
     numbers, note = mean_over_seeds(results, table, ["model", "channel", "frequency"], "power", "filters")
+    shares, _ = mean_over_seeds(results, _shares(table), ["model", "frequency"], "share", "filters")
     families = by_family(results.traits)
 
     sheet = Sheet(results, "Radial Fourier power of the first layer's filters", height=0.8 + 1.5 * len(families))
-    panels = sheet.panels(len(families), 3, sharex=True, sharey=True)
+    panels = sheet.panels(len(families), 4, sharex=True)
+    columns = {**dict(list(numbers.groupby("channel", sort=False))), "all colours": shares}
     for row, (family, models) in zip(panels, families.items(), strict=True):
-        for axes, (channel, rows) in zip(row, numbers.groupby("channel", sort=False), strict=True):
+        for axes, (channel, rows) in zip(row, columns.items(), strict=True):
             for model, curve in rows[rows.model.isin(models)].groupby("model", sort=False):
                 band(axes, curve.frequency, curve, label=model, **sheet.styles[model])
-            axes.set(title=f"{family}, {channel}", xlabel="Frequency (cycles per filter)", ylabel="Power (weight²)")
-            whole_numbers(axes)
-            axes.label_outer()
-    panels[0, 0].set_yscale("log")  # calibrated weights are several times as large as the others
+            whole_numbers(axes, 4)
+            axes.sharey(panels[0, -1] if rows is shares else panels[0, 0])
+            axes.tick_params(which="both", labelleft=axes in (row[0], row[-1]))
+            if axes in panels[0]:
+                axes.set_title(channel.capitalize())
+        row[0].set_ylabel(f"{family}\nPower (weight²)")
+        row[-1].set_ylabel("Share of power (%)")
+    panels[0, 0].set_yscale("log")
+    panels[0, -1].set_ylim(bottom=0)
+    for axes in panels[-1]:
+        axes.set_xlabel("Cycles per filter")
     sheet.legend()
-    notes = [note, "A filter's rings add up to the sum of its squared weights."]
-    if len({record.settings.calibrate for record in results.records.values()}) > 1:
-        notes.append("Calibration scales the weights, so compare levels only among the models with it, or without it.")
-    sheet.save(stem, numbers, notes)
+    shares = shares.drop(columns="n").rename(columns={"mean": "share", "sem": "share_sem"})
+    about = "A filter's rings add up to the sum of its squared weights. Shares do not depend on the weights' scale."
+    sheet.save(stem, numbers.merge(shares), [note, about])
+
+
+def _shares(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each filter and ring. Their mean is the ring's share of all of a run's power, in percent.
+
+    Their spread gives the standard error of that ratio, by the delta method.
+    """
+    run = ["model", "seed"]
+    rings = table.groupby([*run, "filter", "frequency"], sort=False, as_index=False).power.sum()
+    rings["whole"] = rings.groupby([*run, "filter"]).power.transform("sum")
+    mean = rings.groupby([*run, "frequency"])[["power", "whole"]].transform("mean")
+    share = mean.power / mean.whole
+    return rings.assign(share=100 * (share + (rings.power - share * rings.whole) / mean.whole))

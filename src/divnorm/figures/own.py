@@ -13,6 +13,7 @@ from divnorm.figures.sheet import (
     NOTE_LINE_HEIGHT,
     NOTE_SIZE,
     WARNING_COLOUR,
+    place_notes,
     save_figure,
 )
 from divnorm.figures.style import use_style
@@ -34,18 +35,19 @@ def draw(results: Results, stem: Path, *, function: str) -> None:
         raise UserError(f"{function} must return a Matplotlib figure, not {type(drawn).__name__}.")
     if not hasattr(numbers, "to_csv"):
         numbers = next(map(results.measurement, results.inputs.measurements), results.runs)
-    _write_notes(figure, results)
+    warnings = warnings_of(results)
+    _write_notes(figure, warnings, place_notes(results, stem, results.inputs.target, warnings, notes_of(results)))
     save_figure(figure, stem, bbox_inches="tight")
     numbers = numbers.reset_index(drop=not any(numbers.index.names))
     write_text(stem.with_suffix(".csv"), results.labelled(numbers).to_csv(index=False))
 
 
-def _write_notes(figure: Figure, results: Results) -> None:
+def _write_notes(figure: Figure, warnings: list[str], notes: list[str]) -> None:
     """Below all that is drawn, so that the user's layout stays as it is."""
     figure.draw_without_rendering()
-    columns, warnings = int(NOTE_COLUMNS * figure.get_figwidth()), warnings_of(results)
+    columns = int(NOTE_COLUMNS * figure.get_figwidth())
     lines = [(line, WARNING_COLOUR) for warning in warnings for line in textwrap.wrap(warning, columns)]
-    lines += [(line, NOTE_COLOUR) for line in textwrap.wrap(" ".join(notes_of(results)), columns)]
+    lines += [(line, NOTE_COLOUR) for line in textwrap.wrap(" ".join(notes), columns)]
     left, bottom = figure.get_tightbbox().p0
     for row, (line, colour) in enumerate(lines):
         place = left / figure.get_figwidth(), (bottom - (row + 1.5) * NOTE_LINE_HEIGHT) / figure.get_figheight()

@@ -1,4 +1,4 @@
-"""A figure under construction: its panels, legend and notes, and the three files it becomes."""
+"""A figure under construction: its panels, legend and notes, and the files it becomes."""
 
 import textwrap
 from collections.abc import Sequence
@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import LayoutEngine
 
 from divnorm.figures.style import model_style, use_style
-from divnorm.files import atomic, write_text
+from divnorm.files import atomic, checksum, write_text
 from divnorm.results.notes import notes_of, title_of, warnings_of
+from divnorm.results.output import read_output_record
 from divnorm.results.reader import Results
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
@@ -25,7 +26,7 @@ class Sheet:
     def __init__(self, results: Results, title: str, height: float) -> None:
         style = results.inputs.style
         use_style(style.font)
-        self.results = results
+        self.results, self._title = results, title
         added = {model: number for number, model in enumerate(results.inputs.added_models)}
         self.styles = {model: model_style(traits.norms, added.get(model)) for model, traits in results.traits.items()}
         self.figure = Figure(figsize=(style.width, height), layout="constrained")
@@ -65,7 +66,7 @@ class Sheet:
         write_text(stem.with_suffix(".csv"), self.results.labelled(numbers).to_csv(index=False))
 
     def save_picture(self, stem: Path, warnings: list[str], notes: list[str]) -> None:
-        self._write_notes(warnings, notes)
+        self._write_notes(warnings, place_notes(self.results, stem, self._title, warnings, notes))
         # With a layout engine in place, each file would be drawn twice.
         cast(LayoutEngine, self.figure.get_layout_engine()).execute(self.figure)
         self.figure.set_layout_engine(None)
@@ -83,6 +84,18 @@ class Sheet:
             colour = WARNING_COLOUR if line in warnings else NOTE_COLOUR
             y = NOTE_LINE_HEIGHT * (len(lines) - row - 0.5) / height
             self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
+
+
+def place_notes(results: Results, stem: Path, title: str, warnings: list[str], notes: list[str]) -> list[str]:
+    """Returns those for the picture. If the style wants none there, they are written to a caption file instead."""
+    file = stem.with_suffix(".txt")
+    if not results.inputs.style.notes:
+        sentences = [results.inputs.caption or f"{title}.", *warnings, *notes]
+        write_text(file, " ".join(filter(None, sentences)) + "\n")
+        return []
+    if file.exists() and read_output_record(file).get("outputs", {}).get(str(file)) == checksum(file):
+        file.unlink()  # we wrote it for the picture that this one replaces
+    return notes
 
 
 def save_figure(figure: Figure, stem: Path, **options: Any) -> None:

@@ -1,8 +1,12 @@
 """The study's answer in three sentences, from its primary claims."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from divnorm.report.claim_rows import outcome_of
+
+PLURALS = {"agrees": "agree", "disagrees": "disagree"}
 BASES = {"A1a": "no other norm", "A1b": "batch norm", "A1c": "group norm", "A2": "layer norm"}
 
 
@@ -19,19 +23,19 @@ def _headline(row: Mapping[str, str]) -> str:
     if not row["estimate"]:
         return "This study does not compare batch norm with and without divisive normalization on CIFAR-100."
     seeds = (
-        f"95% interval {_signed(row['low'])} to {_signed(row['high'])} over {row['n']} seeds"
+        f"95% interval {signed(row['low'])} to {signed(row['high'])} over {row['n']} seeds"
         if row["interval_over"] == "seeds" and row["low"]
         else "no interval over seeds"
     )
     return (
-        f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {_signed(row['estimate'])} "
-        f"points ({seeds}), where the paper has {_signed(row['paper'])}."
+        f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {signed(row['estimate'])} "
+        f"points ({seeds}), where the paper has {signed(row['paper'])}."
     )
 
 
 def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
     changes = [
-        f"{_signed(rows[name]['estimate'])} with {base} (paper: {_signed(rows[name]['paper'])})"
+        f"{signed(rows[name]['estimate'])} with {base} (paper: {signed(rows[name]['paper'])})"
         for name, base in BASES.items()
         if name != "A1b" and rows[name]["estimate"]
     ]
@@ -39,14 +43,27 @@ def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
 
 
 def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
-    counts = Counter(row["verdict"] for row in primary)
-    parts = [f"{count} {'is' if count == 1 else 'are'} {verdict}" for verdict, count in counts.items()]
     reduced = ", at reduced scale" if any(row["scale"] == "at reduced scale" for row in primary) else ""
-    return f"Of the paper's {len(primary)} primary claims, {_listed(parts)}{reduced}."
+    return f"Of the paper's {len(primary)} primary claims, {tally(primary)}{reduced}."
 
 
-def _signed(number: str) -> str:
-    return f"{float(number):+.2f}".replace("-", "−")
+def tally(claims: Sequence[Mapping[str, str]]) -> str:
+    """
+    >>> rows = [("reproduced", "agrees"), ("not tested", "agrees"), ("not tested", "agrees"), ("not tested", "")]
+    >>> tally([{"verdict": verdict, "direction": direction} for verdict, direction in rows])
+    '1 is reproduced, 2 agree without a verdict and 1 is not tested'
+    """
+    parts = [
+        f"{count} {outcome if count == 1 else PLURALS[outcome]} without a verdict"
+        if outcome in PLURALS
+        else f"{count} {'is' if count == 1 else 'are'} {outcome}"
+        for outcome, count in Counter(map(outcome_of, claims)).items()
+    ]
+    return _listed(parts)
+
+
+def signed(number: str | float) -> str:
+    return "–" if math.isnan(float(number)) else f"{float(number):+.2f}".replace("-", "−")
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.results.table_files import write_long_table
 from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
 from divnorm.spec.study import Study
@@ -18,11 +20,15 @@ PAPER = {
     "network.linear_init": "he",
     "network.lrn_beta": SILENT,
     "network.lrn_blocks": SILENT,
-    "divisive.combined": "λ 10, α 0.1, β 1, k 10; the authors' code differs by model",
-    "divisive.alone": "λ 1, α 0.1, β 1, k 0.5; the authors' code differs by model",
-    "stabilizer.calibrate": "false",
-    "stabilizer.clip_norm": "none",
-    "stabilizer.without": "every model",
+    "divisive.combined.lam": "10; the authors' code has 2 to 20",
+    "divisive.combined.alpha": "0.1; the authors' code has 1 with batch or group norm",
+    "divisive.combined.beta": "1; the authors' code has 0.5 to 1.5 on ImageNet",
+    "divisive.combined.k": "10; the authors' code has 0.5 or 1",
+    "divisive.alone.lam": "1; the authors' code has 2 on CIFAR-100 and 20 on ImageNet",
+    "divisive.alone.alpha": "0.1; the authors' code has 0.1 on CIFAR-100 and 1 on ImageNet",
+    "divisive.alone.beta": "1; the authors' code has 1.5 in one block on ImageNet",
+    "divisive.alone.k": "0.5; the authors' code has 1",
+    "sweep.alpha_alone": "0.1",
     "training.drop_every": "30 on CIFAR-100; not stated for ImageNet",
     "training.drop_last": SILENT,
     "training.momentum": SILENT,
@@ -53,6 +59,8 @@ _OURS = (
     "analyses.mean_field.",
     "analyses.simulation.",
     "packing.",
+    "stabilizer.",
+    "sweep.stabilizer",
 )
 _NO_EFFECT = {
     *Site.model_fields,
@@ -90,12 +98,18 @@ def deviations(study: Study) -> list[Deviation]:
     return [Deviation(name, paper[name], _text(here[name])) for name in names] + BUILT_IN
 
 
+def write_latex(path: Path, study: Study, warnings: list[str]) -> None:
+    caption = f"Where the study {study.name} departs from the paper's text or its authors' code, or the text is silent."
+    rows = [[row.setting, row.here, row.paper] for row in deviations(study)]
+    write_long_table(path, " ".join([*warnings, caption]), {"Setting": 0.36, "This study": 0.26, "Paper": 0.38}, rows)
+
+
 def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in sorted(section.items()):
         by_dataset = isinstance(value, dict) and value.keys() >= set(PARTS) and key != "exceptions"
         if by_dataset:  # the paper says nothing of a data set that the study adds
             value = {part: value[part] for part in PARTS}
-        if isinstance(value, dict) and not by_dataset and prefix + key not in PAPER:
+        if isinstance(value, dict) and not by_dataset:
             yield from _settings(value, f"{prefix}{key}.")
         elif value is not None or not prefix.startswith("exceptions"):
             yield prefix + key, value

@@ -1,25 +1,25 @@
 """report.html: the verdicts, tables and figures of a study, in one file that needs no network."""
 
 import base64
-import csv
-import math
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markdown_it import MarkdownIt
 
+from divnorm.claims.conditions import REDUCED, can_decide
+from divnorm.claims.table import CLAIMS
 from divnorm.files import write_text
-from divnorm.report.answer import answer
-from divnorm.report.deviations import deviations
-from divnorm.results.notes import title_of
+from divnorm.report import claim_rows, deviations
+from divnorm.report.answer import answer, signed, tally
+from divnorm.results.notes import SYNTHETIC, title_of
 from divnorm.results.output import read_output_record
+from divnorm.results.plan import Plan
 from divnorm.results.record import Record, read_record
-from divnorm.results.table_files import read_table
-from divnorm.spec.resolve import data_spec
 from divnorm.spec.study import Study
 
 # The topic of each letter's claims. A table or figure has its topic from its rule, as the category of `report(...)`.
@@ -32,73 +32,91 @@ TOPICS = {
     "R": "Attacks",
     "B": "Shape bias",
 }
+BEYOND, OWN = "Beyond the paper", "Your own"
 FIRST_PICTURE = "effect"
-ABOUT_THE_ROW = ("Statistic:", "Claimed:", "Rests on")
+PARTIAL = "PARTIAL: only the runs and measurements that were ready are used."
 
 
 def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
-    """`contents` has the study's `settings`, its `runs`, and the caption and topic of each of its `outputs`."""
+    """The page, and its claims and deviations as LaTeX.
+
+    `contents` has the study's `settings`, its `runs`, and the caption and topic of each of its `outputs`.
+    """
     study, folder = Study.model_validate(contents["settings"]), stem.parent
+    plan, claims = Plan(study), claim_rows.read_claims(folder)
+    datasets = [spec.dataset for spec in plan.datasets.values()]
+    synthetic = any(dataset.generated for dataset in datasets)
+    warnings = [SYNTHETIC] * synthetic + [PARTIAL] * study.partial
+    claim_rows.write_latex(folder / "tables/claims.tex", claims, study.name, warnings)
+    deviations.write_latex(folder / "tables/deviations.tex", study, warnings)
+
     records = {run: read_record(study.results_dir / "runs" / run) for run in contents["runs"]}
-    with (folder / "claims.csv").open(encoding="utf-8", newline="") as file:
-        claims: list[dict[str, Any]] = list(csv.DictReader(file))
-    caveats = _take_out_caveats(claims)
-    outputs = {name: _output(name, folder, **about) for name, about in contents["outputs"].items()}
+    outputs = {name: _output(name, folder, study, **about) for name, about in contents["outputs"].items()}
+    first = outputs.pop(FIRST_PICTURE, None)
+    counts = Counter(caveat for claim in claims for caveat in claim["caveats"])
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["number"] = _number
-    datasets = [data_spec(study, part).dataset for part in study.parts if study.dataset_in(part)]
+    environment.filters |= {"number": claim_rows.number, "signed": signed}
     page = environment.get_template("page.html").render(
         study=study,
         datasets=[dataset.title for dataset in datasets],
-        synthetic=any(dataset.generated for dataset in datasets),
-        reduced=any(claim["scale"] == "at reduced scale" for claim in claims),
+        synthetic=synthetic,
+        reduced=any(claim["scale"] == REDUCED for claim in claims),
         answer=answer(claims),
-        first=outputs.pop(FIRST_PICTURE, None),
+        rows={
+            "all": len(claims),
+            "decidable": sum(can_decide(claim, plan) for claim in CLAIMS),
+            "tally": tally(claims),
+        },
+        first=first,
+        effects=_effects(folder) if first and first["made"] else [],
         primary=[claim for claim in claims if claim["primary"] == "True"],
         topics=list(_topics(claims, outputs)),
-        caveats=caveats,
+        shared_caveats=[caveat for caveat, count in counts.items() if count > 1],
         records=records,
         lost={run: record for run, record in records.items() if record.status != "learned"},
-        deviations=deviations(study),
+        deviations=deviations.deviations(study),
         compute=list(_compute(list(records.values()))),
     )
     write_text(folder / "report.html", page)
 
 
-def _take_out_caveats(claims: list[dict[str, Any]]) -> list[str]:
-    """The sentences that several notes share. Each claim gets their numbers, and keeps the rest of its note."""
-    notes = [re.split(r"(?<=\.) (?=[A-Z\d])", claim["note"]) for claim in claims]
-    counts = Counter(sentence for note in notes for sentence in note if not sentence.startswith(ABOUT_THE_ROW))
-    shared = [sentence for sentence, count in counts.items() if count > 1]
-    for claim, note in zip(claims, notes, strict=True):
-        claim["caveats"] = [shared.index(sentence) + 1 for sentence in note if sentence in shared]
-        claim["note"] = " ".join(sentence for sentence in note if sentence not in shared)
-    return shared
+def _effects(folder: Path) -> list[dict[str, Any]]:
+    """The numbers of the first picture, for each base model."""
+    numbers = pd.read_csv(folder / f"figures/{FIRST_PICTURE}.csv")
+    if "not_drawn" in numbers:
+        return []
+    return [{**rows.iloc[0], "seeds": len(rows)} for _, rows in numbers.groupby("base", sort=False)]
 
 
 def _topics(claims: list[dict[str, Any]], outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for title in dict.fromkeys([*TOPICS.values(), *(output["topic"] for output in outputs.values())]):
+    """The paper's topics, then what goes beyond it, then the user's."""
+    titles = dict.fromkeys([*TOPICS.values(), *(output["topic"] for output in outputs.values())])
+    for title in sorted(titles, key=lambda title: (title not in TOPICS.values(), title != BEYOND, title == OWN)):
         yield {
             "id": f"topic-{'-'.join(title.lower().split())}",
             "title": title,
+            "is_beyond_the_paper": title == BEYOND,
             "claims": [claim for claim in claims if TOPICS[claim["id"][0]] == title],
             "outputs": [output for output in outputs.values() if output["topic"] == title],
         }
 
 
-def _output(target: str, folder: Path, caption: str, topic: str | None, made: bool) -> dict[str, Any]:
+def _output(target: str, folder: Path, study: Study, caption: str, topic: str | None, made: bool) -> dict[str, Any]:
     output: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
-    output["topic"] = topic or "Your own"
+    output["topic"] = topic or OWN
     if not made:
         return output
     stem, suffixes = target if target == "comparison" else f"figures/{target}", ("pdf", "csv")
     if (folder / f"{stem}.png").exists():
         output["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
+        if not study.style.notes and (notes := folder / f"{stem}.txt").exists():  # a user's own rule may write none
+            output["caption"] = notes.read_text(encoding="utf-8")
     else:
         stem, suffixes = f"tables/{target}", ("tex", "csv")
-        output["table"] = read_table(folder / stem)
+        markdown = MarkdownIt(options_update={"html": False}).enable("table")
+        output["table"] = markdown.render((folder / f"{stem}.md").read_text(encoding="utf-8"))
     params = read_output_record(folder / f"{stem}.csv").get("params", {})
     evidence = [params.get("labels", {}), *params.get("evidence", {}).values()]
     return output | {
@@ -126,14 +144,3 @@ def _compute(records: list[Record]) -> Iterator[dict[str, Any]]:
             "hours": sum(run.seconds for run in runs) / 3600,
             "versions": sorted({f"divnorm {run.versions['divnorm']}, torch {run.versions['torch']}" for run in runs}),
         }
-
-
-def _number(text: str) -> str:
-    """Three digits, without an exponent.
-
-    >>> [_number(text) for text in ("-0.000123456", "1234.5", "0", "")]
-    ['−0.000123', '1,234', '0', '–']
-    """
-    if not text or not (value := float(text)):
-        return "0" if text else "–"
-    return f"{value:,.{min(6, max(0, 2 - math.floor(math.log10(abs(value)))))}f}".replace("-", "−")

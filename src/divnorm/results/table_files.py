@@ -1,34 +1,15 @@
 """A table of text as Markdown and as LaTeX."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from pylatexenc.latexencode import unicode_to_latex
+from tabulate import tabulate
 
 from divnorm.files import write_text
 
 BREAK = r"\\"
-_GREEK = {
-    "αβγδεζηθικλμ": "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu",
-    "νξπρστυφχψω": "nu xi pi rho sigma tau upsilon varphi chi psi omega",
-    "ΓΔΘΛΞΠΣΥΦΨΩ": "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega",
-}
-_LATEX = {
-    # pdfLaTeX stops at a Greek letter in text.
-    **{
-        letter: f"$\\{name}$"
-        for letters, names in _GREEK.items()
-        for letter, name in zip(letters, names.split(), strict=True)
-    },
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": "$<$",
-    ">": "$>$",
-    "|": "$|$",
-    "±": r"$\pm$",
-    "−": "$-$",
-    "–": "--",
-}
 
 
 def write_table(stem: Path, title: str, rows: list[list[str]], notes: list[str]) -> None:
@@ -37,42 +18,53 @@ def write_table(stem: Path, title: str, rows: list[list[str]], notes: list[str])
     write_text(stem.with_suffix(".tex"), _latex(stem.name, title, rows, notes))
 
 
-def read_table(stem: Path) -> tuple[list[list[str]], list[str]]:
-    """The rows and the notes that `write_table` was given."""
+def write_long_table(path: Path, caption: str, widths: Mapping[str, float], rows: Sequence[Sequence[str]]) -> None:
+    """LaTeX whose cells wrap, and that runs over pages. `widths` has each column's header, and its share of a line."""
 
-    def unescape(text: str) -> str:
-        return re.sub(r"\\(.)", r"\1", text.strip())
+    def line(cells: Sequence[str]) -> str:
+        # A setting's name has no spaces to break at.
+        return " & ".join(re.sub(r"\.(?=[A-Za-z])|\\_", r"\g<0>\\allowbreak{}", _as_latex(cell)) for cell in cells)
 
-    _, table, notes = stem.with_suffix(".md").read_text(encoding="utf-8").split("\n\n", 2)
-    header, _, *body = table.splitlines()
-    rows = [[unescape(cell) for cell in line[2:-2].split(" | ")] for line in (header, *body)]
-    return rows, [unescape(note) for note in notes.splitlines()]
+    columns = "".join(
+        rf">{{\raggedright\arraybackslash}}p{{\dimexpr {width}\linewidth-2\tabcolsep}}" for width in widths.values()
+    )
+    header = [r"\toprule", f"{line(list(widths))} {BREAK}", r"\midrule"]
+    lines = [
+        r"% Needs \usepackage{array,booktabs,longtable}",
+        r"{\footnotesize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}",
+        rf"\begin{{longtable}}{{{columns}}}",
+        rf"\caption{{{_as_latex(caption)}}}\label{{tab:{path.stem}}} {BREAK}",
+        *[*header, r"\endfirsthead", *header, r"\endhead", r"\bottomrule", r"\endfoot"],
+        *(rf"{line(row)} {BREAK} \addlinespace[2pt]" for row in rows),
+        r"\end{longtable}}",
+    ]
+    write_text(path, "\n".join([*lines, ""]))
 
 
 def _markdown(title: str, rows: list[list[str]], notes: list[str]) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_|<>\[\]])", r"\\\1", text)
+        return re.sub(r"([\\`*_|<>&\[\]])", r"\\\1", text)
 
-    cells = [[escape(cell) for cell in row] for row in rows]
-    first, *others = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
-    lines = [f"| {' | '.join([name.ljust(first), *map(str.rjust, rest, others)])} |" for name, *rest in cells]
-    return "\n".join([f"**{escape(title)}**", "", *lines, "", *map(escape, notes), ""])
+    header, *body = [[escape(cell) for cell in row] for row in rows]
+    table = tabulate(body, header, "pipe", disable_numparse=True, stralign="right", colalign=["left"] if body else None)
+    return "\n".join([f"**{escape(title)}**", "", table, "", *map(escape, notes), ""])
+
+
+def _as_latex(text: str) -> str:
+    """LaTeX's usual font would print | as a dash."""
+    return str(unicode_to_latex(text)).replace("|", r"\textbar{}")
 
 
 def _latex(label: str, title: str, rows: list[list[str]], notes: list[str]) -> str:
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
-
     # Headers on two lines, thin spaces round ± and gaps that stretch fit the table to a page at its font's own size.
-    stacked = [rf"\shortstack[r]{{{escape(cell).replace(' ', BREAK)}}}" for cell in rows[0][1:]]
-    header = " & ".join([escape(rows[0][0]), *stacked]) + f" {BREAK}"
-    body = [" & ".join(map(escape, row)).replace(r" $\pm$ ", r"\,$\pm$\,") + f" {BREAK}" for row in rows[1:]]
+    stacked = [rf"\shortstack[r]{{{BREAK.join(map(_as_latex, cell.split()))}}}" for cell in rows[0][1:]]
+    header = " & ".join([_as_latex(rows[0][0]), *stacked]) + f" {BREAK}"
+    body = [" & ".join(map(_as_latex, row)).replace(_as_latex(" ± "), r"\,$\pm$\,") + f" {BREAK}" for row in rows[1:]]
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}",
             r"\begin{table}\centering\footnotesize\setlength{\tabcolsep}{2pt}",
-            rf"\caption{{{escape(' '.join([title, *notes]))}}}",
+            rf"\caption{{{_as_latex(' '.join([title, *notes]))}}}",
             rf"\label{{tab:{label}}}",
             rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}l{'r' * (len(rows[0]) - 1)}@{{}}}}",
             *[r"\toprule", header, r"\midrule", *body, r"\bottomrule"],

@@ -1,9 +1,11 @@
-"""Top-1 accuracies in percent from Tables 1 and 2 of Miller, Chung and Miller (ICLR 2022)."""
+"""Numbers from Miller, Chung and Miller (ICLR 2022)."""
 
 from typing import NamedTuple
 
 
 class Published(NamedTuple):
+    """Top-1 accuracies in percent, from Tables 1 and 2."""
+
     validation: float
     training: float
     validation_sem: float | None = None
@@ -34,3 +36,5 @@ PUBLISHED: dict[str, dict[tuple[str, ...], Published]] = {
         ("divisive", "layer"): Published(50.18, 61.74, 0.11, 0.10),
     },
 }
+# Of the first layer's filters on ImageNet, from Appendix G.
+PUBLISHED_WEIGHT_RANGES: dict[tuple[str, ...], tuple[float, float]] = {("divisive",): (-0.96, 1.18), (): (-0.79, 0.94)}

@@ -14,3 +14,6 @@ class Style(Section):
     """A font, or a family such as `serif`. `null` is Matplotlib's."""
     titles: bool = True
     """Whether each figure has a title above it."""
+    notes: bool = True
+    """Whether each figure has its notes below it. If not, they go with its caption in a `.txt` file beside it.
+    Warnings, such as that the data is generated, stay in the picture."""

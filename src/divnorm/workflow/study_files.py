@@ -62,7 +62,8 @@ class StudyFiles:
         return str(self.plan.outputs / name)
 
     def figure(self, name: str, folder: str = "figures") -> list[str]:
-        return [self.path(f"{folder}/{name}.{suffix}") for suffix in ("png", "pdf", "csv")]
+        caption = () if self.settings.style.notes else ("txt",)
+        return [self.path(f"{folder}/{name}.{suffix}") for suffix in ("png", "pdf", "csv", *caption)]
 
     def table(self, name: str) -> list[str]:
         return [self.path(f"tables/{name}.{suffix}") for suffix in ("md", "tex", "csv")]
