@@ -40,3 +40,11 @@ def test_an_undecided_trial_is_an_error(rng, monkeypatch):
     monkeypatch.setattr("scipy.optimize.nnls", lambda matrix, *_, **__: (np.ones(matrix.shape[1]), 0.0))
     with pytest.raises(SolverError, match="prove or rule out"):
         is_separable(rng.standard_normal((30, 3)), np.resize([1, -1], 30))
+
+
+def test_float64_takes_over_where_float32_cannot_see_the_separation(rng, monkeypatch):
+    monkeypatch.setattr(separability, "_by_convex_hull", lambda _: None)
+    labels = np.resize([1.0, -1.0], 200)
+    points = np.column_stack([1e-5 * labels, rng.standard_normal((200, 9))]) @ rng.standard_normal((10, 10))
+    assert is_separable(points, labels)
+    assert not is_separable(points, rng.permutation(labels))

@@ -5,13 +5,16 @@ or weights λ ≥ 0, not all zero, with Σ_i λ_i q_i = 0. The solvers propose b
 """
 
 import contextlib
+from collections.abc import Callable
 
 import numpy as np
 import scipy
 
 from divnorm.analysis.manifolds.errors import SolverError
 
-NEWTON_STEPS = 60
+NEWTON_STEPS = 100
+# A Hessian in float32 gets this many steps, of which this many may leave the same points short.
+ROUGH_STEPS, ROUGH_REPEATS = 40, 6
 # Points that could be separated only by a smaller margin than this, in units of their spread, are not.
 MIN_MARGIN = 1e-10
 
@@ -23,7 +26,7 @@ def is_separable(points: np.ndarray, labels: np.ndarray) -> bool:
     >>> is_separable(square, np.array([1, 1, -1, -1])), is_separable(square, np.array([1, -1, -1, 1]))
     (True, False)
     """
-    signed = labels[:, None] * np.column_stack([_standardised(points), np.ones(len(points))])
+    signed = signed_points(points, labels)
     for method in (_by_squared_hinge, _by_convex_hull):
         with contextlib.suppress(RuntimeError, np.linalg.LinAlgError):
             verdict = method(signed)
@@ -34,10 +37,14 @@ def is_separable(points: np.ndarray, labels: np.ndarray) -> bool:
     )
 
 
-def _standardised(points: np.ndarray) -> np.ndarray:
-    centred = points - points.mean(axis=0)
-    spread = centred.std(axis=0)
-    return centred / np.where(spread > 0, spread, 1)
+def signed_points(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the q_i of the centred points. All features get one scale, or those of mere rounding would grow."""
+    signed = np.ones((len(points), points.shape[1] + 1))
+    centred = np.subtract(points, points.mean(axis=0, dtype=np.float64), out=signed[:, :-1])
+    spread = np.sqrt(np.vecdot(centred, centred).mean() / points.shape[1])
+    centred *= labels[:, None] / (spread or 1)
+    signed[:, -1] = labels
+    return signed
 
 
 def _verdict(signed: np.ndarray, normal: np.ndarray, weights: np.ndarray) -> bool | None:
@@ -50,12 +57,18 @@ def _verdict(signed: np.ndarray, normal: np.ndarray, weights: np.ndarray) -> boo
 
 
 def _by_squared_hinge(signed: np.ndarray) -> bool | None:
-    """Take Newton steps on Σ_i max(0, 1 − q_i·w)². At a positive minimum the shortfalls are the weights."""
+    return newton_verdict(signed, _Hessian(signed).solve)
+
+
+def newton_verdict(signed: np.ndarray, solve: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> bool | None:
+    """Take Newton steps on Σ_i max(0, 1 − q_i·w)². At a positive minimum the shortfalls are the weights.
+
+    ``solve`` takes a mask of the points that fall short, and divides a gradient by their Hessian.
+    """
     normal = np.zeros(signed.shape[1])
     shortfalls = np.ones(len(signed))
     for _ in range(NEWTON_STEPS):
-        short = shortfalls > 0
-        step = _least_squares(signed[short], shortfalls[short])
+        step = solve(shortfalls > 0, shortfalls.clip(min=0) @ signed)
         normal += _step_length(shortfalls, signed @ step) * step
         shortfalls = 1 - signed @ normal
         verdict = _verdict(signed, normal, shortfalls.clip(min=0))
@@ -64,12 +77,46 @@ def _by_squared_hinge(signed: np.ndarray) -> bool | None:
     return None
 
 
-def _least_squares(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
-    hessian = matrix.T @ matrix
-    # The ridge covers the case of fewer rows than columns; later steps make up for its bias.
-    hessian[np.diag_indices_from(hessian)] += 1e-13 * hessian.trace()
-    factor = scipy.linalg.cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
-    return scipy.linalg.cho_solve(factor, target @ matrix, check_finite=False)
+class _Hessian:
+    """Σ q_i q_iᵀ over the points that fall short. Few of them change in a step, so the sum is only corrected.
+
+    It only proposes steps, so it starts in float32, and changes to float64 if that fails or stops making progress.
+    """
+
+    def __init__(self, signed: np.ndarray) -> None:
+        self._exact = signed
+        self._start(signed.astype(np.float32), np.ones(len(signed), bool))
+        self._steps = self._repeats = 0
+
+    def solve(self, short: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        is_repeat = self._steps > 0 and np.array_equal(short, self._summed)
+        self._steps, self._repeats = self._steps + 1, self._repeats + is_repeat
+        is_rough = self._signed is not self._exact
+        gives_up = self._steps > ROUGH_STEPS or self._repeats > ROUGH_REPEATS
+        if (is_rough and gives_up) or not (is_repeat or self._factorise(short)):
+            self._start(self._exact, short)
+            if not self._factorise(short):
+                raise np.linalg.LinAlgError("the Hessian is not positive definite")
+        return scipy.linalg.cho_solve((self._factor, True), gradient.astype(self._factor.dtype), check_finite=False)
+
+    def _start(self, signed: np.ndarray, short: np.ndarray) -> None:
+        self._signed, self._summed = signed, short
+        self._syrk = scipy.linalg.get_blas_funcs("syrk", [signed])
+        self._lower = self._syrk(1.0, (signed if short.all() else signed[short]).T, lower=True)
+        # The ridge covers rounding and the case of fewer rows than columns; later steps make up for its bias.
+        diagonal = self._lower.diagonal()
+        np.fill_diagonal(self._lower, diagonal * (1 + 8 * np.finfo(signed.dtype).eps) + 1e-13 * diagonal.sum())
+        self._factor = np.empty_like(self._lower)
+
+    def _factorise(self, short: np.ndarray) -> bool:
+        for sign, rows in ((1.0, short & ~self._summed), (-1.0, self._summed & ~short)):
+            if rows.any():
+                self._lower = self._syrk(sign, self._signed[rows].T, 1.0, self._lower, lower=True, overwrite_c=True)
+        self._summed = short
+        self._factor[:] = self._lower
+        cholesky = scipy.linalg.get_lapack_funcs("potrf", [self._factor])
+        self._factor, failed = cholesky(self._factor, lower=True, clean=False, overwrite_a=True)
+        return not failed
 
 
 def _step_length(shortfalls: np.ndarray, gains: np.ndarray) -> float:

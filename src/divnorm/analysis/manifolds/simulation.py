@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from divnorm.analysis.manifolds.inputs import as_manifolds, check_alive, check_count, rounding_level, warn_if_transposed
 from divnorm.analysis.manifolds.separability import is_separable
+from divnorm.analysis.manifolds.trial_points import TrialPoints
 
 # Bisection ends when the bracket is one feature wide, or this share of its upper end.
 RESOLUTION = 0.02
@@ -73,21 +74,26 @@ def simulate(clouds: list[np.ndarray], trials: int, seed: int, once: Once) -> Si
     sizes = [len(points) for points in clouds]
     points = np.concatenate(clouds, dtype=np.float64)
     points -= points.mean(axis=0)
+    projections = TrialPoints(points)
     rng = np.random.default_rng(seed)
 
     def trial(width: int, number: int) -> bool:
         # A trial that is skipped must leave the generator where it would have.
         outcome, rng.bit_generator.state = once(
-            f"{width}/{number}", lambda: (_trial(points, sizes, width, rng), rng.bit_generator.state)
+            f"{width}/{number}", lambda: (_trial(projections, sizes, width, rng), rng.bit_generator.state)
         )
         return bool(outcome)
 
-    # As many random features as there are points keep every linear relation, so more cannot help.
-    shares = _bisect(lambda width: _separable_share(trial, trials, width), min(points.shape))
-    critical = _crossing(shares)
+    critical, shares = find_crossing(trial, trials, projections.widest)
     if critical is None:
         return SimulatedCapacity(None, len(clouds) / points.shape[1], None, shares)
     return SimulatedCapacity(len(clouds) / critical, None, critical, shares)
+
+
+def find_crossing(trial: Callable[[int, int], bool], trials: int, widest: int) -> tuple[float | None, dict[int, float]]:
+    """Return n_c, and the share at each width tried. ``trial`` takes a width and its own number."""
+    shares = _bisect(lambda width: _separable_share(trial, trials, width), widest)
+    return _crossing(shares), shares
 
 
 def _bisect(share_at: Callable[[int], float], widest: int) -> dict[int, float]:
@@ -123,9 +129,6 @@ def _separable_share(trial: Callable[[int, int], bool], trials: int, width: int)
     return sum(outcomes) / len(outcomes)
 
 
-def _trial(points: np.ndarray, sizes: list[int], width: int, rng: np.random.Generator) -> bool:
+def _trial(projections: TrialPoints, sizes: list[int], width: int, rng: np.random.Generator) -> bool:
     labels = np.where(rng.permutation(len(sizes)) < len(sizes) // 2, 1.0, -1.0)
-    # A square projection would leave the answer as it is and only worsen the conditioning.
-    if width < points.shape[1]:
-        points = points @ rng.standard_normal((points.shape[1], width))
-    return is_separable(points, np.repeat(labels, sizes))
+    return is_separable(projections.draw(width, rng), np.repeat(labels, sizes))
