@@ -21,7 +21,7 @@ from divnorm.data.loader import Batches
 from divnorm.figures.effect import at_the_end, by_epoch, range_of_curves
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
-from divnorm.measure import manifold_samples
+from divnorm.measure import manifold_features
 from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
 from divnorm.measure.steps import Steps
@@ -219,12 +219,12 @@ def ensembles(checkpoint, operations, sampling):
 
 def test_manifolds_do_not_depend_on_the_chunks_and_samples_differ(bench_with, monkeypatch):
     bench = bench_with(seeds=1)
-    checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(5, "least-correlated", 9, 2, 50, 0)
+    checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(5, "least-correlated", 9, 2, 40, 0)
     steps = checkpoint.operations[:1]
     first, second = ensembles(checkpoint, steps, sampling)
-    monkeypatch.setattr(manifold_samples, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(manifold_features, "HELD_BYTES", 1)
     np.testing.assert_allclose(ensembles(checkpoint, steps, sampling)[0].manifolds, first.manifolds, atol=1e-4)
-    assert first.manifolds.shape == (5, 9, 50) and not np.allclose(first.manifolds, second.manifolds)
+    assert first.manifolds.shape == (5, 9, 40) and not np.allclose(first.manifolds, second.manifolds)
 
 
 def test_a_manifold_holds_the_activations_of_one_class(bench_with):
@@ -232,7 +232,7 @@ def test_a_manifold_holds_the_activations_of_one_class(bench_with):
     checkpoint, sampling = bench.checkpoint(bench.runs("Batch")[0]), Sampling(3, "least-correlated", 40, 1, 5000, 0)
     (ensemble,) = ensembles(checkpoint, checkpoint.operations[:1], sampling)
     data = checkpoint.data("train")
-    for manifold, label in zip(ensemble.manifolds, choose_classes(data, sampling), strict=True):
+    for manifold, label in zip(ensemble.manifolds, choose_classes(checkpoint, data, sampling), strict=True):
         images = data.standardise(data.plain(np.flatnonzero(data.packed.labels == label)))
         np.testing.assert_allclose(manifold, checkpoint.model.block1.conv(images).flatten(1), atol=1e-5)
 

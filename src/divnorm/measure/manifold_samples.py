@@ -1,24 +1,26 @@
 """The manifolds of a network: samples of images from chosen classes, as each operation represents them."""
 
-from collections.abc import Callable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import pairwise
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 
-from divnorm.analysis.activations import record_activations
 from divnorm.analysis.layers import Operation
 from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
-from divnorm.analysis.manifolds.projection import random_projection
 from divnorm.data.images import Images
+from divnorm.data.pictures import with_short_side
 from divnorm.errors import UserError
+from divnorm.files import checksum, short_hash
+from divnorm.measure.manifold_features import Features
 from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
+from divnorm.measure.steps import Steps
 
-# Activations held at once before they are projected. Each further chunk draws the projection again.
-CHUNK_BYTES = 2 * 10**9
 Row = dict[str, object]
 
 
@@ -42,22 +44,28 @@ class Ensemble:
 def measure_ensembles(
     checkpoint: MeasuredNetwork, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
 ) -> pd.DataFrame:
-    """A row for each sample and operation, each a step of its own. One operation's activations are in memory."""
+    """A row for each sample and operation, each a step of its own."""
     if not operations:
         raise UserError("The model runs no operation of the kind that this measurement is of.")
     data = checkpoint.data("train")
-    classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(data, sampling).tolist()))
+    classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(checkpoint, data, sampling)))
+    latest: dict[int, Features] = {}
 
-    @lru_cache(maxsize=1)
-    def pixels(sample: int) -> list[torch.Tensor]:
-        return _decoded(data, _sample(data, classes, sampling, sample).ravel())
+    def features_of(sample: int) -> Features:
+        if sample not in latest:
+            latest.clear()  # first, so that two samples are never in memory
+            pixels = _decoded(data, _sample(data, classes, sampling, sample).ravel())
+            names = [step.operation for step in operations]
+            latest[sample] = Features(checkpoint.model, pixels, data.standardise, names)
+        return latest[sample]
 
     def row(sample: int, step: Operation) -> Row:
         seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
-        features, units = _features(checkpoint.model, data, pixels(sample), step.operation, sampling.dimensions, seed)
+        features = features_of(sample)
+        points = features.projected(step.operation, sampling.dimensions, seed)
         description = step._asdict() | {"sample": sample, "classes": len(classes), "images": sampling.images}
-        description |= {"units": units, "features": features.shape[1]}
-        return row_of(Ensemble(features.reshape(len(classes), sampling.images, -1), seed + 1, description))
+        description |= {"units": features.units[step.operation], "features": points.shape[1]}
+        return row_of(Ensemble(points.reshape(len(classes), sampling.images, -1), seed + 1, description))
 
     return pd.DataFrame(
         checkpoint.steps.once(f"{sample}/{step.operation}", partial(row, sample, step))
@@ -66,13 +74,32 @@ def measure_ensembles(
     )
 
 
-def choose_classes(data: Images, sampling: Sampling) -> np.ndarray:
-    """From the images alone, so that all models get the same classes."""
-    labels, available = data.packed.labels, len(data.manifest.classes)
+def choose_classes(checkpoint: MeasuredNetwork, data: Images, sampling: Sampling) -> list[int]:
+    """From the images alone, so that all models get the same classes. A file beside the images keeps the choice."""
+    available = len(data.manifest.classes)
     if available <= sampling.classes:
-        return np.arange(available)
+        return list(range(available))
     if sampling.choice == "random":
-        return np.sort(np.random.default_rng(sampling.seed).choice(available, sampling.classes, replace=False))
+        return sorted(np.random.default_rng(sampling.seed).choice(available, sampling.classes, replace=False).tolist())
+    folder = checkpoint.packed_folder("train").resolve()
+    settings = [sampling.classes, sampling.images, checkpoint.validation_resize]
+    content = data.manifest.model_dump(mode="json", include={"fingerprint", "classes", "splits", "checksums"})
+    code = [checksum(Path(inspect.getfile(part))) for part in _CHOOSING_CODE]
+    kept = Steps(
+        folder.with_name(f".{folder.name}.classes-{short_hash(settings)}.json"),
+        origin=[settings, content, code],
+        save_every_seconds=np.inf,
+    )
+    is_new = not len(kept)
+    classes: list[int] = kept.once("classes", lambda: _least_correlated(data, sampling).tolist())
+    if is_new:
+        with suppress(OSError, UserError):  # where nothing can be written, each job chooses for itself
+            kept.save()
+    return classes
+
+
+def _least_correlated(data: Images, sampling: Sampling) -> np.ndarray:
+    labels, available = data.packed.labels, len(data.manifest.classes)
     means = None
     for label in range(available):
         members = np.flatnonzero(labels == label)[: sampling.images]
@@ -81,6 +108,10 @@ def choose_classes(data: Images, sampling: Sampling) -> np.ndarray:
         means[label] = total.flatten().cpu().numpy() / len(members)
     assert means is not None
     return least_correlated_classes(means, sampling.classes)
+
+
+# An edit of any of these functions' files makes a kept choice of classes stale.
+_CHOOSING_CODE = _least_correlated, least_correlated_classes, Images.plain, with_short_side
 
 
 def _sample(data: Images, classes: np.ndarray, sampling: Sampling, sample: int) -> np.ndarray:
@@ -101,33 +132,3 @@ def _decoded(data: Images, indices: np.ndarray) -> list[torch.Tensor]:
     for slot, batch in zip(batches, _in_batches(indices), strict=True):
         slot.copy_(data.plain(batch).mul(255).round())
     return batches
-
-
-def _features(
-    model: torch.nn.Module,
-    data: Images,
-    pixels: list[torch.Tensor],
-    operation: str,
-    dimensions: int,
-    seed: int,
-) -> tuple[np.ndarray, int]:
-    """An operation's projected output for each image, and its number of units before the projection."""
-
-    def outputs(batches: list[torch.Tensor]) -> Iterator[np.ndarray]:
-        images = (data.standardise(batch / 255) for batch in batches)
-        return (
-            each[operation].flatten(1).cpu().numpy()
-            for each in record_activations(model, images, operations=[operation])
-        )
-
-    units = next(outputs([pixels[0][:1]])).shape[1]
-    per_chunk = max(1, CHUNK_BYTES // (4 * units * BATCH_SIZE))
-    buffer = np.empty((min(per_chunk, len(pixels)) * BATCH_SIZE, units), np.float32)
-    projected = []
-    for start, stop in pairwise([*range(0, len(pixels), per_chunk), len(pixels)]):
-        filled = 0
-        for output in outputs(pixels[start:stop]):
-            buffer[filled : filled + len(output)] = output
-            filled += len(output)
-        projected.append(np.array(random_projection(buffer[:filled], dimensions=dimensions, seed=seed)))
-    return np.concatenate(projected), units

@@ -1,0 +1,110 @@
+"""What a network's operations put out for a sample of images, randomly projected where they are wide."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from divnorm.analysis.activations import record_activations
+from divnorm.analysis.manifolds.gram import Gram
+from divnorm.analysis.manifolds.projection import random_projection
+
+# Of the activations that are held at once.
+HELD_BYTES = 4 * 10**9
+BLOCK_UNITS = 4096
+
+
+class _Block(NamedTuple):
+    operation: str
+    units: range
+
+
+class Features:
+    """`pixels` are batches of images in bytes. An operation's result does not depend on which others are asked for."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        pixels: Sequence[torch.Tensor],
+        standardise: Callable[[torch.Tensor], torch.Tensor],
+        operations: Sequence[str],
+    ) -> None:
+        self._model, self._pixels, self._standardise = model, pixels, standardise
+        self._images = sum(len(batch) for batch in pixels)
+        first = next(self._outputs([pixels[0][:1]], operations))
+        self.units = {operation: first[operation].shape[1] for operation in operations}
+        self._passes = self._plan_passes()
+        self._held: dict[_Block, np.ndarray] = {}
+
+    def projected(self, operation: str, dimensions: int, seed: int) -> np.ndarray:
+        """(images, features). It is quickest to ask for the operations in their order."""
+        if self._images > dimensions:  # the Gram matrix would be larger than the result
+            return self.projected_plainly(operation, dimensions, seed)
+        if self.units[operation] <= dimensions:
+            return random_projection(np.hstack(list(self._blocks(operation))), dimensions=dimensions, seed=seed)
+        gram = Gram(self._images)
+        for block in self._blocks(operation):
+            gram.add(block)
+        drawn = gram.random_projection(dimensions=dimensions, seed=seed)
+        return self.projected_plainly(operation, dimensions, seed) if drawn is None else drawn
+
+    def projected_plainly(self, operation: str, dimensions: int, seed: int) -> np.ndarray:
+        """In a pass of its own. Each chunk of images draws the directions again."""
+        self._held = {}
+        units, batch_size = self.units[operation], len(self._pixels[0])
+        per_chunk = max(1, HELD_BYTES // (4 * units * batch_size))
+        buffer = np.empty((min(per_chunk * batch_size, self._images), units), np.float32)
+        projected = []
+        for start in range(0, len(self._pixels), per_chunk):
+            filled = 0
+            for outputs in self._outputs(self._pixels[start : start + per_chunk], [operation]):
+                buffer[filled : filled + len(outputs[operation])] = outputs[operation]
+                filled += len(outputs[operation])
+            projected.append(np.array(random_projection(buffer[:filled], dimensions=dimensions, seed=seed)))
+        return np.concatenate(projected)
+
+    def _plan_passes(self) -> dict[_Block, list[_Block]]:
+        """For each block, all that are recorded with it.
+
+        A pass ends at its last operation, so passes are filled from the end: the fewest then run the whole network.
+        """
+        blocks = [
+            _Block(operation, range(start, min(start + BLOCK_UNITS, units)))
+            for operation, units in self.units.items()
+            for start in range(0, units, BLOCK_UNITS)
+        ]
+        passes: dict[_Block, list[_Block]] = {}
+        together: list[_Block] = []
+        held = 0
+        for block in reversed(blocks):
+            size = 4 * self._images * len(block.units)
+            if held + size > HELD_BYTES:
+                together, held = [], 0
+            together.append(block)
+            held += size
+            passes[block] = together
+        return {block: passes[block] for block in blocks}
+
+    def _blocks(self, operation: str) -> Iterator[np.ndarray]:
+        for block, together in self._passes.items():
+            if block.operation == operation:
+                if block not in self._held:
+                    self._record(together)
+                yield self._held.pop(block)
+
+    def _record(self, blocks: list[_Block]) -> None:
+        self._held = {}
+        held = {block: np.empty((self._images, len(block.units)), np.float32) for block in blocks}
+        filled = 0
+        operations = list({block.operation for block in blocks})
+        for batch, outputs in zip(self._pixels, self._outputs(self._pixels, operations), strict=True):
+            for (operation, units), values in held.items():
+                values[filled : filled + len(batch)] = outputs[operation][:, units.start : units.stop]
+            filled += len(batch)
+        self._held = held
+
+    def _outputs(self, pixels: Sequence[torch.Tensor], operations: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
+        images = (self._standardise(batch / 255) for batch in pixels)
+        for outputs in record_activations(self._model, images, operations=operations):
+            yield {operation: output.flatten(1).cpu().numpy() for operation, output in outputs.items()}
