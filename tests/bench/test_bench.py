@@ -15,7 +15,7 @@ from helpers import ROOT
 from typer.testing import CliRunner
 
 from divnorm.analysis import manifold_capacity
-from divnorm.bench import manifolds, tasks
+from divnorm.bench import manifold_tasks, manifolds, tasks
 from divnorm.bench.result import Ratio
 from divnorm.bench.tasks import DirectNorm, operations
 from divnorm.bench.timing import Timing, seconds_of, time_in_turns
@@ -94,8 +94,15 @@ def test_manifolds_are_those_of_the_file(tmp_path, monkeypatch):
     facts = manifolds.analysis(tmp_path / "layer.npy", batched=False)()
     assert facts["capacity"] == pytest.approx(manifold_capacity(clouds).capacity)
     monkeypatch.setattr(manifolds, "PAPER_SHAPE", (4, 5, 20))
+    monkeypatch.setattr(manifolds, "_whole_analyses", lambda _: [])  # four more processes would each import torch
     normal, real = bench_manifolds(tmp_path / "layer.npy").split("layer.npy, 8 x 6 x 40")
     assert "10 x features" in normal and "nnls over batched" in real
+
+
+@pytest.mark.parametrize("analysis", [manifold_tasks.mean_field, manifold_tasks.simulation])
+def test_the_plain_manifold_analyses_find_the_same(analysis):
+    ours, plain = (analysis(10, 10, 100, plain=plain)() for plain in (False, True))
+    assert ours != plain and ours == pytest.approx(plain, rel=manifolds.SAMPLING_ERROR)
 
 
 def test_solvers_that_disagree_are_not_compared():

@@ -1,4 +1,5 @@
-"""Time manifold capacity against the same analysis with one scipy.optimize.nnls call per probe, on one thread."""
+"""Time the manifold analyses on one thread: their solver against one scipy.optimize.nnls call per probe, and each
+whole analysis against its plain method."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,12 +9,17 @@ import numpy as np
 import scipy
 
 from divnorm.analysis.manifolds.capacity import manifold_capacity, measure_manifolds
+from divnorm.bench import manifold_tasks
 from divnorm.bench.result import BenchmarkResult, Ratio
 from divnorm.bench.timing import Task, Timing, time_in_turns
 from divnorm.errors import UserError
 
 PROBES = 200
 PAPER_SHAPE = (50, 100, 5000)
+# Classes, images of each, and dimensions. As in the paper, there are as many dimensions as images.
+MEAN_FIELD_SHAPE, SIMULATION_SHAPE = (16, 32, 512), (32, 50, 1600)
+# The two methods draw different projections, so their results agree only up to this share.
+SAMPLING_ERROR = 0.15
 Source = Path | tuple[int, int, int]  # stored activations, or the shape of standard normal ones
 
 
@@ -37,6 +43,25 @@ def analysis(source: Source, *, batched: bool) -> Task:
 
 
 def results(repeats: int, activations: Path | None) -> Iterator[BenchmarkResult]:
+    yield from _solver(repeats, activations)
+    yield from _whole_analyses(repeats)
+
+
+def _whole_analyses(repeats: int) -> Iterator[BenchmarkResult]:
+    for title, build, shape in (
+        ("Mean-field measures at all ReLUs", manifold_tasks.mean_field, MEAN_FIELD_SHAPE),
+        ("Simulated capacity at the first ReLU", manifold_tasks.simulation, SIMULATION_SHAPE),
+    ):
+        builders = {name: partial(build, *shape, plain=name == "plain") for name in ("divnorm", "plain")}
+        times = time_in_turns(builders, repeats, threads=1)
+        ours, baseline = times.values()
+        check_agreement(ours, baseline, SAMPLING_ERROR)
+        ratios = [Ratio("plain over divnorm", baseline.median / ours.median)]
+        size = "{} classes of {} generated images, {} dimensions".format(*shape)
+        yield BenchmarkResult(f"{title} of an untrained quarter-width AlexNet, on one thread: {size}", times, ratios)
+
+
+def _solver(repeats: int, activations: Path | None) -> Iterator[BenchmarkResult]:
     sources: dict[str, Source] = {f"standard normal, {' x '.join(map(str, PAPER_SHAPE))}": PAPER_SHAPE}
     if activations:
         sources[f"{activations.name}, {' x '.join(map(str, read_activations(activations).shape))}"] = activations
@@ -55,9 +80,9 @@ def results(repeats: int, activations: Path | None) -> Iterator[BenchmarkResult]
         yield BenchmarkResult(f"Manifold capacity on one thread: {name}, {PROBES} probes", times, ratios)
 
 
-def check_agreement(ours: Timing, baseline: Timing) -> None:
+def check_agreement(ours: Timing, baseline: Timing, share: float = 1e-6) -> None:
     for name, value in baseline.facts.items():
-        if not abs(ours.facts[name] - value) <= 1e-6 * max(value, 1e-6):
+        if not abs(ours.facts[name] - value) <= share * max(value, 1e-6):
             raise UserError(f"The two solvers differ in {name}, {ours.facts[name]} and {value}: no time is of use.")
 
 
