@@ -64,8 +64,9 @@ def input_spec_of(model: nn.Module, logits: int, *, given: Mapping[str, Any], us
         name: given[name] if name in given else _stated(model, name) for name in ("classes", "mean", "std")
     }
     if found["classes"] is None:
-        found["classes"] = usual.get("classes") or [f"output {number}" for number in range(logits)]
-        _check_no_part_names_other_classes(model, found["classes"])
+        assumed = usual.get("classes") or [f"output {number}" for number in range(logits)]
+        _check_no_part_names_other_classes(model, assumed)
+        found["classes"] = assumed
     if found["mean"] is None and found["std"] is None and "mean" in usual:
         _check_nothing_hints_at_another_mean(model, usual)
         found |= {name: usual[name] for name in ("mean", "std")}
