@@ -56,6 +56,20 @@ def test_a_centre_that_is_swallowed_is_rejected(clouds, monkeypatch):
         shared_subspace(centres_of(clouds), rank=1, seed=0)
 
 
+@pytest.mark.parametrize(
+    ("rejected", "rank", "cut_short"), [([], 3, False), ([1, 2], 3, False), ([4], 3, True), (range(3, 20), 2, True)]
+)
+def test_the_search_goes_on_past_a_rank_without_a_stable_solution(rng, monkeypatch, rejected, rank, cut_short):
+    planted = np.linalg.qr(rng.standard_normal((300, 3))).Q
+    centres = rng.standard_normal((20, 300)) + 30 * rng.standard_normal((20, 3)) @ planted.T
+    real = low_rank._stable_minimum
+    monkeypatch.setattr(
+        low_rank, "_stable_minimum", lambda span, k, seed: None if k in rejected else real(span, k, seed)
+    )
+    shared = shared_subspace(centres - centres.mean(axis=0), rank=None, seed=0)
+    assert (shared.basis.shape[1], shared.search_cut_short) == (rank, cut_short)
+
+
 def test_a_search_that_has_not_converged_is_rejected(clouds, monkeypatch):
     monkeypatch.setattr(low_rank, "ROUNDS", 1)
     monkeypatch.setattr(low_rank, "ITERATIONS_PER_ROUND", 1)

@@ -33,7 +33,7 @@ class ManifoldCapacity:
         residual_correlation: the same, after the shared directions are removed.
         rank: the number K of shared directions removed.
         stability: the smallest share of its length that a centre kept through the removal.
-        search_cut_short: whether the search for K ended at a rank where every attempt collapsed a centre or
+        search_cut_short: whether, at the next rank above K that was tried, every attempt collapsed a centre or
             failed to converge. A higher rank might then have left the centres less correlated.
         capacities, radii, dimensions: (P,), in the order of the manifolds.
     """

@@ -40,7 +40,7 @@ class SharedSubspace:
         basis: (N, K), with orthonormal columns.
         stability: the smallest share of its length that any centre keeps.
         residual_correlation: the correlation of the centres once the directions are gone.
-        search_cut_short: whether the search ended at a rank for which every solution was rejected.
+        search_cut_short: whether every solution was rejected for the next rank that was tried.
     """
 
     basis: np.ndarray
@@ -136,20 +136,20 @@ class _Span:
 
 
 def _search_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
-    """Return the best directions, and whether the search ended for want of a stable solution."""
-    best, cut_short = span.no_directions, False
+    """Return the best directions, and whether the next rank had no stable solution."""
+    best, rejected = span.no_directions, set()
     curve: list[float] = []
     for rank in range(1, span.max_searched + 1):
         directions = _stable_minimum(span, rank, seed)
         if directions is None:
-            cut_short = True
-            break
+            rejected.add(rank)
+            continue  # a higher rank often has a stable solution again, and a lower correlation
         curve.append(span.correlation(directions))
         if curve[-1] == min(curve):
             best = directions
-        if rank >= 5 and np.all(np.diff(curve[-4:]) > 0):
+        if len(curve) >= 5 and np.all(np.diff(curve[-4:]) > 0):
             break
-    return best, cut_short
+    return best, best.shape[1] + 1 in rejected
 
 
 def _search_some_ranks(span: _Span, seed: int) -> tuple[np.ndarray, bool]:
