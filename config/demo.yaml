@@ -17,6 +17,8 @@ sweep: {k: [10]}
 analyses:
   gini: {images: 16}
   activity: {images: 25}
+  corruptions: {images: 32}
+  pool: {images: 16}
   attacks: {images: 4, points: 3, steps: 1}
   manifolds: {images: 3, samples: 1, dimensions: 30}
   mean_field: {probes: 20, rank: 0}

@@ -45,7 +45,7 @@ def standardised(images):
     return torch.from_numpy((images / 255 - MEAN) / STD).permute(0, 3, 1, 2).float().contiguous()
 
 
-@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias"}))
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias", "pool"}))
 def test_every_measurement_runs_and_leaves_the_model_alone(name, model, folder):
     table = divnorm.measure(model, name, images=folder, settings=QUICK.get(name), **STANDARD)
     assert len(table) and table.select_dtypes("floating").notna().any().any()

@@ -28,7 +28,7 @@ def test_the_demo_makes_everything_once(tmp_path):
     beyond_the_demo = ["S1", "S2d", "S3e", "S3f"]  # they need Divisive in the sweep, two values of k, or 40 epochs
     assert claims.index[claims.estimate.isna()].tolist() == beyond_the_demo
     report = (project / "results/demo/report.html").read_text()
-    assert report.count("<img") == 34 and "SYNTHETIC DATA" in report
+    assert report.count("<img") == 37 and "SYNTHETIC DATA" in report
 
     assert "Nothing to be done" in project.snakemake(*DEMO, study=None).text
     project.edit(project.code / "divnorm/report/page.html", "Which claims hold", "What holds")

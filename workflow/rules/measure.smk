@@ -262,3 +262,79 @@ use rule attacks as manifolds_simulated with:
     params:
         code=code_of("divnorm.measure.simulation:measure"),
         settings=study.analysis("manifolds_simulated"),
+
+
+# Beyond the paper. Each takes a minute or less. See docs/neurons.md.
+use rule gini as accuracy with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        study.measurement("accuracy", value="accuracy", about="Top-1 accuracy (%) on the validation images."),
+    log:
+        study.log("accuracy-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.accuracy:measure"),
+        settings=study.analysis("accuracy"),
+
+
+use rule gini as corruptions with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        study.measurement(
+            "corruptions",
+            value=["relative", "accuracy"],
+            by=["corruption"],
+            about="Means over the five levels, of the accuracy relative to that on clean images, and in percent.",
+        ),
+    log:
+        study.log("corruptions-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.corruptions:measure"),
+        settings=study.analysis("corruptions"),
+
+
+use rule gini as pool with:
+    input:
+        run=study.trained,
+        data=study.data,
+        check=study.check(),
+    output:
+        study.measurement(
+            "pool",
+            value=["median", "share_dividing"],
+            by=["layer"],
+            about="The median of the pool term S over the units above zero, and the share of them with S above 1.",
+        ),
+    log:
+        study.log("pool-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.pool:measure", "divnorm.nn.variants"),
+        settings=study.analysis("pool"),
+
+
+use rule gini as gratings with:
+    input:
+        run=study.trained,
+        data=study.data,  # at epoch 0, for the statistics of batch norm
+        check=study.check(),
+    output:
+        study.measurement(
+            "gratings",
+            value=["slope", "summation", "masking"],
+            by=["contrasts", "layer"],
+            derive="divnorm.analysis.contrast_response:by_unit",
+            about="Means over the units that respond, at contrasts of 1/64 to 1/16 (weak) and 1/8 to 1/2 (strong). A"
+            " lower slope of log response on log contrast is more saturation. Summation is the response to a plaid over"
+            " the sum of those to its two gratings, and masking is that over the response to the preferred one, so"
+            " lower is more suppression.",
+        ),
+    log:
+        study.log("gratings-{key}/{run}"),
+    params:
+        code=code_of("divnorm.measure.gratings:measure"),
+        settings=study.analysis("gratings"),

@@ -81,7 +81,7 @@ def measure(
     with tempfile.TemporaryDirectory() as scratch, _ready_to_measure(model, device):
         network = _InMemory(model, folder, given, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
         table = as_table(function(network, **settings), name)
-        if table.empty and not callable(measurement):
+        if table.empty and not callable(measurement) and name != "pool":  # a model may have no divisive layer
             raise UserError(f"{name} has no rows for this model. {network.why_it_may_not_classify()}".strip())
     return table.reset_index(drop=True)
 

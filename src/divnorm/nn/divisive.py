@@ -15,7 +15,7 @@ from divnorm.nn.fused.choice import kernels_for
 from divnorm.nn.fused.function import DTYPES, Kernels, are_ordinary, divisive_fused
 from divnorm.nn.plain import divisive_plain
 from divnorm.nn.precision import at_least_float32, without_autocast
-from divnorm.nn.variants import divisive_variant, pool_weights
+from divnorm.nn.variants import divisive_variant, pool_weights, terms
 
 # Activations. Fewer take a millisecond on any path, and the kernels take seconds to compile or load.
 WORTH_FUSING = 2**16
@@ -124,6 +124,17 @@ class DivisiveNorm(nn.Module):
             return divisive_norm(a, values, self.path, self._relu)
         matrix = self.matrix if self.pool == "learned" else None
         return divisive_variant(a, values, matrix, self.exponent, self.pool, self.surround, self._relu)
+
+    def pool_term(self, a: Tensor) -> Tensor:
+        """S for each unit of the input, in at least float32. The layer divides by (k · (1 + S))^β.
+
+        >>> DivisiveNorm(lam=1.0, alpha=0.5).pool_term(torch.tensor([[2.0]])).detach()
+        tensor([[2.]])
+        """
+        values: list[Tensor] = [self.lam, self.alpha, self.beta, self.k]
+        matrix = self.matrix if self.pool == "learned" else None
+        _, pooled, _, _ = terms(a, values, matrix, self.exponent, self.pool, self.surround, self._relu)
+        return pooled.expand_as(a)
 
     def extra_repr(self) -> str:
         if self.lam.is_meta:

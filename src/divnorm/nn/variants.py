@@ -16,6 +16,14 @@ def divisive_variant(
     a: Tensor, values: list[Tensor], matrix: Tensor | None, exponent: float, pool: Pool, surround: int, relu: bool
 ) -> Tensor:
     """`values` are λ, α, β and k, and `matrix` is the learned pool."""
+    with without_autocast(a):
+        return divide(*terms(a, values, matrix, exponent, pool, surround, relu)).to(a.dtype)
+
+
+def terms(
+    a: Tensor, values: list[Tensor], matrix: Tensor | None, exponent: float, pool: Pool, surround: int, relu: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """p, S, β and k of the output p / (k · (1 + S))^β. The pool "all" has one S for all channels."""
     _check_shape(a, matrix, surround)
     with without_autocast(a):
         wide = at_least_float32(a.relu() if relu else a)
@@ -28,7 +36,7 @@ def divisive_variant(
             pooled = mix_channels(local, at_least(matrix.to(wide.dtype), 0.0))
         else:
             pooled = mix_channels(local, pool_weights(pool, a.shape[1], lam, alpha))
-        return divide(drive, pooled, beta, k).to(a.dtype)
+        return drive, pooled, beta, k
 
 
 def pool_weights(pool: Pool, channels: int, lam: Tensor, alpha: Tensor) -> Tensor:

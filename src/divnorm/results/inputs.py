@@ -50,6 +50,7 @@ class FigureInputs(BaseModel):
     results_dir: str
     caption: str
     planned_runs: int | None  # set if `runs` are only those that are ready so far
+    without_weights: dict[str, int] = {}  # by model, the runs left out since they can never be measured
     dataset: str  # its title
     part: str
     generated: bool

@@ -20,6 +20,12 @@ def warnings_of(results: Results) -> list[str]:
     warnings = [SYNTHETIC] if results.inputs.generated else []
     if (planned := results.inputs.planned_runs) not in (None, len(results.records)):
         warnings.append(f"PARTIAL: from the {len(results.records)} of {planned} runs that are ready so far.")
+    if left_out := results.inputs.without_weights:
+        models = ", ".join(f"{count} of {model}" for model, count in left_out.items())
+        warnings.append(
+            f"LEFT OUT: {counted(sum(left_out.values()), 'run')} with neither this measurement nor the weights to make "
+            f"it ({models})."
+        )
     return [*warnings, *(barely_trained(results) if results.is_of_weights else ())]
 
 

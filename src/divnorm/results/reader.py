@@ -167,6 +167,7 @@ class Results(Reader[RunRef]):
         """With columns that say where they come from, so that a CSV file does so by itself."""
         inputs = self.inputs
         marks: dict[str, object] = {"partial": True} if inputs.planned_runs is not None else {}
+        marks |= {"runs_left_out": sum(inputs.without_weights.values())} if inputs.without_weights else {}
         marks |= {"mixed_precision_or_device": True} if self.seeds_trained_unlike() else {}
         for setting in dict.fromkeys(name for run in inputs.runs for name in run.varied if "model" in numbers):
             values = {run.model: value_as_text(run.varied[setting]) for run in inputs.runs if setting in run.varied}

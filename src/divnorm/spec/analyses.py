@@ -100,6 +100,23 @@ class Simulation(Section):
     """Random dichotomies at each number of features."""
 
 
+class Accuracy(Section):
+    images: Count | None = None
+    """Use only this many validation images."""
+
+
+class Corruptions(Section):
+    images: Count = 1024
+    """At most this many validation images, the same for all models. Each is shown 26 times."""
+    seed: Seed = 0
+    """Of the noise."""
+
+
+class PoolTerm(Section):
+    images: Count = 512
+    """At most this many validation images."""
+
+
 class Analyses(Section):
     gini: Gini = Gini()
     activity: Activity = Activity()
@@ -108,6 +125,9 @@ class Analyses(Section):
     manifolds: Manifolds = Manifolds()
     mean_field: MeanField = MeanField()
     simulation: Simulation = Simulation()
+    accuracy: Accuracy = Accuracy()
+    corruptions: Corruptions = Corruptions()
+    pool: PoolTerm = PoolTerm()
 
     def of(self, measurement: str) -> dict[str, Any]:
         """The settings of one measurement."""

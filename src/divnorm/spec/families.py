@@ -50,6 +50,7 @@ class Selection:
     repeat: bool = False  # only the seeds of `repeat_on_cifar`
     named: tuple[str, ...] | None = None  # only the models of these names
     epochs: bool = False  # the measurements of the kept epochs too
+    where_possible: bool = False  # not the runs that lack both a measurement and the weights to make it
 
     def is_in(self, study: Study) -> bool:
         return bool(study.dataset_in(self.part)) and (study.repeat_on_cifar > 0 or not self.repeat)

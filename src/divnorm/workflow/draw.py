@@ -40,6 +40,8 @@ def draw(outputs: Sequence[Path], params: Mapping[str, Any], sources: Sequence[P
 
 
 def _why_empty(inputs: FigureInputs) -> str:
+    if inputs.without_weights:
+        return "No run that learned has this measurement. Making it needs the weights, which are not here."
     if inputs.runs:
         return "No run learned."
     return "No run is ready yet." if inputs.planned_runs else "The study has none of this figure's models."

@@ -1,7 +1,7 @@
 """From what a rule asks for to its input files, and to the labels that tell its job what each file is."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -116,8 +116,15 @@ class JobInputs:
             due = (self._stored.why_due(run, file, wanted.code) for file, wanted in self._measured(selection, run))
             return bool(self._stored.record(run)) and not any(due)
 
-        runs = self._plan.select(selection)
+        runs = [run for run in self._plan.select(selection) if not self._is_left_out(selection, run)]
         return list(filter(is_ready, runs)) if self._plan.study.partial else runs
+
+    def _is_left_out(self, selection: Selection, run: Run) -> bool:
+        """A run that diverged never had weights, and stays to be counted among the failures."""
+        if not selection.where_possible or not (record := self._stored.record(run)) or record.status == "diverged":
+            return False
+        files = [run.folder / self.measurement(name, run).file for name in selection.measurements]
+        return not (run.folder / weights_name()).exists() and not all(file.exists() for file in files)
 
     def files(self, selection: Selection) -> list[str]:
         with plain_errors():
@@ -152,6 +159,7 @@ class JobInputs:
             caption=caption,
             results_dir=str(study.results_dir),
             planned_runs=len(plan.select(selection)) if study.partial else None,
+            without_weights=Counter(run.model for run in plan.select(selection) if self._is_left_out(selection, run)),
             dataset=dataset.title,
             part=selection.part,
             generated=dataset.generated,

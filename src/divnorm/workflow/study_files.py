@@ -124,11 +124,22 @@ class StudyFiles:
         return Runs(Selection(part, models, sweep=sweep), self.inputs.files)
 
     def measurements(
-        self, names: str | list[str], part: str, models: Choice = everything, *, epochs: bool = False
+        self,
+        names: str | list[str],
+        part: str,
+        models: Choice = everything,
+        *,
+        epochs: bool = False,
+        where_possible: bool = False,
     ) -> Runs:
-        """With `epochs`, those of `keep_epochs` too."""
+        """With `epochs`, those of `keep_epochs` too.
+
+        A run that lacks both a measurement and its weights stops the workflow. With `where_possible` it is left out,
+        and the figure says so.
+        """
         names = [names] if isinstance(names, str) else names
-        return Runs(Selection(part, models, tuple(names), epochs=epochs), self.inputs.files)
+        selection = Selection(part, models, tuple(names), epochs=epochs, where_possible=where_possible)
+        return Runs(selection, self.inputs.files)
 
     def compared(self, measurement: str | None = None) -> dict[str, Runs]:
         """By data set, the runs of the models in `compare`, or one measurement of them."""
