@@ -1,6 +1,6 @@
 """Judges every claim on networks that have learned nothing, and writes results/recorded/untrained.csv.
 
-It takes about ten minutes, so the tests only compare its result with the claims' notes. From the project's root:
+It takes several minutes, so the tests only compare its result with the claims' notes. From the project's root:
 
     PYTHONPATH=tests python tests/claims/judge_untrained.py FOLDER_OF_CIFAR_100
 """
