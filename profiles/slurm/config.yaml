@@ -15,6 +15,7 @@ latency-wait: 60
 # The short measurements of a run share one job, in which they take turns.
 group-components:
   short-{run}: 1000
+jobname: job.{jobid}.sh  # of its script. The usual one would hold the group's name, with a run's slashes.
 resources:
   short_measurements: 1
 set-resource-scopes:

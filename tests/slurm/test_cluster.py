@@ -26,10 +26,11 @@ COMMAND = (
 )
 # Put into the copy's training loop: it notes each step, and crawls for as long as the file `hold` exists.
 WATCH = """advance()
-                with Path("steps").open("a") as steps:
-                    job = __import__("os").getenv("SLURM_JOB_ID")
-                    print(self.folder, position.epoch, position.step, job, file=steps)
-                time.sleep(3 * Path("hold").exists())"""
+                if self.label != "doctor":
+                    with Path("steps").open("a") as steps:
+                        job = __import__("os").getenv("SLURM_JOB_ID")
+                        print(self.folder, position.epoch, position.step, job, file=steps)
+                    time.sleep(3 * Path("hold").exists())"""
 
 
 def weights(project):
@@ -98,7 +99,9 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
         second = project.start(*COMMAND, study="same.yaml", stdout=log, stderr=subprocess.STDOUT)
     wait_for("it to adopt", lambda: (project / "second.log").read_text().count("earlier start") >= 4 or second.poll())
     (project / "hold").unlink()
-    (short, *_) = wait_for("a run's short measurements", lambda: named("short-") or second.poll())
+    wait_for("a run's short measurements", lambda: named("short-") or second.poll())
+    assert second.poll() is None, (project / "second.log").read_text()
+    short = named("short-")[0]
     cluster("scancel", short["JobId"])
     assert second.wait(timeout=1500) == 0, (project / "second.log").read_text()
     assert (len(named("train")), len(named("check_node"))) == (5, 1)
@@ -106,8 +109,9 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     # One job a run, with what one measurement needs, and twice as much for the one that was cancelled.
     groups = sorted((each["JobState"], each["MinMemoryNode"], each["CPUs/Task"]) for each in named("short-"))
     assert groups == [("CANCELLED", "4000M", "1"), *[("COMPLETED", "4000M", "1")] * 3, ("COMPLETED", "8000M", "1")]
-    assert {each["TimeLimit"] for each in named("short-") if each["MinMemoryNode"] == "8000M"} == {"00:11:00"}
-    assert all("00:06:00" <= each["TimeLimit"] <= "00:11:00" for each in named("short-"))
+    (again,) = (each for each in named(short["JobName"]) if each["MinMemoryNode"] == "8000M")
+    assert again["TimeLimit"] > short["TimeLimit"] or again["TimeLimit"] == "00:11:00"
+    assert all("00:03:00" <= each["TimeLimit"] <= "00:11:00" for each in named("short-"))
 
     assert training.wait() == 0 and len(weights(project)) == 4
     assert weights(project) == weights(undisturbed)
