@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from divnorm.claims.verdict import CONTRADICTED, INCONCLUSIVE, NOT_TESTED, REPRODUCED
 from divnorm.report.claim_rows import outcome_of
 
 PLURALS = {"agrees": "agree", "disagrees": "disagree"}
+OUTCOMES = (REPRODUCED, CONTRADICTED, INCONCLUSIVE, *PLURALS, NOT_TESTED)
 BASES = {"A1a": "no other norm", "A1b": "batch norm", "A1c": "group norm", "A2": "layer norm"}
 
 
@@ -49,15 +51,17 @@ def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
 
 def tally(claims: Sequence[Mapping[str, str]]) -> str:
     """
-    >>> rows = [("reproduced", "agrees"), ("not tested", "agrees"), ("not tested", "agrees"), ("not tested", "")]
+    >>> rows = [("not tested", ""), ("not tested", "agrees"), ("reproduced", "agrees"), ("not tested", "agrees")]
     >>> tally([{"verdict": verdict, "direction": direction} for verdict, direction in rows])
     '1 is reproduced, 2 agree without a verdict and 1 is not tested'
     """
+    counts = Counter(map(outcome_of, claims))
     parts = [
         f"{count} {outcome if count == 1 else PLURALS[outcome]} without a verdict"
         if outcome in PLURALS
         else f"{count} {'is' if count == 1 else 'are'} {outcome}"
-        for outcome, count in Counter(map(outcome_of, claims)).items()
+        for outcome in OUTCOMES
+        if (count := counts[outcome])
     ]
     return _listed(parts)
 
