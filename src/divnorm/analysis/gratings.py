@@ -42,7 +42,7 @@ def all_waves(side: int) -> Waves:
     return np.stack(
         [
             wave(side, period, np.pi * orientation / ORIENTATIONS, 2 * np.pi * phase / PHASES)
-            for period in periods
+            for period in periods.tolist()
             for orientation in range(ORIENTATIONS)
             for phase in range(PHASES)
         ]

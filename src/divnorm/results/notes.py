@@ -34,7 +34,7 @@ def notes_of(results: Results) -> list[str]:
     learned = f"{sum(record.status == 'learned' for record in trained)} of {len(trained)} runs learned."
     return [
         f"Study {results.inputs.study}: {_scale(results)}.",
-        *([learned] if trained or not results.pretrained else []),
+        *([learned] if trained or not (results.pretrained or results.inputs.without_weights) else []),
         *(f"{model} is {results.traits[model].network}, which was trained elsewhere." for model in results.pretrained),
         *failures(results),
         *stabilized(results),
