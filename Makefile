@@ -7,7 +7,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded recorded-long test test-demo test-slurm lint reference venv
+.PHONY: demo recorded recorded-pairs recorded-long test test-demo test-slurm lint reference venv
 
 demo: recorded
 	$(BIN)/snakemake all_figures --config study=demo
@@ -22,9 +22,13 @@ recorded: $(INSTALLED)
 	$(REDRAW) study=laptop
 	@echo "The report of the recorded study on real images is ready: $(REDRAWN)/laptop/report.html"
 
+recorded-pairs: $(INSTALLED)
+	$(REDRAW) study=results/recorded/batch-pairs/batch-pairs.yaml
+	@echo "The report of the five pairs is ready: $(REDRAWN)/batch-pairs/report.html"
+
 recorded-long: $(INSTALLED)
-	$(REDRAW) study=long
-	@echo "The report of the long study is ready: $(REDRAWN)/long/report.html"
+	$(REDRAW) study=long partial=true
+	@echo "The report of the long study's recorded runs is ready: $(REDRAWN)/long/partial/report.html"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"

@@ -2,22 +2,22 @@
 
 import os
 
-from divnorm.workflow.checks import Checks
-
 from divnorm.data.packed import PackedSplit
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.spec.study import Study
 from divnorm.workflow import job as jobs
-from divnorm.workflow import labels
-from divnorm.workflow.code_hash import Code
+from divnorm.workflow.code_hash import Code, Measurement
+from divnorm.workflow.freshness import StoredRuns
 from divnorm.workflow.frozen import freeze
+
+GINI = str(Code("divnorm.measure.gini:measure"))
 
 
 def parts(study):
     plan = Plan(study)
-    gini = labels.measurement(plan, "gini", Code("divnorm.measure.gini:measure"), study.analyses.of("gini"))
+    gini = Measurement.of(study, "gini", GINI, study.analyses.of("gini"))
     return plan.packed("cifar100"), plan.main_runs["cifar100"][0], gini
 
 
@@ -33,13 +33,13 @@ def job(step, settings, begun):
     elif step == "train":
         jobs.train(run.id, study.data_dir / "receipt")
     else:
-        jobs.measure(run.id, run.folder / gini.file, str(gini.code), repr(gini.settings))
+        jobs.measure(run.id, study.data_dir / gini.file, GINI, repr(gini.settings))
 
 
 def results(study):
     """What each step made, or None where the workflow would not take it for complete."""
     packed, run, gini = parts(study)
-    due = Checks(Plan(study)).is_due(run, run.folder / gini.file, gini.code)
+    due = StoredRuns(Plan(study)).why_due(run, gini.file, gini.code)
     return {
         "pack": read_manifest(packed) and PackedSplit(packed, "train").all_pixels().tobytes(),
         "train": (run.folder / "model.safetensors").read_bytes() if is_finished(run.folder) else None,

@@ -39,7 +39,7 @@ class Outcome:
     @property
     def jobs(self):
         """How often each rule ran, or would run, less mere targets. Figures count together, and so do tables."""
-        rules = re.findall(r"^(?:local)?rule (\w+):\n(?:    input: .*\n)?    output: ", self.text, re.MULTILINE)
+        rules = re.findall(r"^ *(?:local)?rule (\w+):\n(?: +input: .*\n)? +output: ", self.text, re.MULTILINE)
         return Counter(re.sub(r"^fig\d.*", "figure", re.sub(r"^table\d", "table", rule)) for rule in rules)
 
 

@@ -30,7 +30,8 @@ LAYERS = [
     {"results"},
     {"data", "networks"},
     {"train", "measure", "models"},
-    {"figures", "claims", "report"},
+    {"figures", "claims"},
+    {"report"},
     {"bench", "studies"},
     {"workflow"},
     {"cli"},
@@ -45,8 +46,8 @@ def test_imports_go_one_way(package):
     imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     (line,) = [number for number, layer in enumerate(LAYERS) if package in layer]
     allowed = {package}.union(*LAYERS[:line])
-    if "figures" in LAYERS[line]:  # what shows reaches what computes only through results/
-        allowed -= LAYERS[line - 1] | LAYERS[line - 2]
+    if package in ("figures", "claims", "report"):  # what shows reaches what computes only through results/
+        allowed -= {"data", "networks", "train", "measure", "models"}
     assert {name.split(".")[1] for name in imported if name.startswith("divnorm.")} <= allowed
 
 
@@ -71,9 +72,9 @@ def test_snakemakes_private_parts_are_used_in_one_module():
     documented = "from snakemake.io import ancient"
     for path in {*SOURCE.rglob("*.py"), *(ROOT / "workflow").rglob("*.smk")} - {SOURCE / "workflow/internals.py"}:
         text = path.read_text().replace(documented, "")
-        assert not re.search(r"^\s*(from|import) snakemake|workflow\.(dag|persistence|\w+_settings)\b", text, re.M), (
-            path
-        )
+        assert not re.search(
+            r"^\s*(from|import) snakemake|workflow\.(dag|persistence|(config|dag|resource)_settings)\b", text, re.M
+        ), path
     assert "snakemake>=9.27,<10" in (ROOT / "pyproject.toml").read_text()
 
 

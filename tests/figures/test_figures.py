@@ -162,12 +162,11 @@ def test_notes_can_go_in_a_caption_file(target, bench_with, monkeypatch):
     assert "SYNTHETIC" in text and "runs learned" not in text
     assert caption.read_text().startswith(rule.param("caption") or "Paired differences in gini.")
     assert "2 of 2 runs learned." in caption.read_text() and "SYNTHETIC" in caption.read_text()
-    if target != "comparison":
-        assert str(caption) in rule.outputs
-        assert "runs learned" in text_of(bench_with(**settings))[1] and not caption.exists()
-        caption.write_text("Not ours.")
-        bench_with(**settings).make(target)
-        assert caption.read_text() == "Not ours."
+    assert str(caption) in rule.outputs
+    assert "runs learned" in text_of(bench_with(**settings))[1] and not caption.exists()
+    caption.write_text("Not ours.")
+    bench_with(**settings).make(target)
+    assert caption.read_text() == "Not ours."
 
 
 def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):

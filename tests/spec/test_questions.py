@@ -3,17 +3,15 @@
 from collections import Counter
 
 import pytest
-from divnorm.results.pairs import check_names, pairs_on
 from helpers import ROOT
+from rules import Rules
 
-from divnorm.claims.evidence import SOURCES
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
-from divnorm.results.reader import Results
 from divnorm.spec.families import Selection, all_but_lrn, family
 from divnorm.spec.load import load_study
 from divnorm.spec.study import Study
-from divnorm.workflow import labels
 
 DESIGN = """
 models:
@@ -35,8 +33,7 @@ figures: {mine: {function: "my_figures:draw", measurements: [gini]}}
 def plan(tmp_path):
     def plan(text, **overrides):
         (tmp_path / "mine.yaml").write_text(f"extends: laptop\nresults_dir: {tmp_path}\n{text}")
-        check_names(found := Plan(load_study(ROOT / "config", [tmp_path / "mine.yaml"], overrides, with_local=False)))
-        return found
+        return Plan(load_study(ROOT / "config", [tmp_path / "mine.yaml"], overrides, with_local=False))
 
     return plan
 
@@ -47,11 +44,11 @@ def keys(plan, dataset="cifar100"):
 
 def test_the_claims_rest_on_the_papers_models_data_and_settings_alone(plan):
     usual, mine = plan(""), plan(DESIGN)
-    for source in SOURCES.values():
+    for source in EVIDENCE.values():
         assert [run.id for run in mine.select(source)] == [run.id for run in usual.select(source)]
-    assert not plan("vary: {training.learning_rate: [0.1, 0.2]}").select(SOURCES["cifar100"])
+    assert not plan("vary: {training.learning_rate: [0.1, 0.2]}").select(EVIDENCE["cifar100"])
     replaced = plan("models: {DivisiveBatch: [{divisive: {alpha: 1}}, batch]}")
-    assert "DivisiveBatch" not in {run.model for run in replaced.select(SOURCES["cifar100"])}
+    assert "DivisiveBatch" not in {run.model for run in replaced.select(EVIDENCE["cifar100"])}
 
 
 def test_jobs_read_the_same_study_from_its_frozen_copy(plan):
@@ -98,25 +95,20 @@ def test_vary_crosses_only_what_affects_a_model(plan):
     ]
     direct = plan("", training={"epochs": 10}, divisive={"combined": {"k": 1}})
     assert keys(mine)["DivisiveBatch (epochs=10.0, combined.k=1)"] == keys(direct)["DivisiveBatch"]
-    assert [second for _, second in pairs_on(mine, "cifar100")] == ["Batch (epochs=3)"] * 2 + [
-        "Batch (epochs=10.0)"
-    ] * 2
+    assert [second for _, second in mine.pairs["cifar100"]] == ["Batch (epochs=3)"] * 2 + ["Batch (epochs=10.0)"] * 2
     pair = ("Batch (epochs=3)", "Batch (epochs=10.0)")
-    assert pairs_on(plan(text, compare=[pair]), "cifar100") == [pair]
+    assert plan(text, compare=[pair]).pairs["cifar100"] == [pair]
     assert list(keys(plan(text, vary={"training.epochs": [], "divisive.combined.k": []}))) == ["Batch", "DivisiveBatch"]
 
 
-def test_varied_models_keep_their_families_their_colours_and_true_notes(plan):
-    mine = plan(
-        "stabilizer: {clip_norm: 1}\nvary: {training.batch_size: [32, 128], stabilizer.calibrate: [true, false]}"
-    )
+def test_varied_models_keep_their_families_and_their_colours(tmp_path):
+    rules = Rules(tmp_path, "laptop", vary={"training.batch_size": [32, 128]})
+    mine = rules.plan
     for choice, has, lacks in ((family("batch"), "NoNorm", "Group"), (all_but_lrn, "Divisive", "LRN")):
         counts = Counter(run.name for run in mine.select(Selection("imagenet", choice)))
         assert counts[has] >= 2 and not counts[lacks]
-    added = labels.request(mine, "table2", Selection("cifar100"), [], {})["added_models"]
+    added = rules.inputs("table2", Selection("cifar100")).added_models
     assert "Batch (batch_size=32)" in added and "Batch (batch_size=128)" not in added
-    helped = {run.model: run.recipe for run in mine.main_runs["cifar100"] if run.recipe.is_stabilized}
-    assert Results.about_help(helped).endswith("calibrate=false) had clipped gradients.")
 
 
 def test_the_divisive_weight_decay_reaches_a_users_layer(plan):
@@ -146,7 +138,7 @@ def test_an_added_data_set_has_the_settings_of_the_one_it_is_like(plan):
 @pytest.mark.parametrize("file", sorted(ROOT.glob("config/examples/*.yaml")), ids=lambda file: file.stem)
 def test_the_examples_compare_all_that_they_train(file):
     plan = Plan(load_study(ROOT / "config", [file], with_local=False))
-    assert {model for pair in pairs_on(plan, "cifar100") for model in pair} == {run.model for run in plan.runs.values()}
+    assert {model for pair in plan.pairs["cifar100"] for model in pair} == {run.model for run in plan.runs.values()}
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def test_the_demo_makes_everything_once(tmp_path):
     claims = claims[~claims.index.str.endswith("-cifar")]  # the demo does not repeat them
     assert set(claims.scale) == {"SYNTHETIC data"}
     beyond_the_demo = ["S1", "S2d", "S3e", "S3f"]  # they need Divisive in the sweep, two values of k, or 40 epochs
+    claims = claims[~claims.index.str.startswith("R")]  # they need three strengths at which all are above chance
     assert claims.index[claims.estimate.isna()].tolist() == beyond_the_demo
     report = (project / "results/demo/report.html").read_text()
     assert report.count("<img") == 37 and "SYNTHETIC DATA" in report

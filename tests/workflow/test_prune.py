@@ -98,6 +98,7 @@ def test_a_start_with_an_override_does_not_unprotect_a_studys_runs(finished, pru
 
 def test_a_packed_set_is_kept_for_a_study_of_another_results_folder_and_when_its_source_is_gone(finished, prune):
     shutil.rmtree(finished / "results")
+    shutil.rmtree(next(finished.folder.glob("data/.*.users")))  # of the folder that this one is a copy of
     finished.write("generated.yaml", extends="demo")
     note_what_is_used(Plan(load_study(finished / "config", [finished / "tiny.yaml"], {"results_dir": "elsewhere"})))
     with pytest.raises(UserError, match="elsewhere/tiny has used it"):

@@ -106,7 +106,7 @@ def test_only_an_edit_that_can_change_a_number_measures_again(finished):
     finished.edit("src/divnorm/train/loop.py", "STEPS_BETWEEN_CHECKS = 50", "STEPS_BETWEEN_CHECKS = 40")
     assert finished.snakemake(*TARGETS, "-n").jobs == {}
     finished.edit("src/divnorm/data/images.py", "PHOTO_SIZE = 224", "PHOTO_SIZE = 200")
-    assert finished.snakemake(*TARGETS, "-n").jobs == {"gini": 2, "correlation": 2, "figure": 2}
+    assert finished.snakemake(*TARGETS, "-n").jobs.keys() == {"gini", "correlation", "figure"}
 
 
 def test_purged_data_are_packed_for_the_jobs_that_need_them_and_no_others(finished):

@@ -135,7 +135,7 @@ def test_the_workflow_as_a_module_with_settings_of_its_own(finished):
     assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
     ask = 'print("NOT LOCAL:", *(rule.name for rule in workflow.rules if rule.output and not workflow.is_local(rule)))'
     append(outer / "Snakefile", ask)
-    submitted = re.search("NOT LOCAL: (.*)", outer.snakemake("--list", study=None).stdout)[1].split()
+    submitted = re.search("NOT LOCAL: (.*)", outer.snakemake("--cores", "1", "--list", study=None).text)[1].split()
     assert {"divnorm_train", "divnorm_gini"} < set(submitted)
     assert [name for name in submitted if re.search("fig|table|filters|correlation|effect", name)] == []
 

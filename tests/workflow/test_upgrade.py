@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from helpers import ROOT
 
 from divnorm import __version__
 
@@ -28,13 +29,12 @@ OTHER_RELEASES = {
 @pytest.mark.parametrize("edit", OTHER_RELEASES.values(), ids=OTHER_RELEASES)
 def test_other_rules_stop_with_one_sentence(edit, empty):
     empty.edit(*edit)
-    (line,) = empty.snakemake("table2", fails=True).text.splitlines()
+    (line,) = [line for line in empty.snakemake("table2", fails=True).text.splitlines() if "profile" not in line]
     assert "divnorm init --upgrade" in line
 
 
-def test_the_upgrade_keeps_the_users_files_and_trains_nothing(finished, tmp_path):
-    finished.code = tmp_path / "package/src"
-    type(finished).fresh(finished.code.parent)
+def test_the_upgrade_keeps_the_users_files_and_trains_nothing(finished):
+    finished.code = ROOT / "src"  # whose template is not this folder
     finished.edit(*OTHER_RELEASES["no version"])
     finished.write("config/local.yaml", threads=1)
     (finished / "mine.py").write_text("# mine\n")

@@ -8,7 +8,7 @@ rule claims:
     log:
         study.log("claims"),
     params:
-        code=code_of("divnorm.claims.judge:write"),
+        code=code_of("divnorm.claims.judge:write", "divnorm.spec.recipe", "divnorm.spec.datasets"),
         evidence=study.evidence_labels,
     localrule: True
     resources:

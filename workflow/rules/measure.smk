@@ -313,7 +313,7 @@ use rule gini as pool with:
     log:
         study.log("pool-{key}/{run}"),
     params:
-        code=code_of("divnorm.measure.pool:measure", "divnorm.nn.variants"),
+        code=code_of("divnorm.measure.pool:measure", "divnorm.nn.divisive", "divnorm.nn.variants"),
         settings=study.analysis("pool"),
 
 

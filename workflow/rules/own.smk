@@ -6,7 +6,7 @@ rule comparison:
         **study.compared(),
         check=study.check(),
     output:
-        report(multiext(study.path("comparison"), ".png", ".pdf", ".csv", ".md", ".tex"), category="Your own"),
+        report([*study.figure("comparison", "."), *multiext(study.path("comparison"), ".md", ".tex")], category="Your own"),
     log:
         study.log("comparison"),
     params:

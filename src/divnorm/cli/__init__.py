@@ -159,7 +159,7 @@ class Benchmark(StrEnum):
     LOADER, COUNTS, VARIANTS = "loader", "counts", "variants"
 
 
-class Network(StrEnum):
+class BenchedNetwork(StrEnum):
     CIFAR100, IMAGENET = "cifar100", "imagenet"
 
 
@@ -170,7 +170,7 @@ class Device(StrEnum):
 @app.command()
 def bench(
     benchmarks: Annotated[list[Benchmark] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
-    network: Annotated[list[Network] | None, typer.Option(help="Default: both.")] = None,
+    network: Annotated[list[BenchedNetwork] | None, typer.Option(help="Default: both.")] = None,
     width: Annotated[list[float] | None, typer.Option(min=0.01, max=8, help="Default: 1 and 0.25.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 128; 32 for photographs on a CPU.")] = None,
     device: Device = Device.AUTO,

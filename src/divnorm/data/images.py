@@ -12,8 +12,8 @@ from torch import Tensor
 
 from divnorm.data.packed import PackedSplit
 from divnorm.data.pictures import with_short_side, without_far_ends
+from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Split
-from divnorm.results.record import InputSpec
 
 Integers = NDArray[np.int64]
 PHOTO_SIZE = 224

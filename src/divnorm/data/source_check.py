@@ -28,7 +28,7 @@ THREADS = 4  # it runs on a login node
 ANNOUNCED_FROM_BYTES = 10**9
 
 
-class Comparison(BaseModel):
+class LastFound(BaseModel):
     """What was last found out about one source and one packed set."""
 
     state: SourceState | None
@@ -63,9 +63,9 @@ def check_source(spec: DataSpec, source: Path, packed: Path, memory: Path) -> No
 
 def _compare(spec: DataSpec, source: Path, manifest: Manifest, notes: Path) -> str | None:
     """How the images differ, if they do."""
-    last = Comparison(state=manifest.source_state)
+    last = LastFound(state=manifest.source_state)
     with suppress(FileNotFoundError, ValueError):
-        last = Comparison.model_validate(json.loads(notes.read_bytes()))
+        last = LastFound.model_validate(json.loads(notes.read_bytes()))
 
     before, is_settled = last.state, not last.difference and not last.is_in_doubt
     if before and before.source == str(source) and is_settled and looks_unchanged(before):
@@ -83,7 +83,7 @@ def _compare(spec: DataSpec, source: Path, manifest: Manifest, notes: Path) -> s
         difference = last.difference
     else:
         difference = _difference_in_content(spec, state, manifest, notes.parent)
-    write_json(notes, Comparison(state=state, difference=difference).model_dump())
+    write_json(notes, LastFound(state=state, difference=difference).model_dump())
     return difference
 
 

@@ -28,8 +28,8 @@ from divnorm.measure.steps import Steps
 from divnorm.measure.tables import as_table
 from divnorm.networks.pretrained import NO_LOGITS, count_logits, input_spec_of
 from divnorm.nn.other_networks import as_classifier
+from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Manifest, Split, read_manifest
-from divnorm.results.record import InputSpec
 from divnorm.spec.analyses import SECTIONS_READ, Analyses
 
 # Any other built-in measurement is the function `measure(checkpoint, ...)` of the module that has its name.

@@ -15,8 +15,9 @@ from divnorm.errors import UserError
 from divnorm.measure.network import PRECISION, MeasuredNetwork
 from divnorm.measure.steps import Steps
 from divnorm.nn.architecture import DivisivePath
+from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Split, read_manifest
-from divnorm.results.record import PREDICTIONS, InputSpec, Record, check_fingerprint, read_record, weights_name
+from divnorm.results.record import PREDICTIONS, Record, check_fingerprint, read_record, weights_name
 
 if TYPE_CHECKING:
     import torch

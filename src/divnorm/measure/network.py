@@ -15,8 +15,8 @@ from divnorm.analysis.layers import Operation, layer_outputs
 from divnorm.errors import UserError
 from divnorm.measure.steps import Steps
 from divnorm.nn.architecture import BLOCKS
+from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Split
-from divnorm.results.record import InputSpec
 
 if TYPE_CHECKING:
     import torch

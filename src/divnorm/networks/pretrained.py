@@ -12,7 +12,7 @@ from divnorm.analysis.borrowing import to_evaluation_mode
 from divnorm.errors import UserError
 from divnorm.nn.norms import users_module
 from divnorm.nn.other_networks import as_classifier
-from divnorm.results.record import InputSpec
+from divnorm.results.input_spec import InputSpec
 
 TIMM = "timm:"
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

@@ -75,6 +75,7 @@ class Plan:
         self.sweep_runs = self._sweep_runs() if study.dataset_in("cifar100") else []
         # By id, so a sweep cell that equals a main run is that run.
         self.runs = {run.id: run for runs in (*self.main_runs.values(), self.sweep_runs) for run in runs}
+        self.pairs = self._pairs()
 
     def select(self, selection: Selection) -> list[Run]:
         """A model without divisive normalization has nothing to sweep, and joins the sweep with its main runs."""
@@ -117,8 +118,7 @@ class Plan:
     def archive(self, dataset: str) -> Path:
         return self.study.data_dir / "downloads" / f"{dataset}.tar.gz"
 
-    @cached_property
-    def pairs(self) -> dict[str, list[tuple[str, str]]]:
+    def _pairs(self) -> dict[str, list[tuple[str, str]]]:
         """By data set, the models that the comparisons set against each other. Data sets without any are left out."""
         known = dict.fromkeys([*self.study.models, *(run.model for runs in self.main_runs.values() for run in runs)])
         # A model that `only_models` leaves out is known, and its pairs are left out with it.

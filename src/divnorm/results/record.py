@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from divnorm.errors import UserError
 from divnorm.files import checksum, read_versioned, short_hash, write_json
+from divnorm.results.input_spec import InputSpec
 from divnorm.spec.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -26,24 +27,6 @@ class DataFacts(BaseModel):
     std: list[float]
     training_images: int
     validation_images: int
-
-
-class InputSpec(BaseModel):
-    """The classes of a network's outputs, and what its inputs are standardised with."""
-
-    classes: list[str]
-    mean: list[float]
-    std: list[float]
-
-    def outputs_for(self, classes: list[str]) -> list[int] | None:
-        """The output of each class. None unless it knows them all."""
-        if classes == self.classes:
-            return list(range(len(classes)))
-        if not set(classes) <= set(self.classes):
-            return None
-        if repeated := [name for name in classes if self.classes.count(name) > 1]:
-            raise UserError(f"Several of the model's outputs are named {repeated[0]!r}. Give each a name of its own.")
-        return [self.classes.index(name) for name in classes]
 
 
 class Start(BaseModel):

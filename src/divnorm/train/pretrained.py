@@ -13,8 +13,9 @@ from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, NO_LOGITS, count_logits, input_spec_of, pretrained_network
 from divnorm.networks.weights import probe, save_tensors
+from divnorm.results.input_spec import InputSpec
 from divnorm.results.plan import Run
-from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, InputSpec, weights_name
+from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, weights_name
 from divnorm.train.records import describe_start, finish, write_predictions
 
 

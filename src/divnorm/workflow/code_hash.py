@@ -25,7 +25,7 @@ NOT_HASHED = {
 }
 _HASHED_ALL_THE_SAME = "divnorm.spec.families", "divnorm.spec.published"
 # Any measurement is called, shown images and stored by these, whether it imports them or not.
-_AROUND_A_MEASUREMENT = "divnorm.measure.execute", "divnorm.measure.network", "divnorm.data.images"
+AROUND_A_MEASUREMENT = "divnorm.measure.execute", "divnorm.measure.network", "divnorm.data.images"
 _IGNORED_FIELDS = ("annotation", "returns", "msg")
 
 
@@ -58,7 +58,7 @@ class Measurement(NamedTuple):
         """From its rule's params."""
         function, modules = Code.parse(code)
         key = short_hash([function, settings] if name in study.measurements else settings)
-        return cls(Code(function, (*modules, *_AROUND_A_MEASUREMENT)), settings, file_name(name, key))
+        return cls(Code(function, (*modules, *AROUND_A_MEASUREMENT)), settings, file_name(name, key))
 
 
 def code_of(function: str, *modules: str) -> Any:

@@ -90,6 +90,7 @@ def training(study: Study, run: Run, gpu: bool) -> Cost:
         expected = max(expected, 1 / (EXPECTED_PHOTOS_PER_CORE_SECOND * max(1, threads - gpu)))
         # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
         gigabytes += threads * recipe.batch_size / 128 + packed_bytes(study, recipe.data) / 1e9
+        gigabytes += min(dataset_size(study, recipe.data)[2], 50_000) * 3 * 224**2 / 1e9  # decoded validation images
     gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
     _, training_images, validation_images = dataset_size(study, recipe.data)
     images = recipe.epochs * training_images or validation_images

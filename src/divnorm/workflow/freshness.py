@@ -113,6 +113,8 @@ def write_link(link: Path, file: Path) -> None:
         link.parent.mkdir(parents=True, exist_ok=True)
         fresh = link.with_suffix(f".{os.getpid()}")  # another start may be doing the same
         fresh.symlink_to(file.absolute())
+        # Snakemake goes by the later of a link's own time and its file's.
+        os.utime(fresh, (min(file.stat().st_mtime, time.time()),) * 2, follow_symlinks=False)
         fresh.replace(link)
 
 

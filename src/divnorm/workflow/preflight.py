@@ -19,7 +19,7 @@ from divnorm.workflow.frozen import STATE, arguments_with
 from divnorm.workflow.resources import local_gpus
 
 if TYPE_CHECKING:
-    from divnorm.data.layouts.find import Survey
+    from divnorm.data.layouts.find import SourceSurvey
 
 SMALLER_STUDIES = (
     "Two smaller studies run on any CPU: `snakemake all_figures --config study=demo` takes minutes, on generated "
@@ -106,7 +106,7 @@ def check_slurm() -> None:
 
 
 @cache
-def survey_of(plan: Plan, name: str) -> "Survey":
+def survey_of(plan: Plan, name: str) -> "SourceSurvey":
     from divnorm.data.layouts.find import survey  # Arrow and SciPy, which most starts do not need
 
     return survey(plan.source(name) or plan.archive(name), plan.datasets[name])

@@ -43,7 +43,7 @@ _NOT_SEARCHED = (*TRAIN_NAMES, *VALIDATION_NAMES, "ilsvrc2012_img_train", "annot
 
 
 @dataclass(frozen=True)
-class Survey:
+class SourceSurvey:
     """What can be told of a source without packing it. None stands for what cannot."""
 
     place: Path
@@ -70,15 +70,15 @@ def paths_read(path: Path, spec: DataSpec) -> list[Path]:
     return [each.absolute() for each in (found.paths if found else [place])]
 
 
-def survey(path: Path, spec: DataSpec) -> Survey:
+def survey(path: Path, spec: DataSpec) -> SourceSurvey:
     place, found = _locate(path, spec)
     if not found and not is_quick([place]):
-        return Survey(place, "an archive")
+        return SourceSurvey(place, "an archive")
     with tempfile.TemporaryDirectory() as scratch:
         found = found or _in_archive(place, Path(scratch), spec)
         train, validation = found.train.count(), found.validation.count()
         classes = None if found.classes_are_slow else sorted(found.classes())
-        return Survey(place, found.layout, classes, train.images, validation.images, train.lost + validation.lost)
+        return SourceSurvey(place, found.layout, classes, train.images, validation.images, train.lost + validation.lost)
 
 
 def _in_archive(archive: Path, scratch: Path, spec: DataSpec | None) -> DataSetFiles:
