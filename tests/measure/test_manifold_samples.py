@@ -48,7 +48,7 @@ def test_one_pass_serves_all_operations_and_less_memory_changes_nothing(model, p
     together = {name: features.projected(name, 60, 1) for name in OPERATIONS}
     assert sum(seen) == len(pixels)
     np.testing.assert_allclose(together["narrow"], model(pixels / 255 - 0.5), atol=1e-5)
-    monkeypatch.setattr(manifold_features, "HELD_BYTES", 4 * len(pixels) * 300)
+    monkeypatch.setattr(manifold_features, "MOST_HELD_BYTES", 4 * len(pixels) * 300)
     features = features_of(model, pixels)
     for name in reversed(OPERATIONS):
         np.testing.assert_array_equal(features.projected(name, 60, 1), together[name])

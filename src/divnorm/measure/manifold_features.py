@@ -10,9 +10,9 @@ from divnorm.analysis.activations import record_activations
 from divnorm.analysis.manifolds.gram import Gram
 from divnorm.analysis.manifolds.projection import random_projection
 
-# Of the activations that are held at once.
-HELD_BYTES = 4 * 10**9
-BLOCK_UNITS = 4096
+# Of the activations that are held at once. A pass may hold more, to have room for its widest operation and a tenth.
+HELD_BYTES, MOST_HELD_BYTES = 2_500_000_000, 6_200_000_000
+BLOCK_UNITS = 8192
 
 
 class _Block(NamedTuple):
@@ -74,12 +74,13 @@ class Features:
             for operation, units in self.units.items()
             for start in range(0, units, BLOCK_UNITS)
         ]
+        room = np.clip(1.1 * 4 * self._images * max(self.units.values()), HELD_BYTES, MOST_HELD_BYTES)
         passes: dict[_Block, list[_Block]] = {}
         together: list[_Block] = []
         held = 0
         for block in reversed(blocks):
             size = 4 * self._images * len(block.units)
-            if held + size > HELD_BYTES:
+            if held + size > room:
                 together, held = [], 0
             together.append(block)
             held += size

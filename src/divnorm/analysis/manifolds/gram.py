@@ -43,19 +43,25 @@ class Gram:
 
     def random_projection(self, *, dimensions: int, seed: int) -> np.ndarray | None:
         """Return (points, dimensions) in float32, or None if rounding may have hidden or invented a direction."""
-        factor = self._factor()
-        if factor is None:
+        factored = self._factor()
+        if factored is None:
             return None
-        rng, rank = np.random.default_rng(seed), factor.shape[1]
-        inside = rng.standard_normal((rank, dimensions), dtype=np.float32)
+        factor, order, rank = factored
+        rng = np.random.default_rng(seed)
+        inside = rng.standard_normal((dimensions, len(factor)), dtype=np.float32).T
+        inside[rank:] = 0
         outside = 2 * rng.standard_gamma((self._features - rank) / 2, dimensions)  # χ², also with no degrees of freedom
-        projected = factor @ inside
-        projected /= np.sqrt(np.einsum("ij,ij->j", inside, inside) + outside)
+        inside /= np.sqrt(np.einsum("ij,ij->j", inside, inside) + outside).astype(np.float32)
+        projected = np.empty(inside.shape, np.float32)
+        projected[order] = scipy.linalg.blas.strmm(1.0, factor, inside, lower=True, overwrite_b=True)
         points: np.ndarray = projected[:-1] + projected[-1]
         return points
 
-    def _factor(self) -> np.ndarray | None:
-        """Return L, if it has a direction for each distinct point. Images that occur twice are common."""
+    def _factor(self) -> tuple[np.ndarray, np.ndarray, int] | None:
+        """Return a lower triangular L, the point of each of its rows, and how many of its columns count.
+
+        L must have a direction for each distinct point. Images that occur twice are common.
+        """
         squared = self._lower.diagonal()
         if not np.isfinite(squared).all() or squared[:-1].max() < TINY:
             return None
@@ -67,7 +73,5 @@ class Gram:
         marks = np.column_stack([squared, self._lower[:, 0], self._lower[-1]])[:-1]
         if not len(np.unique(marks, axis=0)) - 1 <= rank <= self._features:
             return None
-        factor = np.empty((len(lengths), rank), np.float32)
-        factor[order - 1] = lower[:, :rank]
-        factor *= lengths[:, None]
-        return factor
+        lower *= lengths[order - 1, None]
+        return lower.astype(np.float32), order - 1, rank
