@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# In a new .venv, `make test LOCK=` installs and tests the newest versions, and `make lock` then keeps them.
+LOCK ?= envs/lock.txt
 BIN := .venv/bin
 INSTALLED := .venv/installed
 REDRAWN := results/redrawn
@@ -7,7 +9,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded recorded-pairs recorded-long test test-demo test-slurm lint reference venv
+.PHONY: demo recorded recorded-pairs recorded-long test test-demo test-slurm lint lock reference venv
 
 demo: recorded
 	$(BIN)/snakemake all_figures --config study=demo
@@ -42,6 +44,9 @@ test-slurm: $(INSTALLED)
 reference: $(INSTALLED)
 	$(BIN)/python tools/settings_reference.py
 
+lock:
+	$(BIN)/python tools/lock.py
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -52,6 +57,6 @@ venv:
 	@$(PYTHON) $(NEW_ENOUGH) || { echo "divnorm needs Python 3.11 or newer. Name one: make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
 
-$(INSTALLED): pyproject.toml $(if $(VENV_WORKS),,venv)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+$(INSTALLED): pyproject.toml $(LOCK) $(if $(VENV_WORKS),,venv)
+	$(BIN)/pip install --quiet $(LOCK:%=--constraint %) --editable '.[dev]'
 	touch $@

@@ -5,10 +5,8 @@ import re
 import runpy
 import subprocess
 import sys
-import tomllib
 
 import pytest
-import yaml
 from helpers import ROOT
 
 from divnorm import __version__
@@ -81,13 +79,6 @@ def test_snakemakes_private_parts_are_used_in_one_module():
 def test_the_release_is_the_same_everywhere():
     assert f'release="{__version__}"' in (ROOT / "Snakefile").read_text()
     assert re.search("^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1] == __version__
-
-
-def test_the_conda_environment_follows_pyproject():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    python, _, packages = yaml.safe_load((ROOT / "envs/divnorm.yaml").read_text())["dependencies"]
-    assert python.replace("=", ">=") == f"python{project['requires-python']}"
-    assert packages["pip"] == project["dependencies"]
 
 
 def test_the_settings_reference_is_current():

@@ -109,7 +109,9 @@ def test_make_refuses_an_old_python_and_replaces_a_broken_venv(tmp_path):
         command = ["make", "-f", ROOT / "Makefile", ".venv/installed", *arguments]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "envs").mkdir()
+    for name in ("pyproject.toml", "envs/lock.txt"):
+        (tmp_path / name).touch()
     old = tmp_path / "python3.9"
     old.write_text(f'#!/bin/sh\nexec {sys.executable} -c "import sys; sys.version_info = 3, 9; $2"\n')
     old.chmod(0o755)
@@ -123,3 +125,4 @@ def test_make_refuses_an_old_python_and_replaces_a_broken_venv(tmp_path):
         pip.write_text(f"#!/bin/sh\necho 'pip 25.0 from {home}/.venv/lib/python3.11/site-packages/pip (python 3.11)'\n")
         pip.chmod(0o755)
         assert ("venv --clear" not in make("-n").stdout) == is_reused
+    assert "--constraint envs/lock.txt" in make("-n").stdout and "--constraint" not in make("-n", "LOCK=").stdout

@@ -18,6 +18,7 @@ PATTERNS = (
     "workflow/report/*.rst",
     "profiles/*/config.yaml",
     "envs/divnorm.yaml",
+    "envs/lock.txt",
     *(f"config/{name}.yaml" for name in BUILT_IN),
     "config/examples/*.yaml",
     "config/schema.json",
