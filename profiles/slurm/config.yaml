@@ -16,8 +16,6 @@ latency-wait: 60
 group-components:
   short-{run}: 1000
 jobname: job.{jobid}.sh  # of its script. The usual one would hold the group's name, with a run's slashes.
-resources:
-  short_measurements: 1
 set-resource-scopes:
   short_measurements: local
   # Tells the Snakefile that this profile is in use. A `config:` entry would be dropped by any --config.

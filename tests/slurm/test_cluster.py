@@ -1,6 +1,7 @@
 """The main command on a real Slurm, with everything going wrong that usually does."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -109,6 +110,11 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     # One job a run, with what one measurement needs, and twice as much for the one that was cancelled.
     groups = sorted((each["JobState"], each["MinMemoryNode"], each["CPUs/Task"]) for each in named("short-"))
     assert groups == [("CANCELLED", "4000M", "1"), *[("COMPLETED", "4000M", "1")] * 3, ("COMPLETED", "8000M", "1")]
+    for each in named("short-"):
+        if each["JobState"] == "COMPLETED":  # its measurements took turns
+            log = (project / f".snakemake/slurm_logs/{each['JobId']}.log").read_text()
+            events = re.findall(r"^(localrule|Finished)", log, re.MULTILINE)
+            assert events and events == ["localrule", "Finished"] * (len(events) // 2), log
     (again,) = (each for each in named(short["JobName"]) if each["MinMemoryNode"] == "8000M")
     assert again["TimeLimit"] > short["TimeLimit"] or again["TimeLimit"] == "00:11:00"
     assert all("00:03:00" <= each["TimeLimit"] <= "00:11:00" for each in named("short-"))

@@ -48,6 +48,8 @@ class StudyFiles:
                 self._receipts.refresh()
         self.settings = self.plan.study
         self.on_cluster = bool(environ.get(ON_CLUSTER))
+        if self.on_cluster:  # here and not in the profile, whose limits do not reach the Snakemake inside a job
+            self._workflow.limit_by_default("short_measurements", lambda: 1)
         self._rules = RuleIndex(self._workflow)
         self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
