@@ -14,10 +14,12 @@ import pandas as pd
 import pytest
 import torch
 from filelock import FileLock
-from helpers import as_folders, pictures, rewrite_record, study
+from helpers import ROOT, as_folders, pictures, rewrite_record, study
 from rich.console import Console
 from torch.utils.flop_counter import FlopCounterMode
 
+from divnorm.claims.conditions import can_decide
+from divnorm.claims.table import CLAIMS
 from divnorm.cli.status import show
 from divnorm.errors import UserError
 from divnorm.networks.build import build_network
@@ -63,6 +65,14 @@ def test_the_pilot_is_the_start_of_the_paper():
     assert {run.dataset for run in in_order[:9]} == {"imagenet"}
     assert [run.seed for run in in_order[9 : 9 + 240]] == sorted([*range(30)] * 8)
     assert {run.id for run in in_order[9 : 9 + 56]} == pilot.runs.keys()
+
+
+@pytest.mark.parametrize("name", ["pilot", "paper", "confirm"])
+def test_the_ladder_in_the_docs_has_each_studys_runs_and_claims(name):
+    plan = Plan(study(name))
+    (row,) = re.findall(rf"^\| `{name}` .*", (ROOT / "docs/cluster.md").read_text(), re.MULTILINE)
+    decided = sum(can_decide(claim, plan) for claim in CLAIMS)
+    assert f"| {len(plan.runs)} |" in row and row.endswith(f"| {decided} of {len(CLAIMS)} |")
 
 
 @pytest.mark.parametrize(
