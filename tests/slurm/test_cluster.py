@@ -1,5 +1,6 @@
 """The main command on a real Slurm, with everything going wrong that usually does."""
 
+import json
 import os
 import re
 import shutil
@@ -126,6 +127,9 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     assert job(warned)["JobState"] == job(requeued)["JobState"] == "COMPLETED"
     figures = [pd.read_csv(project / f"results/tiny/figures/fig{number:02d}.csv") for number in range(1, 32)]
     not_drawn = [number for number, numbers in enumerate(figures, 1) if "not_drawn" in numbers]
-    assert not_drawn == [4, 8, 9, 11, 12, 21, 23]  # they show only models that this study leaves out
+    left_out = [4, 8, 9, 11, 12, 21, 23]  # they show only models that this study leaves out
+    (record,) = undisturbed.folder.glob("results/runs/shapes32/Divisive-*/seed0/run.json")
+    of_divisive_alone = [] if json.loads(record.read_text())["status"] == "learned" else [18, 19]
+    assert not_drawn == sorted(left_out + of_divisive_alone)
     assert len(list(project.folder.glob("results/tiny/figures/fig*.png"))) == 31
     assert "snakemake fig06 --configfile same.yaml" in (project / "results/tiny/report.html").read_text()

@@ -46,8 +46,8 @@ def show(plan: Plan, console: Console) -> None:
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""
     console.print(f"\n{', '.join(f'{count} {state}' for state, count in counts.items())}.{synthetic}")
-    if left := hours_left(plan, [run for run in plan.runs.values() if not is_finished(run.folder)]):
-        console.print("\nTraining time left, summed over the jobs, where an epoch has been timed:", *left, sep="\n  ")
+    if hours := hours_left(plan, [run for run in plan.runs.values() if not is_finished(run.folder)]):
+        console.print("\nTraining time left, summed over the jobs, where an epoch has been timed:", *hours, sep="\n  ")
     for reason, runs in slow_paths(plan).items():
         console.print(f"\nSlow path in {len(runs)} of the runs: {reason}\n  log: {plan.training_log(runs[0].id)}")
     for run_id, each in progress.items():

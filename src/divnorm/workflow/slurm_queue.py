@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
 def look_up(jobs: Iterable[str]) -> dict[str, Entry]:
     """With one call of squeue for each cluster."""
-    found = {}
+    found: dict[str, Entry] = {}
     for cluster, numbers in _by_cluster(jobs):
         listing = _listing(cluster)
         found |= {job: listing.get(number, Entry()) for job, number in numbers.items()}
