@@ -11,7 +11,7 @@ from divnorm.report.answer import answer
 from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 
-PAGES = [ROOT / "README.md", ROOT / "config/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "config/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
@@ -45,10 +45,12 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_readmes_answer_is_that_of_the_recorded_claims():
+def test_the_laptop_studys_page_has_the_answer_of_its_claims():
     with (ROOT / "results/recorded/laptop/claims.csv").open(encoding="utf-8") as file:
         sentences = answer(list(csv.DictReader(file)))
-    assert len(sentences) == 3 and " ".join(sentences) in " ".join((ROOT / "README.md").read_text().split())
+    assert len(sentences) == 3 and " ".join(sentences) in " ".join(
+        (ROOT / "results/recorded/laptop/README.md").read_text().split()
+    )
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/recorded/*/claims*.csv")), ids=lambda file: file.stem)

@@ -1,4 +1,4 @@
-"""The numbers of docs/findings.md and docs/evidence.md, rebuilt from the recorded runs' own histories."""
+"""The numbers of docs/findings.md and of the five pairs' page, rebuilt from the recorded runs' own histories."""
 
 import pandas as pd
 import scipy.stats
@@ -8,7 +8,8 @@ from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 
 RECORDED = ROOT / "results/recorded"
-PAGE = (ROOT / "docs/evidence.md").read_text(encoding="utf-8")
+TABLES = "results/recorded/batch-pairs/README.md"
+PAGE = (ROOT / TABLES).read_text(encoding="utf-8")
 PAIR = "Batch", "DivisiveBatch"
 
 
@@ -24,7 +25,7 @@ def histories(study):
 
 
 def histories_planned_by(study_file, only_seed=None):
-    plan = Plan(load_study(ROOT / "config", [RECORDED / "long" / study_file], with_local=False))
+    plan = Plan(load_study(ROOT / "config", [RECORDED / "batch-pairs" / study_file], with_local=False))
     runs = [run for run in plan.runs.values() if only_seed in (None, run.seed)]
     return histories_in({(run.model, run.seed): f"runs/{run.id}" for run in runs})
 
@@ -39,7 +40,7 @@ def row(*cells):
 
 
 def final_accuracies():
-    return histories("long").validation_accuracy.xs(90, level="epoch").unstack("model")
+    return histories("batch-pairs").validation_accuracy.xs(90, level="epoch").unstack("model")
 
 
 def seed_rows():
@@ -48,7 +49,7 @@ def seed_rows():
 
 
 def accuracy_rows():
-    for study, epochs in (("laptop", [12]), ("long", [12, 30, 31, 60, 90])):
+    for study, epochs in (("laptop", [12]), ("batch-pairs", [12, 30, 31, 60, 90])):
         history = histories(study)
         means, seeds = history.groupby(["epoch", "model"]).mean(), history.index.unique("seed")
         for epoch in epochs:
@@ -56,27 +57,14 @@ def accuracy_rows():
             for column in ("validation_accuracy", "training_accuracy"):
                 base, divisive = (means.loc[(epoch, model), column] for model in PAIR)
                 cells += [f"{base:.2f}", f"{divisive:.2f}", f"{round(divisive - base, 6):+.2f}"]
-            yield row(f"`{study}`", len(seeds), epoch, *cells)
+            yield row("`laptop`" if study == "laptop" else "five pairs", len(seeds), epoch, *cells)
 
 
 def parameter_rows():
-    means = histories("long").loc["DivisiveBatch"].groupby("epoch").mean()
+    means = histories("batch-pairs").loc["DivisiveBatch"].groupby("epoch").mean()
     for name, symbol in {"alpha": "α", "beta": "β", "lam": "λ", "k": "k"}.items():
         start, end = means.loc[0, f"block1_{name}"], [means.loc[90, f"block{block}_{name}"] for block in range(1, 6)]
         yield row(symbol, *(f"{value:.2f}" for value in (start, *end)))
-
-
-def initial_alpha_rows():
-    history = histories_planned_by("long-alpha.yaml")
-    for epoch, images in ((90, "validation"), (12, "validation"), (12, "training")):
-        accuracy = history[f"{images}_accuracy"].xs(epoch, level="epoch").unstack("model")
-        for other in reversed(PAIR):
-            differences = accuracy.DivisiveBatchAlpha1 - accuracy[other]
-            low, high = scipy.stats.ttest_1samp(differences, 0).confidence_interval()
-            by_seed = ", ".join(map("{:+.2f}".format, differences))
-            yield row(
-                other, f"{images}, epoch {epoch}", by_seed, f"{differences.mean():+.2f}", f"{low:+.2f} to {high:+.2f}"
-            )
 
 
 def width_rows():
@@ -87,35 +75,29 @@ def width_rows():
 
 
 def without_a_canonical_norm():
-    plain, stabilized = (histories_planned_by(f"long-{name}.yaml", 0) for name in ("unstabilized", "stabilized"))
+    plain, stabilized = (histories_planned_by(f"{name}.yaml", 0) for name in ("unstabilized", "stabilized"))
     return plain.loc["NoNorm"].loc[0], stabilized.loc["NoNorm"].loc[0], stabilized.loc["Divisive"].loc[0]
 
 
 def stabilizer_rows():
     runs = without_a_canonical_norm()
     for images, epoch in (("validation", 12), ("validation", 30), ("validation", 90), ("training", 90)):
-        plain, control, divisive = (history.loc[epoch, f"{images}_accuracy"] for history in runs)
-        effects = f"{control - plain:+.2f}", f"{divisive - control:+.2f}"
-        yield row(f"{images}, epoch {epoch}", *map("{:.2f}".format, (plain, control, divisive)), *effects)
+        plain, stabilized, divisive = (history.loc[epoch, f"{images}_accuracy"] for history in runs)
+        effects = f"{stabilized - plain:+.2f}", f"{divisive - stabilized:+.2f}"
+        yield row(f"{images}, epoch {epoch}", *map("{:.2f}".format, (plain, stabilized, divisive)), *effects)
 
 
 def test_every_row_of_numbers_is_a_recorded_one():
     rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
-    tables = seed_rows, accuracy_rows, parameter_rows, width_rows, initial_alpha_rows, stabilizer_rows
+    tables = seed_rows, accuracy_rows, parameter_rows, width_rows, stabilizer_rows
     assert rows == [line for table in tables for line in table()]
 
 
-def test_the_readme_gives_the_effects_of_the_stabilizer_and_of_the_layer():
-    plain, control, divisive = (history.validation_accuracy[90] for history in without_a_canonical_norm())
-    said = f"cost NoNorm {plain - control:.2f} points, and Divisive won back {divisive - control:.2f}"
-    assert said in prose("README.md")
-
-
 def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_value():
-    late = histories("long").validation_accuracy.unstack("epoch").loc[:, 61:]
+    late = histories("batch-pairs").validation_accuracy.unstack("epoch").loc[:, 61:]
     low, high = scipy.stats.ttest_rel(late.loc["DivisiveBatch"], late.loc["Batch"]).confidence_interval()
-    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in prose("docs/evidence.md")
-    assert f"lies below it in {(high < 0.92).sum()} of them" in prose("docs/evidence.md")
+    assert f"holds 0 in {((low <= 0) & (high >= 0)).sum()} of the last 30 epochs" in prose(TABLES)
+    assert f"lies below it in {(high < 0.92).sum()} of them" in prose(TABLES)
 
 
 def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
@@ -128,17 +110,8 @@ def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
 
 
 def test_the_gains_from_fresh_running_statistics():
-    saves = pd.read_csv(RECORDED / "long/running_statistics.csv", index_col="model").query("epoch <= 30")
+    saves = pd.read_csv(RECORDED / "batch-pairs/running_statistics.csv", index_col="model").query("epoch <= 30")
     base, divisive = ((saves.afresh - saves.as_saved)[model] for model in PAIR)
-    text = prose("docs/evidence.md")
+    text = prose(TABLES)
     assert f"by {divisive.mean():.2f} points on average and by up to {divisive.max():.2f}," in text
     assert f"Batch's by {base.mean():.2f} on average" in text
-
-
-def test_what_emulating_bfloat16_alone_changes():
-    emulated = pd.read_csv(RECORDED / "long/emulated_bfloat16/history.csv", index_col="epoch").loc[12]
-    gain = emulated - histories("long").loc[("DivisiveBatch", 0, 12)]
-    said = (
-        f"by {gain.training_accuracy:.2f} points in training accuracy and {gain.validation_accuracy:.2f} in validation"
-    )
-    assert said in prose("docs/evidence.md")

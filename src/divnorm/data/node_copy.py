@@ -28,7 +28,7 @@ def on_node(packed: Path, node_dir: str) -> Path:
             if read_manifest(copy) != manifest:
                 _copy(packed, copy, [*manifest.files(), MANIFEST])
     except (OSError, UserError) as error:
-        logging.getLogger("divnorm").warning("no copy on this node (%s); reading %s instead", error, packed)
+        logging.getLogger("divnorm").warning("Slow path: no copy on this node (%s); reading %s", error, packed)
         return packed
     return copy
 
