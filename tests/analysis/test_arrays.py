@@ -1,5 +1,8 @@
 """Whatever holds the numbers, each analysis gives what it gives for a plain array."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +85,21 @@ def test_manifolds_the_other_way_round_are_pointed_out(name):
     assert caught[0].filename == __file__
     with pytest.raises(ValueError, match="transpose"):
         ANALYSES[name]([VALUES[0].T, VALUES[1, :3].T])
+
+
+def test_they_are_refused_unless_the_caller_filters_the_warning():
+    """In a process of its own, since pytest sets its own filters."""
+    program = """
+import warnings, numpy
+from divnorm.analysis import simulated_capacity
+from divnorm.analysis.manifolds.errors import TransposedWarning
+for _ in range(2):
+    try:
+        simulated_capacity(numpy.random.default_rng(0).normal(size=(3, 9, 4)), trials=2)
+        print("measured")
+    except TransposedWarning:
+        print("refused")
+    warnings.simplefilter("ignore", TransposedWarning)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["refused", "measured"]

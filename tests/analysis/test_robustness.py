@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -82,3 +84,16 @@ def test_a_saturated_softmax_is_flagged(linear):
         values *= 100
     outcome = attack(model, images, labels, name="fgsm", norm="l2", epsilon=5, **SETTINGS)
     assert outcome.zero_gradient.tolist() == [False, True]
+
+
+def test_the_steps_of_an_attack_leave_no_batches_behind():
+    model, images = (
+        torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3 * 11 * 13, 5)).eval(),
+        torch.rand(7, 3, 11, 13),
+    )
+    gc.disable()  # so that no collection happens to come just in time
+    try:
+        attack(model, images, torch.zeros(7), name="pgd", norm="l2", epsilon=1.0, steps=50, seed=0)
+        assert sum(type(each) is torch.Tensor and each.shape == images.shape for each in gc.get_objects()) < 5
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """Accuracy under Foolbox's attacks."""
 
+import gc
 import os
 import warnings
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class _Watched(nn.Module):
         self.zero_gradient = torch.zeros_like(self.invalid)
 
     def forward(self, images: Tensor) -> Tensor:
+        gc.collect(1)  # each step of an L2 attack leaves two batches in a cycle, and gigabytes would pile up
         if images.requires_grad:
             images.register_hook(self._inspect)
         logits: Tensor = self.model(images)
