@@ -101,7 +101,7 @@ def test_manifolds_are_those_of_the_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("analysis", [manifold_tasks.mean_field, manifold_tasks.simulation])
 def test_the_plain_manifold_analyses_find_the_same(analysis):
-    ours, plain = (analysis(10, 10, 100, plain=plain)() for plain in (False, True))
+    ours, plain = (analysis(10, 10, 100, 0.125, plain=plain)() for plain in (False, True))
     assert ours != plain and ours == pytest.approx(plain, rel=manifolds.SAMPLING_ERROR)
 
 

@@ -30,12 +30,12 @@ TRIALS = 3
 class _Sample:
     """Images of 32 pixels, each its class's pattern plus noise, and an untrained network to show them to."""
 
-    def __init__(self, classes: int, images: int, dimensions: int) -> None:
+    def __init__(self, classes: int, images: int, dimensions: int, width: float) -> None:
         hardware.keep_freed_memory(large=False)
         torch.manual_seed(0)
         self._classes, self._dimensions = classes, dimensions
         self._model = AlexNet(
-            LAYOUTS["cifar100"], NormFactory(), num_classes=classes, width=0.25, second_filter=3
+            LAYOUTS["cifar100"], NormFactory(), num_classes=classes, width=width, second_filter=3
         ).eval()
         pixels = torch.randint(32, (classes, 1, 3, 32, 32)) + torch.randint(224, (classes, images, 3, 32, 32))
         self._pixels = pixels.flatten(0, 1).to(torch.uint8, memory_format=torch.channels_last).split(BATCH_SIZE)
@@ -50,8 +50,8 @@ class _Sample:
             yield points.reshape(self._classes, -1, points.shape[1])
 
 
-def mean_field(classes: int, images: int, dimensions: int, *, plain: bool) -> Task:
-    sample = _Sample(classes, images, dimensions)
+def mean_field(classes: int, images: int, dimensions: int, width: float, *, plain: bool) -> Task:
+    sample = _Sample(classes, images, dimensions, width)
 
     def task() -> dict[str, float]:
         results = [manifold_capacity(clouds) for clouds in sample.manifolds(sample.relus, plain=plain)]
@@ -61,8 +61,8 @@ def mean_field(classes: int, images: int, dimensions: int, *, plain: bool) -> Ta
     return task
 
 
-def simulation(classes: int, images: int, dimensions: int, *, plain: bool) -> Task:
-    sample = _Sample(classes, images, dimensions)
+def simulation(classes: int, images: int, dimensions: int, width: float, *, plain: bool) -> Task:
+    sample = _Sample(classes, images, dimensions, width)
 
     def task() -> dict[str, float]:
         (clouds,) = sample.manifolds(sample.relus[:1], plain=plain)

@@ -16,8 +16,8 @@ from divnorm.errors import UserError
 
 PROBES = 200
 PAPER_SHAPE = (50, 100, 5000)
-# Classes, images of each, and dimensions. As in the paper, there are as many dimensions as images.
-MEAN_FIELD_SHAPE, SIMULATION_SHAPE = (16, 32, 512), (32, 50, 1600)
+# Classes, images of each, dimensions, network width. As in the paper, there are as many dimensions as images.
+MEAN_FIELD_SHAPE, SIMULATION_SHAPE = (10, 40, 400, 0.5), (20, 50, 1000, 0.25)
 # The two methods draw different projections, so their results agree only up to this share.
 SAMPLING_ERROR = 0.15
 Source = Path | tuple[int, int, int]  # stored activations, or the shape of standard normal ones
@@ -57,8 +57,8 @@ def _whole_analyses(repeats: int) -> Iterator[BenchmarkResult]:
         ours, baseline = times.values()
         check_agreement(ours, baseline, SAMPLING_ERROR)
         ratios = [Ratio("plain over divnorm", baseline.median / ours.median)]
-        size = "{} classes of {} generated images, {} dimensions".format(*shape)
-        yield BenchmarkResult(f"{title} of an untrained quarter-width AlexNet, on one thread: {size}", times, ratios)
+        size = "{} classes of {} generated images, {} dimensions, width {}".format(*shape)
+        yield BenchmarkResult(f"{title} of an untrained AlexNet, on one thread: {size}", times, ratios)
 
 
 def _solver(repeats: int, activations: Path | None) -> Iterator[BenchmarkResult]:
