@@ -11,7 +11,7 @@ from divnorm.workflow.code_hash import AROUND_A_MEASUREMENT, code_hash
 if __name__ == "__main__":
     modules = json.loads(EARLIER_HASHES.read_bytes())
     for module, hashes in modules.items():
-        today = code_hash(module, *AROUND_A_MEASUREMENT)
+        today = code_hash(*module.split(), *AROUND_A_MEASUREMENT)
         earlier = [each for each in dict.fromkeys([*hashes["earlier"], hashes["today"]]) if each != today]
         modules[module] = {"today": today, "earlier": earlier}
     EARLIER_HASHES.write_text(json.dumps(modules, indent=2) + "\n", encoding="utf-8")

@@ -18,10 +18,12 @@ from divnorm.data.pictures import with_short_side
 from divnorm.errors import UserError
 from divnorm.files import checksum, short_hash
 from divnorm.measure.manifold_features import Features
-from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
+from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
 
 Row = dict[str, object]
+# At 224 pixels, the first maps of 32 images exceed what glibc reuses, and each would be fresh memory.
+BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from divnorm.results.version import made_by
 
 FORMAT_VERSION = 1
 _ADDED_COLUMNS = ("model", "seed", "run", "study", "dataset", "synthetic", "partial")
-# By module, the hash of its code `today`, and the `earlier` hashes of code that gives the same numbers for AlexNet.
+# By the modules that a measurement's rule names: their hash `today`, and the `earlier` hashes of code that gives the
+# same numbers for AlexNet, or draws from the same distribution.
 EARLIER_HASHES = Path(__file__).with_name("earlier_hashes.json")
 
 
