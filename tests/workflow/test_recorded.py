@@ -30,7 +30,7 @@ def recorded(tmp_path):
 
 def report_made_by(target, folder):
     project = Project.fresh(folder)
-    shutil.copytree(RECORDED / "runs", project / "results/recorded/runs")
+    shutil.copytree(RECORDED, project / "results/recorded")
     make = [
         "make",
         "--no-print-directory",
@@ -49,7 +49,12 @@ def report_made_by(target, folder):
 @pytest.mark.demo
 def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
     report = report_made_by("recorded", tmp_path)
-    assert report.read_text().count("<img") == 34 and "has changed since" not in report.read_text()
+    assert report.read_text().count("<img") == 37
+    # Only the search for the manifolds' rank has changed what it computes.
+    assert set(re.findall(r"The code of (\w+) has changed", report.read_text())) == {
+        "manifolds_relu",
+        "manifolds_other",
+    }
     top = report.read_text().partition("<body>")[2].partition("<img")[0]
     assert len(re.sub("<.*?>", " ", top).split()) < 200
     names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]
@@ -58,8 +63,8 @@ def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
 
 
 @pytest.mark.demo
-def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
-    drawn, among = report_made_by("recorded-long", tmp_path).parent, RECORDED / "long"
+def test_make_draws_the_five_pairs_with_the_recorded_numbers(tmp_path):
+    drawn, among = report_made_by("recorded-pairs", tmp_path).parent, RECORDED / "batch-pairs"
     assert_as_recorded(drawn, "claims", "runs", "figures/effect_curve", "figures/alpha_beta", among=among)
 
 
@@ -76,7 +81,7 @@ def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
     assert recorded.snakemake("fig06", "claims", *LAPTOP, study=None).jobs == {"figure": 1, "claims": 1}
     assert_as_recorded(recorded / "results/laptop", "figures/fig06")
     notes = " ".join(pd.read_csv(recorded / "results/laptop/claims.csv").note)
-    assert "The code of gini has changed since it measured 27 runs" in notes and "code of activity" not in notes
+    assert "The code of gini has changed since it measured 24 runs" in notes and "code of activity" not in notes
 
 
 def test_a_recorded_file_that_is_cut_short_is_named(recorded):
