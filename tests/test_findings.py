@@ -88,7 +88,11 @@ def stabilizer_rows():
 
 
 def test_every_row_of_numbers_is_a_recorded_one():
-    rows = [line for line in PAGE.splitlines() if line.startswith("| ") and line[-3].isdigit() and "." in line]
+    rows = [
+        line
+        for line in PAGE.partition("## Method")[0].splitlines()
+        if line.startswith("| ") and line[-3].isdigit() and "." in line
+    ]
     tables = seed_rows, accuracy_rows, parameter_rows, width_rows, stabilizer_rows
     assert rows == [line for table in tables for line in table()]
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from divnorm.workflow.guards import check_sources
 from helpers import CLASSES, as_archive, as_folders, as_parquet, as_pickles, pictures, png, study
 from layouts import CLASS_TARS, IDS, LAYOUTS, SPEC, TRAIN_ROWS, laid_out, parquet_file, table, tar, under
 
@@ -21,6 +20,7 @@ from divnorm.data.pack import pack
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.spec.datasets import DataSpec
+from divnorm.workflow.preflight import check_sources
 
 CIFAR = DataSpec(name="cifar100")
 OURS, OTHERS = pictures(2), pictures(3, seed=1)

@@ -56,8 +56,9 @@ def test_any_measurement_is_drawn_by_epoch(name, bench_with, tmp_path, monkeypat
     own = {"own": {"function": "own_parts:sizes"}}
     quick = {"manifolds": {"images": 3, "samples": 1, "dimensions": 40}, "mean_field": {"probes": 10, "rank": 0}}
     quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
-    bench = bench_with(seeds=[5], only_models=["Batch"], keep_epochs=[1, 2], measurements=own, analyses=quick)
-    (run,) = bench.runs("Batch")
+    model = "Divisive" if name == "pool" else "Batch"
+    bench = bench_with(seeds=[5], only_models=[model], keep_epochs=[1, 2], measurements=own, analyses=quick)
+    (run,) = bench.runs(model)
     last, wanted = bench.measured(name, run), bench.study.inputs.measurement(name, run)
     (run.folder / "epoch001.safetensors").write_bytes((run.folder / "model.safetensors").read_bytes())
     monkeypatch.chdir(tmp_path)

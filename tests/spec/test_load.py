@@ -30,9 +30,9 @@ def test_the_paper_file_and_the_defaults_agree():
 
 
 def test_which_study_is_meant(load):
-    assert load().name == "demo"
-    assert load(local="study: paper").name == "paper"
-    assert load(seeds=2).name == "paper"
+    assert load().name == "paper"
+    assert load(local="study: demo").name == "demo"
+    assert load(seeds=2).name == "demo"
     assert load(study="Laptop").name == "laptop"
     assert (load("seeds: 2").name, load("seeds: 2").training.epochs.cifar100) == ("mine", 90)
     assert load("seeds: 2", study="laptop").network.width.cifar100 == 0.25

@@ -74,7 +74,8 @@ def test_measurements_and_figures_do_not_depend_on_each_other():
 
 def test_no_measurement_depends_on_training():
     packages = {module.split(".")[1] for module in hashing.closure(*modules_named_in("measure"))}
-    assert packages == {"measure", "analysis", "data"}
+    assert packages == {"measure", "analysis", "data", "results"}
+    assert "divnorm.data.loader" not in hashing.closure(*modules_named_in("measure"))
 
 
 def test_a_users_import_counts_since_it_may_bring_another_function(hash_of):

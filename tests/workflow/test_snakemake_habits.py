@@ -91,7 +91,9 @@ def test_the_documented_measurement_and_figure_join_the_study(finished):
     model = load_model(next(finished.folder.glob("results/runs/*/Batch-*/seed0")))
     assert row.norm == pytest.approx(model.block2.conv.weight.norm().item())
     finished.edit("norms.py", "range(1, 6)", "range(1, 5)")
-    assert {"norms": 2, "fig_norms": 1, "report": 1}.items() <= finished.snakemake("all_figures", "-n").jobs.items()
+    learned = (pd.read_csv(finished / "results/tiny/runs.csv").status == "learned").sum()  # others have no numbers
+    jobs = finished.snakemake("all_figures", "-n").jobs
+    assert {"norms": learned, "fig_norms": 1, "report": 1}.items() <= jobs.items()
 
 
 def test_a_dry_run_changes_nothing(finished, empty):
@@ -133,7 +135,7 @@ def test_the_workflow_as_a_module_with_settings_of_its_own(finished):
     (outer / "Snakefile").write_text(re.sub(r"config:\s+{.*}", f"config: {settings}", snakefile))
     outcome = outer.snakemake("divnorm_table1", "--cores", "1", study=None, fails=True)
     assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
-    ask = 'print("NOT LOCAL:", *(rule.name for rule in workflow.rules if rule.output and not workflow.is_local(rule)))'
+    ask = 'print("NOT LOCAL:", *(rule.name for rule in workflow.rules if rule.output and rule.name not in workflow._localrules))'
     append(outer / "Snakefile", ask)
     submitted = re.search("NOT LOCAL: (.*)", outer.snakemake("--cores", "1", "--list", study=None).text)[1].split()
     assert {"divnorm_train", "divnorm_gini"} < set(submitted)

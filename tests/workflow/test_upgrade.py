@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 from helpers import ROOT
@@ -35,6 +36,7 @@ def test_other_rules_stop_with_one_sentence(edit, empty):
 
 def test_the_upgrade_keeps_the_users_files_and_trains_nothing(finished):
     finished.code = ROOT / "src"  # whose template is not this folder
+    shutil.rmtree(finished / "slurm")  # copying made a folder of the link
     finished.edit(*OTHER_RELEASES["no version"])
     finished.write("config/local.yaml", threads=1)
     (finished / "mine.py").write_text("# mine\n")
