@@ -135,7 +135,7 @@ def test_the_workflow_as_a_module_with_settings_of_its_own(finished):
     (outer / "Snakefile").write_text(re.sub(r"config:\s+{.*}", f"config: {settings}", snakefile))
     outcome = outer.snakemake("divnorm_table1", "--cores", "1", study=None, fails=True)
     assert "sources.imagenet is not set" in outcome.text and outcome.jobs == {}
-    ask = 'print("NOT LOCAL:", *(rule.name for rule in workflow.rules if rule.output and rule.name not in workflow._localrules))'
+    ask = 'print("NOT LOCAL:", *({rule.name for rule in workflow.rules if rule.output} - workflow._localrules))'
     append(outer / "Snakefile", ask)
     submitted = re.search("NOT LOCAL: (.*)", outer.snakemake("--cores", "1", "--list", study=None).text)[1].split()
     assert {"divnorm_train", "divnorm_gini"} < set(submitted)
