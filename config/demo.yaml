@@ -9,7 +9,7 @@ packing:
 training:
   epochs: {cifar100: 3, imagenet: 4}
   drop_every: 3
-  learning_rate: {imagenet: 0.005}
+  learning_rate: {cifar100: 0.003, imagenet: 0.005}  # in such small batches, NoNorm dies at 0.01
   batch_size: 16
   augmentation: {cifar100: pad-crop, imagenet: flip}
 

@@ -104,7 +104,7 @@ def test_the_first_screen_has_the_effects_of_the_table(made):
     change = (table.loc["DivisiveLayer", ["validation", "validation_augmented"]] - table.loc["Layer"]).dropna()
     shown = " ".join(page.text["effects"].split()).replace("−", "-")
     assert f"Layer 1 {change.validation:+.2f} {change.validation_augmented:+.2f} -1.88" in shown
-    assert "can decide at most 0." in page.text[None]
+    assert "can decide at most 0 of" in page.text[None]
 
 
 def report_of(bench, folder, outputs):

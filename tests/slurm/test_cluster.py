@@ -18,7 +18,7 @@ STUDY = {
     "seeds": 1,
     "network": {"width": 0.0625},
     "packing": {"generated_per_class": 32},
-    "training": {"epochs": 4, "batch_size": 8, "precision": "float32"},
+    "training": {"epochs": 4, "batch_size": 8, "learning_rate": {"cifar100": 0.01}, "precision": "float32"},
     "sweep": {"models": ["DivisiveBatch"], "lam": 10, "k": 10},
     "analyses": {"attacks": {"images": 4, "points": 2, "steps": 1}, "manifolds": {"images": 3, "samples": 1}},
 }
