@@ -24,11 +24,6 @@ class Traits:
     changes: tuple[str, ...] = ()
 
     @property
-    def is_plain(self) -> bool:
-        """An AlexNet that its normalizations describe fully. Only such a model can be one of the paper's."""
-        return self == Traits(self.norms)
-
-    @property
     def marked(self) -> tuple[str, ...]:
         """The normalizations, then a mark for all that sets a variant apart, so that `exactly` never picks one."""
         network = () if self.network == "alexnet" else (f"network={self.network}",)

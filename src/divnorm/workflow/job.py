@@ -15,7 +15,7 @@ from divnorm.files import write_text
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, weights_of, why_due, write_measurement
 from divnorm.results.plan import Plan, Run
-from divnorm.results.record import is_finished, read_record, weights_name
+from divnorm.results.record import Record, is_finished, read_record, weights_name
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
@@ -114,18 +114,18 @@ def measure(run_id: str, receipt: Path, code: str, settings: str, gpus: int = 0,
     is_due = why_due(output, record, wanted.code.function, wanted.code.hash, remembered_checksum)
     if is_due or (is_forced(name) and weights_of(output).exists()):
         check_measurable(output, record)
-        _measure(plan, run, wanted, output, gpus, threads)
+        _measure(plan, run, record, wanted, output, gpus, threads)
     else:
         log.info("measured before; left as it is")
     write_link(receipt, output)
 
 
-def _measure(plan: Plan, run: Run, wanted: Measurement, output: Path, gpus: int, threads: int) -> None:
+def _measure(plan: Plan, run: Run, record: Record, wanted: Measurement, output: Path, gpus: int, threads: int) -> None:
     from divnorm.measure.checkpoint import Checkpoint
     from divnorm.measure.execute import measure
     from divnorm.measure.steps import Steps
 
-    study, record, function, code_hash = plan.study, read_record(run.folder), wanted.code.function, wanted.code.hash
+    study, function, code_hash = plan.study, wanted.code.function, wanted.code.hash
     device, images = study.device if gpus else "cpu", plan.packed(run.dataset)
     checkpoint = Checkpoint(run.folder, images, stimuli.location(plan, run), device, threads, study.divisive_path)
     checkpoint.epoch = epoch_of(output)

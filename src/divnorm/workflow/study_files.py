@@ -185,16 +185,16 @@ class StudyFiles:
     # Parameters. Snakemake reruns nothing for a change in those that take `output`; `check` covers the labels.
 
     def command(self, _wildcards: Any, output: Any) -> str:
-        """Runs job.py in Snakemake's own Python, even if its environment is not activated.
-
-        Without `exec`, bash before 5.1 stays as its parent, dies of the time limit's warning, and so fails the job.
-        """
         return self._python("divnorm.workflow.job")
 
     def node_check(self, _wildcards: Any, output: Any) -> str:
         return self._python("divnorm.cli.check_node")
 
     def _python(self, module: str) -> str:
+        """Runs a module in Snakemake's own Python, even if its environment is not activated.
+
+        Without `exec`, bash before 5.1 stays as its parent, dies of the time limit's warning, and so fails the job.
+        """
         if not self._workflow.uses_conda:
             return f"exec {shlex.quote(sys.executable)} -m {module}"
         # The conda environment has the dependencies; the code stays that which was hashed.
