@@ -8,6 +8,7 @@ import pytest
 from helpers import ROOT
 
 from divnorm import __version__
+from divnorm.cli.init import lay_out
 
 # How each earlier kind of folder begins.
 OTHER_RELEASES = {
@@ -54,3 +55,9 @@ def test_the_upgrade_keeps_the_users_files_and_trains_nothing(finished):
 
 def test_the_version_is_shown(empty):
     assert empty.divnorm("--version").stdout == f"divnorm {__version__}\n"
+
+
+def test_a_link_to_the_profile_that_leads_nowhere_does_not_stop_the_layout(tmp_path):
+    (tmp_path / "slurm").symlink_to("on/another/machine")
+    lay_out(tmp_path)
+    assert (tmp_path / "Snakefile").exists() and str((tmp_path / "slurm").readlink()) == "on/another/machine"

@@ -1,5 +1,6 @@
 """`divnorm init`: laying the workflow into a folder."""
 
+import os
 import shutil
 import time
 from pathlib import Path
@@ -57,6 +58,6 @@ def lay_out(folder: Path, *, upgrade: bool = False) -> list[Path]:
         write_if_changed(folder / name, text)
     for path in (folder / name for name in FOR_THE_USER if not (folder / name).exists()):
         write_text(path, (_PACKAGE / "cli/new_folder" / path.name).read_text(encoding="utf-8"))
-    if not link.exists():
+    if not os.path.lexists(link):
         link.symlink_to("profiles/slurm")
     return [aside / name for name in taken]
