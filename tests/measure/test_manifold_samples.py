@@ -55,6 +55,13 @@ def test_one_pass_serves_all_operations_and_less_memory_changes_nothing(model, p
         np.testing.assert_array_equal(features_of(model, pixels, [name]).projected(name, 60, 1), together[name])
 
 
+def test_an_operation_that_is_not_projected_may_span_several_passes(model, pixels, monkeypatch):
+    monkeypatch.setattr(manifold_features, "BLOCK_UNITS", 8)
+    monkeypatch.setattr(manifold_features, "MOST_HELD_BYTES", 4 * len(pixels) * 16)
+    found = features_of(model, pixels, ["narrow"]).projected("narrow", 60, 1)
+    np.testing.assert_allclose(found, model(pixels / 255 - 0.5), atol=1e-5)
+
+
 def test_the_measures_are_those_of_the_plain_projection(model, pixels):
     features = features_of(model, pixels, ["relu"])
 

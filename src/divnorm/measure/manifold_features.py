@@ -10,8 +10,9 @@ from divnorm.analysis.activations import record_activations
 from divnorm.analysis.manifolds.gram import Gram
 from divnorm.analysis.manifolds.projection import random_projection
 
-# Of the activations that are held at once. A pass may hold more, to have room for its widest operation and a tenth.
-HELD_BYTES, MOST_HELD_BYTES = 2_500_000_000, 6_200_000_000
+# Of the activations that are held at once. A pass may hold more, to have room for its widest operation and a fifth.
+# At the paper's size, the ReLUs after the first then fit in one pass, and the other ends after one convolution.
+HELD_BYTES, MOST_HELD_BYTES = 2_500_000_000, 6_800_000_000
 BLOCK_UNITS = 8192
 
 
@@ -36,13 +37,15 @@ class Features:
         self.units = {operation: first[operation].shape[1] for operation in operations}
         self._passes = self._plan_passes()
         self._held: dict[_Block, np.ndarray] = {}
+        self._store: np.ndarray | None = None  # of every pass in turn, since gigabytes of fresh memory take seconds
 
     def projected(self, operation: str, dimensions: int, seed: int) -> np.ndarray:
         """(images, features). It is quickest to ask for the operations in their order."""
         if self._images > dimensions:  # the Gram matrix would be larger than the result
             return self.projected_plainly(operation, dimensions, seed)
         if self.units[operation] <= dimensions:
-            return random_projection(np.hstack(list(self._blocks(operation))), dimensions=dimensions, seed=seed)
+            whole = np.hstack([block.copy() for block in self._blocks(operation)])
+            return random_projection(whole, dimensions=dimensions, seed=seed)
         gram = Gram(self._images)
         for block in self._blocks(operation):
             gram.add(block)
@@ -51,7 +54,7 @@ class Features:
 
     def projected_plainly(self, operation: str, dimensions: int, seed: int) -> np.ndarray:
         """In a pass of its own. Each chunk of images draws the directions again."""
-        self._held = {}
+        self._held, self._store = {}, None
         units, batch_size = self.units[operation], len(self._pixels[0])
         per_chunk = max(1, HELD_BYTES // (4 * units * batch_size))
         buffer = np.empty((min(per_chunk * batch_size, self._images), units), np.float32)
@@ -74,7 +77,7 @@ class Features:
             for operation, units in self.units.items()
             for start in range(0, units, BLOCK_UNITS)
         ]
-        room = np.clip(1.1 * 4 * self._images * max(self.units.values()), HELD_BYTES, MOST_HELD_BYTES)
+        room = np.clip(1.2 * 4 * self._images * max(self.units.values()), HELD_BYTES, MOST_HELD_BYTES)
         passes: dict[_Block, list[_Block]] = {}
         together: list[_Block] = []
         held = 0
@@ -88,6 +91,7 @@ class Features:
         return {block: passes[block] for block in blocks}
 
     def _blocks(self, operation: str) -> Iterator[np.ndarray]:
+        """Each may be overwritten when the next is asked for."""
         for block, together in self._passes.items():
             if block.operation == operation:
                 if block not in self._held:
@@ -96,7 +100,11 @@ class Features:
 
     def _record(self, blocks: list[_Block]) -> None:
         self._held = {}
-        held = {block: np.empty((self._images, len(block.units)), np.float32) for block in blocks}
+        if self._store is None:
+            most = max(sum(len(block.units) for block in together) for together in self._passes.values())
+            self._store = np.empty(self._images * most, np.float32)
+        parts = np.split(self._store, self._images * np.cumsum([len(block.units) for block in blocks]))[:-1]
+        held = {block: part.reshape(self._images, -1) for block, part in zip(blocks, parts, strict=True)}
         filled = 0
         operations = list({block.operation for block in blocks})
         for batch, outputs in zip(self._pixels, self._outputs(self._pixels, operations), strict=True):

@@ -22,8 +22,8 @@ from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
 
 Row = dict[str, object]
-# At 224 pixels, the first maps of 32 images exceed what glibc reuses, and each would be fresh memory.
-BATCH_SIZE = 16
+# At 224 pixels, the first maps of 30 images exceed what glibc reuses, and each would be fresh memory.
+BATCH_SIZE = 28
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def simulation(study: Study, run: Run, _gpu: bool) -> Cost:
 def _of_manifolds(study: Study, run: Run, core_seconds_a_sample: float) -> Cost:
     cores = max(1, SHARE_OF_THREADS_USED * study.threads_for(run.dataset))
     seconds = study.analyses.manifolds.samples * core_seconds_a_sample / cores
-    gigabytes = min(10, 5 + _points(study, run) * network_size(run.recipe).units / 4e8)
+    gigabytes = min(11, 5 + _points(study, run) * network_size(run.recipe).units / 4e8)
     return Cost(gigabytes, 3 * seconds, START_SECONDS + seconds)
 
 
