@@ -4,5 +4,5 @@ seeds: {cifar100: 5}
 only_models: [Batch, DivisiveBatch]
 compare: []
 keep_epochs: []
-analyses: {attacks: {images: 64}}
+analyses: {attacks: {images: 64}, manifolds: {classes: 50}}
 repeat_on_cifar: 0
