@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import as_folders, pictures
+from helpers import as_folders, pictures, study
 from torch import nn
 
 import divnorm
@@ -18,6 +18,9 @@ from divnorm.data.loose import packed_split
 from divnorm.measure import manifold_features, manifold_samples
 from divnorm.measure.manifold_features import Features
 from divnorm.measure.manifold_samples import Sampling, choose_classes
+from divnorm.results.plan import Plan
+from divnorm.spec.load import BUILT_IN
+from divnorm.workflow.costs import dataset_size
 
 OPERATIONS = ["wide", "relu", "narrow"]
 
@@ -128,3 +131,14 @@ def test_a_kept_choice_that_is_damaged_or_cannot_be_written_is_made_again(choose
     kept.unlink()
     kept.mkdir()
     assert choose(folder) and choose(folder)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_study_has_enough_dimensions_to_simulate_capacity(name):
+    """Half of all labellings of 2N points are separable in N dimensions (Cover, 1965). Fewer may give only a bound."""
+    settings = study(name)
+    manifolds = settings.analyses.manifolds
+    for dataset, runs in Plan(settings).main_runs.items():
+        if settings.part_of(dataset) == "imagenet" or settings.repeat_on_cifar:
+            classes = min(manifolds.classes, dataset_size(settings, runs[0].recipe.data)[0])
+            assert classes * manifolds.images <= 2 * manifolds.dimensions, dataset
