@@ -21,7 +21,7 @@ EXPECTED_GPU_FLOPS, EXPECTED_CORE_FLOPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1e14,
 FASTEST_STEP_SECONDS, START_SECONDS = 0.004, 30
 # On one core at the paper's size, which is its network for ImageNet and 50 classes of 100 images in 5,000 dimensions:
 # a sample of the mean-field measure at every ReLU, and a sample of the simulation at one ReLU with 20 trials.
-MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_LAYER_SECONDS = 300, 390
+MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_LAYER_SECONDS = 170, 240
 # The work that those times stand for, in the units of `_manifold_flops`, and the number of ReLUs.
 PAPERS_MANIFOLD_FLOPS, PAPERS_POINTS, PAPERS_TRIALS, RELUS = 2.61e13, 5000, 20, 7
 SHARE_OF_THREADS_USED = 0.5  # by measurements
