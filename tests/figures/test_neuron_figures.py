@@ -96,6 +96,7 @@ def test_models_are_compared_by_their_units_slopes_and_by_each_corruption(study,
     np.testing.assert_allclose(numbers.query("quantity == 'relative'").difference, expected, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_without_weights_a_figure_uses_the_runs_that_were_measured_and_counts_the_rest(study, draw, tmp_path):
     shutil.copytree(study.folder / "results/runs", tmp_path / "results/runs")
     for file in [*tmp_path.rglob("*.safetensors"), *tmp_path.glob("results/runs/*/DivisiveBatch-*/*/measurements/*")]:

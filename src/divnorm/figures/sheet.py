@@ -107,5 +107,6 @@ def save_figure(figure: Figure, stem: Path, **options: Any) -> None:
 def blank(results: Results, stem: Path, reason: str) -> None:
     """In place of a figure that has nothing to show."""
     sheet = Sheet(results, title_of(results.inputs.target), height=1.5)
+    sheet.panels(1, 1)[0, 0].set_axis_off()  # without a panel, the layout warns
     sheet.figure.text(0.5, 0.6, textwrap.fill(reason, 100), ha="center", va="center", parse_math=False)
     sheet.save(stem, pd.DataFrame({"not_drawn": [reason]}))
