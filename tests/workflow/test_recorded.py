@@ -68,6 +68,13 @@ def test_make_draws_the_five_pairs_with_the_recorded_numbers(tmp_path):
     assert_as_recorded(drawn, "claims", "runs", "figures/effect_curve", "figures/alpha_beta", among=among)
 
 
+@pytest.mark.demo
+def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
+    comparisons = "comparisons/cifar100/gratings", "comparisons/cifar100/corruptions"
+    drawn = report_made_by("recorded-long", tmp_path).parent
+    assert_as_recorded(drawn, "figures/effect", *comparisons, among=RECORDED / "long")
+
+
 def test_recorded_runs_need_neither_training_nor_images(recorded):
     assert recorded.snakemake("table2", "fig06", *LAPTOP, study=None).jobs == {"table": 1, "figure": 1}
     assert_as_recorded(recorded / "results/laptop", "tables/table2", "figures/fig06")
