@@ -5,19 +5,15 @@ import json
 import pandas as pd
 import scipy.stats
 from helpers import ROOT, study
+from test_findings import RECORDED, row
 
 from divnorm.results.plan import Plan
 
-RECORDED = ROOT / "results/recorded"
 ACCURACIES = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
 
 
-def row(*cells):
-    return "| " + " | ".join(map(str, cells)) + " |"
-
-
 def interval(mean, low, high):
-    return f"{mean:+.2f} ({low:+.2f} to {high:+.2f})".replace("-", "−")
+    return f"{mean:+.2f} ({low:+.2f} to {high:+.2f})"
 
 
 def rows_of_numbers(page):
