@@ -2,6 +2,7 @@
 
 import shutil
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -65,15 +66,17 @@ def test_an_operation_that_is_not_projected_may_span_several_passes(model, pixel
     np.testing.assert_allclose(found, model(pixels / 255 - 0.5), atol=1e-5)
 
 
-def test_the_measures_are_those_of_the_plain_projection(model, pixels):
+@pytest.mark.parametrize("by_class", [False, True])
+def test_the_measures_are_those_of_the_plain_projection(model, pixels, by_class):
     features = features_of(model, pixels, ["relu"])
+    quickly = partial(features.projected_by_class, classes=6) if by_class else features.projected
 
     def measures(project):
         clouds = (project("relu", 60, seed).reshape(6, 8, -1) for seed in range(40))
         results = (manifold_capacity(each, n_probes=30, rank=0) for each in clouds)
         return pd.DataFrame((each.capacity, each.radius, each.dimension, each.correlation) for each in results)
 
-    ours, plain = measures(features.projected), measures(features.projected_plainly)
+    ours, plain = measures(quickly), measures(features.projected_plainly)
     assert not ours.equals(plain)
     assert ((ours.mean() - plain.mean()).abs() < 3 * np.hypot(ours.sem(), plain.sem())).all()
 

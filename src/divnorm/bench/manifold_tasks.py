@@ -42,9 +42,10 @@ class _Sample:
         operations = operations_of(self._model, torch.zeros(3, 3, 32, 32))
         self.relus = [step.operation for step in operations if step.kind == "relu"]
 
-    def manifolds(self, operations: list[str], *, plain: bool) -> Iterator[np.ndarray]:
+    def manifolds(self, operations: list[str], *, plain: bool, by_class: bool = False) -> Iterator[np.ndarray]:
         features = Features(self._model, self._pixels, lambda images: images - 0.5, operations)
-        project = features.projected_plainly if plain else features.projected
+        quickly = partial(features.projected_by_class, classes=self._classes) if by_class else features.projected
+        project = features.projected_plainly if plain else quickly
         for seed, operation in enumerate(operations):
             points = project(operation, self._dimensions, seed)
             yield points.reshape(self._classes, -1, points.shape[1])
@@ -54,7 +55,7 @@ def mean_field(classes: int, images: int, dimensions: int, width: float, *, plai
     sample = _Sample(classes, images, dimensions, width)
 
     def task() -> dict[str, float]:
-        results = [manifold_capacity(clouds) for clouds in sample.manifolds(sample.relus, plain=plain)]
+        results = [manifold_capacity(clouds) for clouds in sample.manifolds(sample.relus, plain=plain, by_class=True)]
         names = "capacity", "radius", "dimension"
         return {name: float(np.mean([getattr(result, name) for result in results])) for name in names}
 

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 
 from divnorm.analysis.activations import record_activations
+from divnorm.analysis.manifolds.class_gram import ClassGram
 from divnorm.analysis.manifolds.gram import Gram
+from divnorm.analysis.manifolds.inputs import as_matrix
 from divnorm.analysis.manifolds.projection import random_projection
 
 # Of the activations that are held at once. A pass may hold more, to have room for its widest operation and a fifth.
@@ -44,13 +46,21 @@ class Features:
         if self._images > dimensions:  # the Gram matrix would be larger than the result
             return self.projected_plainly(operation, dimensions, seed)
         if self.units[operation] <= dimensions:
-            whole = np.hstack([block.copy() for block in self._blocks(operation)])
-            return random_projection(whole, dimensions=dimensions, seed=seed)
+            return self._whole(operation)
         gram = Gram(self._images)
         for block in self._blocks(operation):
             gram.add(block)
         drawn = gram.random_projection(dimensions=dimensions, seed=seed)
         return self.projected_plainly(operation, dimensions, seed) if drawn is None else drawn
+
+    def projected_by_class(self, operation: str, dimensions: int, seed: int, *, classes: int) -> np.ndarray:
+        """As `projected` and far quicker, but only for the mean-field measures. The images come class by class."""
+        if self.units[operation] <= dimensions:
+            return self._whole(operation)
+        gram = ClassGram(classes, self._images // classes)
+        for block in self._blocks(operation):
+            gram.add(block)
+        return gram.random_projection(dimensions=dimensions, seed=seed)
 
     def projected_plainly(self, operation: str, dimensions: int, seed: int) -> np.ndarray:
         """In a pass of its own. Each chunk of images draws the directions again."""
@@ -66,6 +76,9 @@ class Features:
                 filled += len(outputs[operation])
             projected.append(np.array(random_projection(buffer[:filled], dimensions=dimensions, seed=seed)))
         return np.concatenate(projected)
+
+    def _whole(self, operation: str) -> np.ndarray:
+        return as_matrix(np.hstack([block.copy() for block in self._blocks(operation)]), "features")
 
     def _plan_passes(self) -> dict[_Block, list[_Block]]:
         """For each block, all that are recorded with it.

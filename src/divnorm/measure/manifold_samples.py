@@ -44,9 +44,14 @@ class Ensemble:
 
 
 def measure_ensembles(
-    checkpoint: MeasuredNetwork, operations: Sequence[Operation], sampling: Sampling, row_of: Callable[[Ensemble], Row]
+    checkpoint: MeasuredNetwork,
+    operations: Sequence[Operation],
+    sampling: Sampling,
+    row_of: Callable[[Ensemble], Row],
+    *,
+    by_class: bool = False,
 ) -> pd.DataFrame:
-    """A row for each sample and operation, each a step of its own."""
+    """A row for each sample and operation, each a step of its own. `by_class` is for the mean-field measures alone."""
     if not operations:
         raise UserError("The model runs no operation of the kind that this measurement is of.")
     data = checkpoint.data("train")
@@ -64,7 +69,8 @@ def measure_ensembles(
     def row(sample: int, step: Operation) -> Row:
         seed = int(np.random.SeedSequence([sampling.seed, sample, *step.operation.encode()]).generate_state(1)[0])
         features = features_of(sample)
-        points = features.projected(step.operation, sampling.dimensions, seed)
+        project = partial(features.projected_by_class, classes=len(classes)) if by_class else features.projected
+        points = project(step.operation, sampling.dimensions, seed)
         description = step._asdict() | {"sample": sample, "classes": len(classes), "images": sampling.images}
         description |= {"units": features.units[step.operation], "features": points.shape[1]}
         return row_of(Ensemble(points.reshape(len(classes), sampling.images, -1), seed + 1, description))

@@ -52,4 +52,4 @@ def _measure(
             raise UserError(f"Cannot measure {row['operation']}: {error}") from error
         return row
 
-    return measure_ensembles(checkpoint, chosen, Sampling(**sampling), row_of)
+    return measure_ensembles(checkpoint, chosen, Sampling(**sampling), row_of, by_class=True)

@@ -1,4 +1,4 @@
-"""Capacity by simulation at each ReLU, on the same manifolds as the mean-field measurement."""
+"""Capacity by simulation at each ReLU, on the same images as the mean-field measurement."""
 
 from collections.abc import Callable
 from typing import Any

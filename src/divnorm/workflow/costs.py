@@ -20,10 +20,11 @@ GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
 EXPECTED_GPU_FLOPS, EXPECTED_CORE_FLOPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1e14, 5e10, 600
 FASTEST_STEP_SECONDS, START_SECONDS = 0.004, 30
 # On one core at the paper's size, which is its network for ImageNet and 50 classes of 100 images in 5,000 dimensions:
-# a sample of the mean-field measure at every ReLU, and a sample of the simulation at one ReLU with 20 trials.
-MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_LAYER_SECONDS = 170, 240
-# The work that those times stand for, in the units of `_manifold_flops`, and the number of ReLUs.
-PAPERS_MANIFOLD_FLOPS, PAPERS_POINTS, PAPERS_TRIALS, RELUS = 2.61e13, 5000, 20, 7
+# a sample of the mean-field measure at every ReLU; the simulation's points at every ReLU; its 20 trials at one.
+MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_POINTS_SECONDS, SIMULATED_LAYER_SECONDS = 120, 170, 240
+# The work that those times stand for: a pass of the sample through the network, and `_gram_flops`.
+PAPERS_PASS_FLOPS, PAPERS_GRAM_FLOPS, PAPERS_POINTS, PAPERS_TRIALS, RELUS = 7.56e12, 2.61e13, 5000, 20, 7
+LEAST_MEAN_FIELD_SECONDS = 5  # the measures themselves, which do not depend on the network
 SHARE_OF_THREADS_USED = 0.5  # by measurements
 # A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
 PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
@@ -121,12 +122,13 @@ def attacks(study: Study, run: Run, gpu: bool) -> Cost:
 
 
 def manifolds(study: Study, run: Run, _gpu: bool) -> Cost:
-    return _of_manifolds(study, run, MEAN_FIELD_SAMPLE_SECONDS * _manifold_flops(study, run) / PAPERS_MANIFOLD_FLOPS)
+    size = _points(study, run) * network_size(run.recipe).flops / PAPERS_PASS_FLOPS
+    return _of_manifolds(study, run, max(LEAST_MEAN_FIELD_SECONDS, MEAN_FIELD_SAMPLE_SECONDS * size))
 
 
 def simulation(study: Study, run: Run, _gpu: bool) -> Cost:
-    """It makes the same manifolds as the mean-field measure. A trial's time grows with the cube of the points."""
-    making = MEAN_FIELD_SAMPLE_SECONDS * _manifold_flops(study, run) / PAPERS_MANIFOLD_FLOPS
+    """A trial's time grows with the cube of the points."""
+    making = SIMULATED_POINTS_SECONDS * _gram_flops(study, run) / PAPERS_GRAM_FLOPS
     size = (_points(study, run) / PAPERS_POINTS) ** 3 * study.analyses.simulation.trials / PAPERS_TRIALS
     return _of_manifolds(study, run, making + RELUS * SIMULATED_LAYER_SECONDS * size)
 
@@ -143,7 +145,7 @@ def _points(study: Study, run: Run) -> int:
     return min(dataset_size(study, run.recipe.data)[0], settings.classes) * settings.images
 
 
-def _manifold_flops(study: Study, run: Run) -> float:
+def _gram_flops(study: Study, run: Run) -> float:
     """Running the network, products of the points with each other, and factoring those."""
     points, size = _points(study, run), network_size(run.recipe)
     return points * size.flops + points**2 * size.units + 4 * RELUS * points**3
