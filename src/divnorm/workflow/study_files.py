@@ -11,15 +11,13 @@ from os import environ, pathsep
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
-
 from divnorm import __version__
 from divnorm.claims.evidence import EVIDENCE
 from divnorm.errors import UserError
 from divnorm.results.inputs import Summary
 from divnorm.results.listing import group_of, write_measurement_list, write_run_list
-from divnorm.results.measurement import at_epoch, epoch_of, file_name, weights_of
-from divnorm.results.output import Reason, why_outdated
+from divnorm.results.measurement import file_name
+from divnorm.results.output import Reason
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import weights_name
 from divnorm.spec.families import Choice, Selection, everything
@@ -27,11 +25,12 @@ from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
 from divnorm.workflow import refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
-from divnorm.workflow.freshness import REASONS, Receipts, StoredRuns, input_that_forces_rerun, is_forcing, stored_files
-from divnorm.workflow.frozen import ON_CLUSTER, force, frozen_study, is_forced, package_alone
+from divnorm.workflow.freshness import Receipts, StoredRuns
+from divnorm.workflow.frozen import ON_CLUSTER, frozen_study, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
 from divnorm.workflow.internals import Rule, Workflow
 from divnorm.workflow.logs import plain_errors
+from divnorm.workflow.rerun_inputs import RerunInputs
 from divnorm.workflow.resources import resources
 
 
@@ -52,6 +51,7 @@ class StudyFiles:
             self._workflow.limit_by_default("short_measurements", lambda: 1)
         self._rules = RuleIndex(self._workflow)
         self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
+        self._rerun = RerunInputs(self.plan, self._workflow, self._rules, self.inputs, self._receipts, self._stored)
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
         self.packed = self._receipts.packing("{dataset}", "{packing}")
         self.trained = self._receipts.run("{run}")
@@ -162,7 +162,7 @@ class StudyFiles:
         with plain_errors():
             self._stored.record(run)
             has_moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
-            because = self._because(Reason.SOURCES if has_moved else None, link)
+            because = self._rerun.because(Reason.SOURCES if has_moved else None, link)
             return [self.inputs.run_file(run), *because, *self.inputs.packings_to_compare([run])]
 
     def check(self) -> Callable[[Any], list[str]]:
@@ -172,13 +172,7 @@ class StudyFiles:
             if not self._is_main_process:
                 return []
             with plain_errors():
-                found = [  # rules that inherit their inputs share this one
-                    self._check_measurement(rule, wildcards)
-                    if measurement_made_in(rule.outputs)
-                    else self._check_output(rule, check)
-                    for rule in self._rules.with_input(check)
-                ]
-            return max(found, key=lambda inputs: any(is_forcing(path) for path in inputs))
+                return self._rerun.of_rules_with(check, wildcards)
 
         return check
 
@@ -393,45 +387,3 @@ class StudyFiles:
                 f"The study has no seed {wildcards.seed} of {wildcards.model} on {wildcards.dataset}. "
                 f"Its models there: {models or 'none'}."
             )
-
-    # What is out of date
-
-    def _check_measurement(self, rule: Rule, wildcards: Any) -> list[str]:
-        run, name = self.plan.run_at(wildcards.run), str(measurement_made_in(rule.outputs))
-        wanted = self.inputs.measurement(name, run)
-        file = at_epoch(wanted.file, epoch_of(wildcards.key))
-        receipt, reason = self._receipts.measurement(run.id, file), self._stored.why_due(run, file, wanted.code)
-        if self._workflow.forces_all or {rule.name, receipt} & self._workflow.forced:
-            force(name)
-        self._workflow.forget_how_it_was_made(receipt)
-        inputs = self._because(reason, Path(receipt))
-        # A finished run hangs below the packing that it was trained from, which may since have been purged.
-        has_work = (reason or is_forced(name)) and self._stored.record(run) and weights_of(run.folder / file).exists()
-        if has_work and "data" in rule.inputs and not self._stored.is_packed[run.dataset]:
-            inputs.append(self._receipts.data(run.dataset))
-        return inputs
-
-    def _check_output(self, rule: Rule, check: Callable[..., Any]) -> list[str]:
-        outputs, reason = list(map(Path, rule.outputs)), None
-        newest = max(filter(Path.exists, outputs), key=lambda path: path.stat().st_mtime, default=outputs[0])
-        if rule.outputs[0] in self._forced_through_targets:
-            reason = Reason.FORCED
-        elif newest.exists():
-            sources = stored_files(rule.input_files(but=check), self.settings.results_dir)
-            reason = why_outdated(outputs, {name: rule.param(name) for name in rule.params}, sources)
-        runs = [run for each in selections_of(rule).values() for run in self.inputs.ready(each)]
-        return [*self._because(reason, newest), *self.inputs.packings_to_compare(runs)]
-
-    def _because(self, reason: Reason | None, output: Path) -> list[str]:
-        """Without a reason, the last one stays as an ancient input: Snakemake reruns a job that has lost an input."""
-        if not output.exists():
-            return []
-        if reason:
-            return [input_that_forces_rerun(reason, output)]
-        return [ancient(path) for path in self._workflow.inputs_last_time(str(output)) if Path(path).parent == REASONS]
-
-    @cached_property
-    def _forced_through_targets(self) -> set[str]:
-        """By itself, `all_figures -f` would force only that rule, which makes nothing."""
-        targets = [rule for rule in self._rules.all if rule.name in self._workflow.forced and not rule.outputs]
-        return {path for rule in targets for path in rule.input_files()}
