@@ -5,15 +5,18 @@ import json
 import pandas as pd
 import scipy.stats
 from helpers import ROOT, study
-from test_findings import RECORDED, row
+from test_findings import RECORDED, prose, row
 
+from divnorm.claims.conditions import can_decide
+from divnorm.claims.table import CLAIMS
 from divnorm.results.plan import Plan
 
 ACCURACIES = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
+FEWEST_SEEDS = 3  # for a pair to be shown in the findings
 
 
-def interval(mean, low, high):
-    return f"{mean:+.2f} ({low:+.2f} to {high:+.2f})"
+def interval(mean, low, high, form="+.2f"):
+    return f"{mean:{form}} ({low:{form}} to {high:{form}})"
 
 
 def rows_of_numbers(page):
@@ -36,6 +39,8 @@ def effect_rows():
     runs = records()
     for pair in pd.read_csv(RECORDED / "long/figures/effect.csv").drop_duplicates("base").itertuples():
         differences = (runs.loc[pair.model, list(ACCURACIES[:2])] - runs.loc[pair.base, list(ACCURACIES[:2])]).dropna()
+        if len(differences) < FEWEST_SEEDS:
+            continue
         cells = [
             interval(values.mean(), *scipy.stats.ttest_1samp(values, 0).confidence_interval())
             for _, values in differences.items()
@@ -43,10 +48,18 @@ def effect_rows():
         yield row(pair.base, len(differences), *cells, f"{pair.paper:+.2f}")
 
 
+def claim_rows():
+    claims = pd.read_csv(RECORDED / "long/claims.csv").query("verdict != 'not tested' and not primary")
+    for claim in claims.itertuples():
+        numbers = interval(claim.estimate, claim.low, claim.high, "#.3g").replace("-", "−")
+        yield f"| {claim.id} | {claim.claim} | {numbers} | {claim.verdict} |"
+
+
 def compared(measurement, where, by):
-    table = pd.read_csv(RECORDED / f"long/comparisons/cifar100/{measurement}.csv").query(where)
-    for key, rows in table.groupby(by, sort=False):
-        yield row(key, *(interval(each.difference, each.low, each.high) for each in rows.itertuples()))
+    table = pd.read_csv(RECORDED / f"long/comparisons/cifar100/{measurement}.csv")
+    table = table.query(f"{where} and model != 'DivisiveBatchAlpha1'")
+    for key, rows in table[table.n >= FEWEST_SEEDS].groupby(["baseline", by], sort=False):
+        yield row(*key, *(interval(each.difference, each.low, each.high) for each in rows.itertuples()))
 
 
 def test_every_recorded_run_is_listed_with_its_own_numbers():
@@ -56,6 +69,14 @@ def test_every_recorded_run_is_listed_with_its_own_numbers():
 def test_every_row_of_the_findings_is_a_recorded_one():
     assert rows_of_numbers("docs/findings.md") == [
         *effect_rows(),
+        *claim_rows(),
         *compared("gratings", "contrasts == 'strong'", "layer"),
         *compared("corruptions", "quantity == 'relative'", "corruption"),
     ]
+
+
+def test_the_findings_count_the_rows_that_the_study_can_decide_and_has_judged():
+    possible = sum(can_decide(claim, Plan(study("long"))) for claim in CLAIMS)
+    judged = (pd.read_csv(RECORDED / "long/claims.csv").verdict != "not tested").sum()
+    assert f"can decide {possible} of the {len(CLAIMS)} rows" in prose("docs/findings.md")
+    assert f"So far {judged} have a verdict" in prose("docs/findings.md")

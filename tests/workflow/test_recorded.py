@@ -72,7 +72,7 @@ def test_make_draws_the_five_pairs_with_the_recorded_numbers(tmp_path):
 def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
     comparisons = "comparisons/cifar100/gratings", "comparisons/cifar100/corruptions"
     drawn = report_made_by("recorded-long", tmp_path).parent
-    assert_as_recorded(drawn, "figures/effect", *comparisons, among=RECORDED / "long")
+    assert_as_recorded(drawn, "claims", "figures/effect", *comparisons, among=RECORDED / "long")
 
 
 def test_recorded_runs_need_neither_training_nor_images(recorded):
