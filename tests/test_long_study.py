@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import scipy.stats
 from helpers import ROOT, study
-from test_findings import RECORDED, prose, row
+from test_findings import RECORDED, final_accuracies, prose, row
 
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.table import CLAIMS
@@ -80,3 +80,15 @@ def test_the_findings_count_the_rows_that_the_study_can_decide_and_has_judged():
     judged = (pd.read_csv(RECORDED / "long/claims.csv").verdict != "not tested").sum()
     assert f"can decide {possible} of the {len(CLAIMS)} rows" in prose("docs/findings.md")
     assert f"So far {judged} have a verdict" in prose("docs/findings.md")
+
+
+def test_the_pages_give_the_five_pairs_together_with_the_new_ones():
+    earlier, later = final_accuracies(), records().validation_accuracy.unstack(0)
+    new = (later.DivisiveBatch - later.Batch).dropna()
+    together = pd.concat([earlier.DivisiveBatch - earlier.Batch, new])
+    low, high = scipy.stats.ttest_1samp(together, 0).confidence_interval()
+    statistic = f"all {len(together)} pairs give {interval(together.mean(), low, high)}".replace("-", "−")
+    for text in map(prose, ("docs/findings.md", "README.md")):
+        assert statistic in text
+        assert ("which holds both 0 and the paper's" in text) == (low < 0 and high > 0.92)
+    assert f"so far {', '.join(map('{:+.2f}'.format, new))}".replace("-", "−") in prose("docs/findings.md")
