@@ -92,3 +92,9 @@ def test_the_pages_give_the_five_pairs_together_with_the_new_ones():
         assert statistic in text
         assert ("which holds both 0 and the paper's" in text) == (low < 0 and high > 0.92)
     assert f"so far {', '.join(map('{:+.2f}'.format, new))}".replace("-", "−") in prose("docs/findings.md")
+
+
+def test_every_recorded_run_has_every_measurement():
+    folders = [RECORDED / f"runs/{run.id}" for run in Plan(study("long")).runs.values()]
+    files = [sorted(file.name for file in folder.glob("measurements/*.csv")) for folder in folders if folder.exists()]
+    assert len(files[0]) == 18 and files == [files[0]] * len(files)
