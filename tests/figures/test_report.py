@@ -128,6 +128,14 @@ def test_a_row_with_an_estimate_and_no_verdict_is_shown_by_its_direction(made, t
     assert "& agrees, on one training &" in (tmp_path / "tables/claims.tex").read_text()
 
 
+def test_pairs_that_are_planned_but_not_ready_only_lack_a_result(made, tmp_path):
+    bench, claims, _ = made
+    claims.assign(scale="at reduced scale", estimate=None).to_csv(tmp_path / "claims.csv")
+    shutil.copy(bench.plan.outputs / REMARKS, tmp_path)
+    top = report_of(bench, tmp_path, {}).text[None]
+    assert "There is no result on CIFAR-100 for batch norm" in top and "No other pair of models has a result" in top
+
+
 def test_what_goes_beyond_the_paper_comes_after_it_and_before_the_users_own(made, tmp_path):
     for name in ("claims.csv", REMARKS):
         shutil.copy(made[0].plan.outputs / name, tmp_path)

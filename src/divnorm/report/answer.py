@@ -23,7 +23,7 @@ def answer(claims: Sequence[Mapping[str, str]]) -> list[str]:
 
 def _headline(row: Mapping[str, str]) -> str:
     if not row["estimate"]:
-        return "This study does not compare batch norm with and without divisive normalization on CIFAR-100."
+        return "There is no result on CIFAR-100 for batch norm with and without divisive normalization."
     seeds = (
         f"95% interval {signed(row['low'])} to {signed(row['high'])} over {row['n']} seeds"
         if row["interval_over"] == "seeds" and row["low"]
@@ -41,7 +41,7 @@ def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
         for name, base in BASES.items()
         if name != "A1b" and rows[name]["estimate"]
     ]
-    return f"The change was {_listed(changes)}." if changes else "It has no other pair of models on CIFAR-100."
+    return f"The change was {_listed(changes)}." if changes else "No other pair of models has a result on CIFAR-100."
 
 
 def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
