@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from divnorm.errors import UserError
+from divnorm.figures.effect import MEAN, SEED, WITH_INTERVAL
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.files import write_text
 from divnorm.results.comparison import HEADER, METHOD, PAIRED, Comparison, paired_differences
@@ -48,10 +49,10 @@ def _picture(results: Results, comparisons: list[Comparison]) -> Sheet:
     axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
     for y, each in enumerate(comparisons):
         values = list(each.differences.values())
-        axes.plot(values, [y - 0.15] * len(values), "o", color="#5aa9e6", markersize=3.5, label="one seed")
-    reach = (rows.high - rows.low) / 2
-    look: dict[str, Any] = {"fmt": "s", "color": "#0f4c9c", "markersize": 4.5, "capsize": 3}
-    axes.errorbar(rows.difference, rows.index + 0.1, xerr=reach, label="mean, 95% interval", **look)
+        axes.plot(values, [y - 0.15] * len(values), "o", color=SEED, markersize=3.5, label="one seed")
+    if len(known := rows.dropna(subset="low")):
+        look: dict[str, Any] = {"fmt": "s", "color": MEAN, "markersize": 4.5, "capsize": 3, "label": WITH_INTERVAL}
+        axes.errorbar(known.difference, known.index + 0.1, xerr=(known.high - known.low) / 2, **look)
     places = [f", on {name}" if rows.dataset.nunique() > 1 else "" for name in rows.dataset]
     axes.set_yticks(rows.index, rows.model + "\n− " + rows.baseline + places)
     axes.set(xlabel="Difference in validation accuracy (points)", ylim=(len(rows) - 0.5, -0.5))
@@ -85,10 +86,11 @@ def _measurement_picture(results: Results, name: str, numbers: pd.DataFrame, sum
     panels, _ = sheet.grid(numbers.quantity.nunique(), min(numbers.quantity.nunique(), 3), sharey=True)
     for axes, (quantity, own) in zip(panels, numbers.groupby("quantity", sort=False), strict=True):
         axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
-        for pair, marks in own.groupby("pair", sort=False):
+        for (pair, is_alone), marks in own.groupby(["pair", own.low.isna()], sort=False):
             y = marks.title.map(rows.index) + 0.7 * ((pairs.index(pair) + 0.5) / len(pairs) - 0.5)
             look = {"fmt": "osD^v"[pairs.index(pair) % 5], "color": sheet.styles[marks.model.iloc[0]]["color"]}
-            axes.errorbar(marks.difference, y, xerr=(marks.high - marks.low) / 2, markersize=3.5, label=pair, **look)
+            look |= {"label": f"{pair}, no interval", "fillstyle": "none"} if is_alone else {"label": pair}
+            axes.errorbar(marks.difference, y, xerr=(marks.high - marks.low) / 2, markersize=3.5, **look)
         axes.set_yticks(range(len(rows)), rows, parse_math=False)
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.set_xlabel(f"Difference in {str(quantity).replace('_', ' ')}", parse_math=False)

@@ -19,6 +19,7 @@ from divnorm.spec.published import PUBLISHED
 # Each base model, and the same with divisive normalization.
 PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,) for name in FAMILIES)]}
 SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
+WITH_INTERVAL = "mean, 95% interval"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
 AUGMENTED = (
@@ -58,16 +59,15 @@ def _final(results: Results, field: str) -> dict[tuple[str, int], float]:
 
 def _marks(axes: Axes, rows: pd.DataFrame, bases: list[str]) -> None:
     means = rows.drop_duplicates("base")
-    x, reach = means.base.map(bases.index), (means.high - means.low) / 2
     axes.axhline(0, color="0.3", linewidth=0.6, zorder=0)
     seeds: dict[str, Any] = {"color": SEED, "size": 3.5, "warn_thresh": 1, "label": "one seed"}
     sns.swarmplot(rows, x="base", y="difference", order=bases, ax=axes, **seeds)
     mark: dict[str, Any] = {"linestyle": "", "markersize": 4.5}
-    axes.errorbar(
-        x + 0.22, means.mean_difference, reach, marker="s", color=MEAN, capsize=2, label="mean, 95% interval", **mark
-    )
+    if len(known := means.dropna(subset="low")):  # a mean without its bar would look the most certain
+        x, reach = known.base.map(bases.index) + 0.22, (known.high - known.low) / 2
+        axes.errorbar(x, known.mean_difference, reach, marker="s", color=MEAN, capsize=2, label=WITH_INTERVAL, **mark)
     if means.paper.notna().any():
-        axes.plot(x + 0.42, means.paper, marker="D", color=PAPER, label="the paper", **mark)
+        axes.plot(means.base.map(bases.index) + 0.42, means.paper, marker="D", color=PAPER, label="the paper", **mark)
     axes.set_xticks(np.arange(len(bases)) + 0.2, bases)
     axes.set(xlim=(-0.4, len(bases) - 0.3), xlabel="Added to")
     axes.legend().remove()
