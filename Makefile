@@ -11,9 +11,9 @@ VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 
 .PHONY: demo recorded recorded-pairs recorded-long test test-demo test-slurm lint lock reference venv
 
-demo: recorded
+demo: recorded-long
 	$(BIN)/snakemake all_figures --config study=demo
-	@echo "Real results: $(REDRAWN)/laptop/report.html. The demo on generated data: results/demo/report.html."
+	@echo "Real results: $(REDRAWN)/long/partial/report.html. The demo on generated data: results/demo/report.html."
 
 # From a copy, so that the recorded runs, which have no weights, do not stand in for runs of your own.
 REDRAW = mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/ && \
@@ -22,7 +22,7 @@ REDRAW = mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/ && \
 
 recorded: $(INSTALLED)
 	$(REDRAW) study=laptop
-	@echo "The report of the recorded study on real images is ready: $(REDRAWN)/laptop/report.html"
+	@echo "The report of the laptop study is ready: $(REDRAWN)/laptop/report.html"
 
 recorded-pairs: $(INSTALLED)
 	$(REDRAW) study=results/recorded/batch-pairs/batch-pairs.yaml

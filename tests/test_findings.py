@@ -104,13 +104,12 @@ def test_the_counts_of_late_intervals_that_hold_zero_and_exclude_the_papers_valu
     assert f"lies below it in {(high < 0.92).sum()} of them" in prose(TABLES)
 
 
-def test_the_pages_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
+def test_the_findings_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
     final = final_accuracies()
     low, high = scipy.stats.ttest_rel(final.DivisiveBatch, final.Batch).confidence_interval()
     mean = (final.DivisiveBatch - final.Batch).mean()
     statistic = f"{mean:+.2f} points (95% interval {low:+.2f} to {high:+.2f})".replace("-", "−")
-    for text in map(prose, ("docs/findings.md", "README.md")):
-        assert statistic in text and f"over {len(final)} pairs" in text.lower()
+    assert f"Over {len(final)} pairs, the difference is {statistic}" in prose("docs/findings.md")
 
 
 def test_the_gains_from_fresh_running_statistics():

@@ -12,7 +12,7 @@ from divnorm.claims.table import CLAIMS
 from divnorm.results.plan import Plan
 
 ACCURACIES = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
-FEWEST_SEEDS = 3  # for a pair to be shown in the findings
+FEWEST_SEEDS = 3  # for a pair to be shown with an interval
 
 
 def interval(mean, low, high, form="+.2f"):
@@ -35,17 +35,25 @@ def run_rows():
         yield row(model, seed, *(f"{record[name]:.2f}" for name in ACCURACIES), record.commit)
 
 
+def difference_cells(model, baseline):
+    runs = records()[list(ACCURACIES[:2])]
+    differences = (runs.loc[model] - runs.loc[baseline]).dropna()
+    yield len(differences)
+    for _, values in differences.items():
+        if len(values) < FEWEST_SEEDS:
+            yield ", ".join(map("{:+.2f}".format, values))
+        else:
+            yield interval(values.mean(), *scipy.stats.ttest_1samp(values, 0).confidence_interval())
+
+
 def effect_rows():
-    runs = records()
     for pair in pd.read_csv(RECORDED / "long/figures/effect.csv").drop_duplicates("base").itertuples():
-        differences = (runs.loc[pair.model, list(ACCURACIES[:2])] - runs.loc[pair.base, list(ACCURACIES[:2])]).dropna()
-        if len(differences) < FEWEST_SEEDS:
-            continue
-        cells = [
-            interval(values.mean(), *scipy.stats.ttest_1samp(values, 0).confidence_interval())
-            for _, values in differences.items()
-        ]
-        yield row(pair.base, len(differences), *cells, f"{pair.paper:+.2f}")
+        yield row(pair.base, *difference_cells(pair.model, pair.base), f"{pair.paper:+.2f}")
+
+
+def alpha_rows():
+    for baseline in ("DivisiveBatch", "Batch"):
+        yield row(baseline, *difference_cells("DivisiveBatchAlpha1", baseline))
 
 
 def claim_rows():
@@ -69,10 +77,19 @@ def test_every_recorded_run_is_listed_with_its_own_numbers():
 def test_every_row_of_the_findings_is_a_recorded_one():
     assert rows_of_numbers("docs/findings.md") == [
         *effect_rows(),
+        *alpha_rows(),
         *claim_rows(),
         *compared("gratings", "contrasts == 'strong'", "layer"),
         *compared("corruptions", "quantity == 'relative'", "corruption"),
     ]
+
+
+def test_the_readme_has_the_recorded_effects():
+    assert rows_of_numbers("README.md") == list(effect_rows())
+
+
+def test_the_findings_count_the_recorded_runs():
+    assert f"{records().index.isin([5, 6, 7], level=1).sum()} of the 27 runs on its first three seeds" in prose("docs/findings.md")
 
 
 def test_the_findings_count_the_rows_that_the_study_can_decide_and_has_judged():
@@ -91,7 +108,6 @@ def test_the_pages_give_the_five_pairs_together_with_the_new_ones():
     for text in map(prose, ("docs/findings.md", "README.md")):
         assert statistic in text
         assert ("which holds both 0 and the paper's" in text) == (low < 0 and high > 0.92)
-    assert f"so far {', '.join(map('{:+.2f}'.format, new))}".replace("-", "−") in prose("docs/findings.md")
 
 
 def test_every_recorded_run_has_every_measurement():
