@@ -17,7 +17,7 @@ demo: recorded-long
 
 # From a copy, so that the recorded runs, which have no weights, do not stand in for runs of your own.
 REDRAW = mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/ && \
-	$(BIN)/snakemake all_figures $(COMPARISONS) --quiet rules --config results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
+	$(BIN)/snakemake all_figures $(ALSO) --quiet rules --config results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
 	'sources={cifar100: null, imagenette: null}'
 
 recorded: $(INSTALLED)
@@ -28,7 +28,9 @@ recorded-pairs: $(INSTALLED)
 	$(REDRAW) study=results/recorded/batch-pairs/batch-pairs.yaml
 	@echo "The report of the five pairs is ready: $(REDRAWN)/batch-pairs/report.html"
 
-recorded-long: COMPARISONS = compare_gratings compare_corruptions
+# The paper draws these figures on ImageNet, which this study leaves out.
+recorded-long: ALSO = compare_gratings compare_corruptions \
+	$(patsubst %,fig%_cifar100,02 03 04 05 13 14 15 16 20 21 22 23 24 25 26 28 29 30 31)
 recorded-long: $(INSTALLED)
 	$(REDRAW) study=long partial=true
 	@echo "The report of the long study's recorded runs is ready: $(REDRAWN)/long/partial/report.html"

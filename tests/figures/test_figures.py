@@ -83,7 +83,7 @@ def test_added_models_show_up(target, bench_with):
     )
 
 
-@pytest.mark.parametrize(("target", "reason"), [("fig29", "No run learned"), ("fig03", "none of this figure's models")])
+@pytest.mark.parametrize(("target", "reason"), [("fig29", "No run learned"), ("fig03", "plans no run for this figure")])
 def test_a_figure_with_nothing_to_show_says_why(target, reason, bench_with, draw):
     assert reason in draw(bench_with(seeds=1, only_models=["Group"]), target)[2]
 

@@ -70,13 +70,8 @@ class Cells:
 def accuracy(results: Results, stem: Path) -> None:
     cells = Cells(results)
     if cells.history.empty:
-        blank(
-            results,
-            stem,
-            "No run of this figure's sweep learned."
-            if len(cells.runs)
-            else "The study has none of this figure's models.",
-        )
+        reason = "No run of this figure's sweep learned." if len(cells.runs) else "The study does not sweep this model."
+        blank(results, stem, reason)
         return
     numbers = mean_and_error(cells.history.query("epoch > 0"), [*CELL, "epoch"], "validation_accuracy")
     sheet = Sheet(results, f"{', '.join(cells.runs.model.unique())}: accuracy by initial λ and k", height=3.2)

@@ -44,4 +44,4 @@ def _why_empty(inputs: FigureInputs) -> str:
         return "No run that learned has this measurement. Making it needs the weights, which are not here."
     if inputs.runs:
         return "No run learned."
-    return "No run is ready yet." if inputs.planned_runs else "The study has none of this figure's models."
+    return "No run is ready yet." if inputs.planned_runs else "The study plans no run for this figure."
