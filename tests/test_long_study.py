@@ -89,7 +89,8 @@ def test_the_readme_has_the_recorded_effects():
 
 
 def test_the_findings_count_the_recorded_runs():
-    assert f"{records().index.isin([5, 6, 7], level=1).sum()} of the 27 runs on its first three seeds" in prose("docs/findings.md")
+    recorded = records().index.isin([5, 6, 7], level=1).sum()
+    assert f"{recorded} of the 27 runs on its first three seeds" in prose("docs/findings.md")
 
 
 def test_the_findings_count_the_rows_that_the_study_can_decide_and_has_judged():
