@@ -146,3 +146,16 @@ def test_timms_resnet_makes_the_reference_decisions_by_both_ways(test_data, tmp_
         assert list(table.response) == list(reference.object_response[table.stimulus])
     drawn = pd.read_csv(project / "results/tiny/figures/fig27.csv").set_index(["statistic", "category"])
     assert drawn["mean"]["shape_bias", "pooled"] == pytest.approx(100 * 17 / 77) and study.runs.accuracy[0] >= 90
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias", "attacks"}))  # a GPU draws other noise
+def test_a_real_gpu_measures_what_a_cpu_does(name, folder):
+    torch.manual_seed(0)
+    blocks = [(nn.Conv2d(inputs, 32, 3, stride=2), nn.ReLU(), divnorm.DivisiveNorm(k=1.0)) for inputs in (3, 32)]
+    model = nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(32 * 7 * 7, 4))
+    on_cpu, on_gpu = (
+        divnorm.measure(model.to(device), name, images=folder, settings=QUICK.get(name), **STANDARD)
+        for device in ("cpu", "cuda")
+    )
+    pd.testing.assert_frame_equal(on_gpu, on_cpu, rtol=1e-4, atol=1e-7)
