@@ -17,6 +17,7 @@ import divnorm
 from divnorm.analysis import filter_correlation, gini, shape_bias
 from divnorm.errors import UserError
 from divnorm.measure.any_model import built_in_names
+from divnorm.networks.weights import probe
 from divnorm.workflow.code_hash import closure
 
 SPLITS, MEAN, STD = pictures(per_class=6), (0.1, 0.5, 0.3), (0.5, 0.2, 0.3)
@@ -148,9 +149,29 @@ def test_timms_resnet_makes_the_reference_decisions_by_both_ways(test_data, tmp_
     assert drawn["mean"]["shape_bias", "pooled"] == pytest.approx(100 * 17 / 77) and study.runs.accuracy[0] >= 90
 
 
+@pytest.fixture(params=[("allow_tf32", True), ("fp32_precision", "tf32")], ids=["older setting", "newer setting"])
+def tensorfloat(request):
+    """A caller lets a GPU round the inputs of matrix products, as by default it does those of convolutions."""
+    torch.backends.cudnn.allow_tf32 = True
+    setattr(torch.backends.cuda.matmul, *request.param)
+    yield
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_a_measurement_is_in_full_float32_whatever_the_caller_allows(model, tensorfloat):
+    def precisions(_checkpoint=None):
+        return pd.DataFrame(
+            {"of": [torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision]}
+        )
+
+    assert divnorm.measure(model, precisions, size=32).of.tolist() == ["ieee", "ieee"]
+    assert len(probe(nn.Sequential(nn.Conv2d(3, 4, 32), nn.Flatten()), 32)) == 8
+    assert precisions().of.tolist() == ["tf32", "tf32"]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias", "attacks"}))  # a GPU draws other noise
-def test_a_real_gpu_measures_what_a_cpu_does(name, folder):
+def test_a_real_gpu_measures_what_a_cpu_does(name, folder, tensorfloat):
     torch.manual_seed(0)
     blocks = [(nn.Conv2d(inputs, 32, 3, stride=2), nn.ReLU(), divnorm.DivisiveNorm(k=1.0)) for inputs in (3, 32)]
     model = nn.Sequential(*blocks[0], *blocks[1], nn.Flatten(), nn.Linear(32 * 7 * 7, 4))

@@ -26,6 +26,7 @@ from divnorm.errors import UserError, suggestion
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
 from divnorm.measure.tables import as_table
+from divnorm.networks.hardware import exact_float32
 from divnorm.networks.pretrained import NO_LOGITS, count_logits, input_spec_of
 from divnorm.nn.other_networks import as_classifier
 from divnorm.results.input_spec import InputSpec
@@ -91,7 +92,7 @@ def _ready_to_measure(model: torch.nn.Module, device: torch.device) -> Iterator[
     """As a job of the workflow has it, whatever the caller has turned on or off."""
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
         try:
-            with borrowed(model):
+            with borrowed(model), exact_float32():
                 as_classifier(model).float().requires_grad_(False)
                 yield
         except UnmeasurableModelError as error:

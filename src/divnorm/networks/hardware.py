@@ -5,7 +5,8 @@ import logging
 import platform
 import re
 import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,21 @@ def choose_precision(wanted: str, device: torch.device) -> str:
 def use_precision(precision: str) -> None:
     """TensorFloat-32 only where bfloat16 was asked for: float32 means float32."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "bfloat16"
+
+
+@contextmanager
+def exact_float32() -> Iterator[None]:
+    """By default a GPU rounds a convolution's inputs to TensorFloat-32, and a caller may allow more rounding."""
+    backends: Any = torch.backends
+    kinds = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+    before = [kind.fp32_precision for kind in kinds]  # reading `allow_tf32` fails once a caller has set these
+    try:
+        for kind in kinds:
+            kind.fp32_precision = "ieee"
+        yield
+    finally:
+        for kind, precision in zip(kinds, before, strict=True):
+            kind.fp32_precision = precision
 
 
 def choose_divisive_path(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from divnorm.errors import UserError
 from divnorm.files import atomic
 from divnorm.networks.build import build_network
+from divnorm.networks.hardware import exact_float32
 from divnorm.networks.pretrained import pretrained_network
 from divnorm.results.record import FORMAT_VERSION, check_file, read_record, weights_name
 
@@ -72,18 +72,12 @@ def probe(model: nn.Module, side: int) -> list[float]:
     device, training = next(model.parameters()).device, model.training
     # RandomState, since NumPy promises never to change its numbers.
     images = torch.from_numpy(np.random.RandomState(0).standard_normal((PROBE_IMAGES, 3, side, side)))
-    backends: tuple[Any, Any] = torch.backends.cuda.matmul, torch.backends.cudnn
-    allowed = [backend.allow_tf32 for backend in backends]
     try:
-        for backend in backends:
-            backend.allow_tf32 = False
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        with exact_float32(), torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             torch.default_generator.manual_seed(0)
             outputs = model.eval()(images.to(device, torch.float32, memory_format=torch.channels_last))
     finally:
         model.train(training)
-        for backend, allow in zip(backends, allowed, strict=True):
-            backend.allow_tf32 = allow
     return list(outputs[:, :PROBE_CLASSES].nan_to_num().flatten().tolist())
 
 
