@@ -1,7 +1,7 @@
 # All of Table 2 at the paper's schedule, at quarter width. results/recorded/long/PLAN.md is its plan.
 extends: laptop
 datasets: {imagenet: null}
-seeds: {cifar100: [5, 6, 7, 8, 9]}
+seeds: {cifar100: [5, 6, 7]}
 
 models:
   DivisiveBatchAlpha1: [{divisive: {alpha: 1}}, batch]  # α starts where the authors' code starts it

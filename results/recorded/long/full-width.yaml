@@ -1,6 +1,9 @@
-# The long study's runs at the paper's own width.
+# Table 2 at the paper's own width. PLAN-GPU.md says which of these runs were trained.
 extends: long
-seeds: {cifar100: 1}
-only_models: [Batch, DivisiveBatch]
+seeds: {cifar100: 3}
+only_models: [NoNorm, Batch, Group, Layer, Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
 network: {width: 1}
 threads: 2
+keep_epochs: []
+analyses:
+  gini: {images: 1000}
