@@ -16,7 +16,7 @@ import triton.language as tl
 from divnorm.nn.architecture import LOWER_BOUNDS
 
 ROWS, COLUMNS = tl.constexpr(64), tl.constexpr(32)
-OPTIONS = {"num_warps": 8}  # with 4, other layouts than channels-last take nearly all of the 255 registers
+OPTIONS = {"num_warps": 4}  # with ROWS and COLUMNS, the quickest of those timed on an H100
 _LAM, _ALPHA, _BETA, _K = map(tl.constexpr, LOWER_BOUNDS.values())
 _SUMMED_AT_ONCE = tl.constexpr(1024)
 
@@ -74,18 +74,18 @@ def _read(pointers, exists, RELU: tl.constexpr):
 
 @triton.jit
 def _pool(source, band, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr):
-    """Σ s_{c+j} · band_j over |j| ≤ R."""
+    """Σ s_{c+j} · band_j over |j| ≤ R. Unless s is the SQUARE of the source, also the same weighted by |j|."""
     own, columns, span = tl.program_id(1), tl.num_programs(1), tl.cdiv(_reach(lam, channels), COLUMNS)
-    total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    column, stop = tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns)
-    while column < stop:
+    total, moment = tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS, COLUMNS), tl.float32)
+    for column in tl.range(tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns), num_stages=3):
         offsets, exists = _place(column, positions, channels, inner)
-        s = _read(source + offsets, exists, RELU)
+        s, piece = _read(source + offsets, exists, RELU), _piece(band, column - own + columns - 1)
         if SQUARE:
             s = s * s
-        total = tl.dot(s, tl.load(_piece(band, column - own + columns - 1)), total, input_precision="tf32x3")
-        column += 1
-    return total
+        else:
+            moment = tl.dot(s, tl.load(piece + COLUMNS * COLUMNS), moment, input_precision="tf32x3")
+        total = tl.dot(s, tl.load(piece), total, input_precision="tf32x3")
+    return total, moment
 
 
 @triton.jit
@@ -96,7 +96,7 @@ def _own_sums(sums):
 @triton.jit
 def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
     lam, alpha, beta, k = _bounded(values)
-    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total, _ = _pool(a, band, lam, positions, channels, inner, RELU, True)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     tl.store(b + offsets, x * x * tl.exp(-beta * tl.log(k * (1 + alpha / lam * total))), exists)
@@ -106,7 +106,7 @@ def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
 def backward_local(a, d_b, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
     """What each activation's gradient needs of itself, and this program's share of three sums in function.py."""
     lam, alpha, beta, k = _bounded(values)
-    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total, _ = _pool(a, band, lam, positions, channels, inner, RELU, True)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     divisor = 1 + alpha / lam * total
@@ -126,10 +126,9 @@ def backward_pooled(a, d_a, direct, v, sums, band, values, positions, channels, 
     """The gradient of `a`, and the fourth sum. The band is symmetric, so Σ v M is Σ s · (the weighted pool of v)."""
     lam, alpha, _, _ = _bounded(values)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
-    total = _pool(v, band, lam, positions, channels, inner, False, False)
+    total, moment = _pool(v, band, lam, positions, channels, inner, False, False)
     x = _read(a + offsets, exists, RELU)
     tl.store(d_a + offsets, 2 * x * (_read(direct + offsets, exists, False) + alpha / lam * total), exists)
-    moment = _pool(v, band + COLUMNS * COLUMNS, lam, positions, channels, inner, False, False)
     tl.store(_own_sums(sums) + 3, tl.sum(x * x * moment))
 
 
