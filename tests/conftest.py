@@ -20,9 +20,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _denormals():
-    """A test that trains leaves them flushed to zero, and Hypothesis then refuses to draw floats."""
+def _arithmetic():
+    """Undoes what a test that trains leaves behind. With denormals flushed, Hypothesis refuses to draw floats."""
     torch.set_flush_denormal(False)
+    torch.backends.cuda.matmul.allow_tf32 = False
 
 
 @pytest.fixture(scope="session")

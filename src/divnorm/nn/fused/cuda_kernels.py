@@ -15,10 +15,14 @@ import triton.language as tl
 
 from divnorm.nn.architecture import LOWER_BOUNDS
 
-ROWS, COLUMNS = tl.constexpr(64), tl.constexpr(32)
-OPTIONS = {"num_warps": 4}  # with ROWS and COLUMNS, the quickest of those timed on an H100
+ROWS, COLUMNS = tl.constexpr(64), tl.constexpr(32)  # the quickest of those timed on an H100
 _LAM, _ALPHA, _BETA, _K = map(tl.constexpr, LOWER_BOUNDS.values())
 _SUMMED_AT_ONCE = tl.constexpr(1024)
+
+
+def warps(inner: int) -> int:
+    """Four are quicker, but with them other layouts than channels-last take nearly all of the 255 registers."""
+    return 4 if inner == 1 else 8
 
 
 @triton.jit
