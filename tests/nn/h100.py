@@ -36,7 +36,7 @@ def resources(kernel, *, as_in_training, **options):
 if __name__ == "__main__":
     print("kernel, case, registers, bytes spilled")
     for kernel in (kernels.forward, kernels.backward_local, kernels.backward_pooled):
-        print(kernel.__name__, "training", *resources(kernel, as_in_training=True, num_warps=kernels.warps(1)))
-        print(kernel.__name__, "general", *resources(kernel, as_in_training=False, num_warps=kernels.warps(49)))
+        print(kernel.__name__, "training", *resources(kernel, as_in_training=True, **kernels.options(1)))
+        print(kernel.__name__, "general", *resources(kernel, as_in_training=False, **kernels.options(49)))
     for kernel in (kernels.fill_band, kernels.backward_values):
         print(kernel.__name__, "general", *resources(kernel, as_in_training=False))

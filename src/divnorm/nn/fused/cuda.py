@@ -13,9 +13,7 @@ NAME = "cuda"
 def forward(a: Tensor, inner: int, relu: bool, values: Tensor) -> Tensor:
     b = torch.empty_like(a)
     with torch.cuda.device_of(a):
-        kernels.forward[_grid(a)](
-            a, b, _band(a, values), values, *_sizes(a), inner, relu, num_warps=kernels.warps(inner)
-        )
+        kernels.forward[_grid(a)](a, b, _band(a, values), values, *_sizes(a), inner, relu, **kernels.options(inner))
     return b
 
 
@@ -25,8 +23,8 @@ def backward(a: Tensor, inner: int, relu: bool, values: Tensor, d_b: Tensor) -> 
     sums = values.new_empty(math.prod(grid), 4)  # a row for each program: atomic sums would not be repeatable
     with torch.cuda.device_of(a):
         shared = (direct, v, sums, _band(a, values), values, *_sizes(a), inner, relu)
-        kernels.backward_local[grid](a, d_b, *shared, num_warps=kernels.warps(inner))
-        kernels.backward_pooled[grid](a, d_a, *shared, num_warps=kernels.warps(inner))
+        kernels.backward_local[grid](a, d_b, *shared, **kernels.options(inner))
+        kernels.backward_pooled[grid](a, d_a, *shared, **kernels.options(inner))
         kernels.backward_values[(1,)](sums, len(sums), values, d_values)
     return d_a, d_values
 

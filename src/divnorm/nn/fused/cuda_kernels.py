@@ -20,9 +20,9 @@ _LAM, _ALPHA, _BETA, _K = map(tl.constexpr, LOWER_BOUNDS.values())
 _SUMMED_AT_ONCE = tl.constexpr(1024)
 
 
-def warps(inner: int) -> int:
-    """Four are quicker, but with them other layouts than channels-last take nearly all of the 255 registers."""
-    return 4 if inner == 1 else 8
+def options(inner: int) -> dict[str, int]:
+    """With those for channels-last maps, which are quicker, other layouts take nearly all of the 255 registers."""
+    return {"num_warps": 4, "num_stages": 3} if inner == 1 else {"num_warps": 8, "num_stages": 1}
 
 
 @triton.jit
@@ -78,18 +78,16 @@ def _read(pointers, exists, RELU: tl.constexpr):
 
 @triton.jit
 def _pool(source, band, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr):
-    """Σ s_{c+j} · band_j over |j| ≤ R. Unless s is the SQUARE of the source, also the same weighted by |j|."""
+    """Σ s_{c+j} · band_j over |j| ≤ R."""
     own, columns, span = tl.program_id(1), tl.num_programs(1), tl.cdiv(_reach(lam, channels), COLUMNS)
-    total, moment = tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS, COLUMNS), tl.float32)
-    for column in tl.range(tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns), num_stages=3):
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for column in range(tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns)):  # Triton loads ahead
         offsets, exists = _place(column, positions, channels, inner)
-        s, piece = _read(source + offsets, exists, RELU), _piece(band, column - own + columns - 1)
+        s = _read(source + offsets, exists, RELU)
         if SQUARE:
             s = s * s
-        else:
-            moment = tl.dot(s, tl.load(piece + COLUMNS * COLUMNS), moment, input_precision="tf32x3")
-        total = tl.dot(s, tl.load(piece), total, input_precision="tf32x3")
-    return total, moment
+        total = tl.dot(s, tl.load(_piece(band, column - own + columns - 1)), total, input_precision="tf32x3")
+    return total
 
 
 @triton.jit
@@ -100,7 +98,7 @@ def _own_sums(sums):
 @triton.jit
 def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
     lam, alpha, beta, k = _bounded(values)
-    total, _ = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     tl.store(b + offsets, x * x * tl.exp(-beta * tl.log(k * (1 + alpha / lam * total))), exists)
@@ -110,7 +108,7 @@ def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
 def backward_local(a, d_b, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
     """What each activation's gradient needs of itself, and this program's share of three sums in function.py."""
     lam, alpha, beta, k = _bounded(values)
-    total, _ = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     divisor = 1 + alpha / lam * total
@@ -130,9 +128,10 @@ def backward_pooled(a, d_a, direct, v, sums, band, values, positions, channels, 
     """The gradient of `a`, and the fourth sum. The band is symmetric, so Σ v M is Σ s · (the weighted pool of v)."""
     lam, alpha, _, _ = _bounded(values)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
-    total, moment = _pool(v, band, lam, positions, channels, inner, False, False)
+    total = _pool(v, band, lam, positions, channels, inner, False, False)
     x = _read(a + offsets, exists, RELU)
     tl.store(d_a + offsets, 2 * x * (_read(direct + offsets, exists, False) + alpha / lam * total), exists)
+    moment = _pool(v, band + COLUMNS * COLUMNS, lam, positions, channels, inner, False, False)
     tl.store(_own_sums(sums) + 3, tl.sum(x * x * moment))
 
 
