@@ -1,6 +1,6 @@
-# Table 2 at the paper's own width. PLAN-GPU.md says which of these runs were trained.
+# Table 2 at the paper's own width, on one seed.
 extends: long
-seeds: {cifar100: 3}
+seeds: {cifar100: 1}
 only_models: [NoNorm, Batch, Group, Layer, Divisive, DivisiveBatch, DivisiveGroup, DivisiveLayer]
 network: {width: 1}
 threads: 2
