@@ -53,6 +53,12 @@ def test_the_laptop_studys_page_has_the_answer_of_its_claims():
     )
 
 
+@pytest.mark.parametrize(("study", "corrected_away"), [("long", True), ("batch-pairs", False)])
+def test_the_answer_says_why_an_interval_clear_of_zero_has_no_verdict(study, corrected_away):
+    with (ROOT / "results/recorded" / study / "claims.csv").open(encoding="utf-8") as file:
+        assert ("does not survive the correction" in answer(list(csv.DictReader(file)))[0]) == corrected_away
+
+
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/recorded/*/claims*.csv")), ids=lambda file: file.stem)
 def test_no_recorded_verdict_rests_on_too_little(file):
     claims = pd.read_csv(file)

@@ -1,6 +1,7 @@
 """The numbers that the docs give for the long study, rebuilt from its recorded files."""
 
 import json
+from collections import Counter
 
 import pandas as pd
 import scipy.stats
@@ -10,13 +11,21 @@ from test_findings import RECORDED, final_accuracies, prose, row
 from divnorm.claims.conditions import can_decide
 from divnorm.claims.table import CLAIMS
 from divnorm.results.plan import Plan
+from divnorm.spec.load import load_study
+from divnorm.spec.published import PUBLISHED
 
-ACCURACIES = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
-FEWEST_SEEDS = 3  # for a pair to be shown with an interval
+ACCURACIES = CLEAN, AUGMENTED, TRAINING = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
+QUARTER = Plan(study("long"))
+FULL = Plan(load_study(ROOT / "config", [RECORDED / "long/full-width.yaml"], with_local=False))
+FINDINGS, RUNS = "docs/findings.md", "results/recorded/long/README.md"
 
 
 def interval(mean, low, high, form="+.2f"):
     return f"{mean:{form}} ({low:{form}} to {high:{form}})"
+
+
+def t_interval(values):
+    return interval(values.mean(), *scipy.stats.ttest_1samp(values, 0).confidence_interval())
 
 
 def rows_of_numbers(page):
@@ -24,94 +33,131 @@ def rows_of_numbers(page):
     return [line for line in lines if line.startswith("| ") and any(f".{digit}" in line for digit in range(10))]
 
 
-def records():
-    files = {(run.model, run.seed): RECORDED / f"runs/{run.id}/run.json" for run in Plan(study("long")).runs.values()}
-    found = {run: json.loads(file.read_bytes()) for run, file in files.items() if file.exists()}
+def records(plan):
+    runs = plan.runs.values()
+    found = {(run.model, run.seed): json.loads((RECORDED / f"runs/{run.id}/run.json").read_bytes()) for run in runs}
     return pd.DataFrame(found.values(), index=pd.MultiIndex.from_tuples(found))
 
 
+def differences(plan, model, baseline):
+    runs = records(plan)[[CLEAN, AUGMENTED]]
+    return runs.loc[model] - runs.loc[baseline]
+
+
 def run_rows():
-    for (model, seed), record in records().iterrows():
-        yield row(model, seed, *(f"{record[name]:.2f}" for name in ACCURACIES), record.commit)
-
-
-def difference_cells(model, baseline):
-    runs = records()[list(ACCURACIES[:2])]
-    differences = (runs.loc[model] - runs.loc[baseline]).dropna()
-    yield len(differences)
-    for _, values in differences.items():
-        if len(values) < FEWEST_SEEDS:
-            yield ", ".join(map("{:+.2f}".format, values))
-        else:
-            yield interval(values.mean(), *scipy.stats.ttest_1samp(values, 0).confidence_interval())
+    for (model, seed), record in records(QUARTER).iterrows():
+        device = {"cpu": "CPU", "cuda": "GPU"}[record.hardware["device"]]
+        yield row(model, seed, *(f"{record[name]:.2f}" for name in ACCURACIES), device, record.commit)
 
 
 def effect_rows():
     for pair in pd.read_csv(RECORDED / "long/figures/effect.csv").drop_duplicates("base").itertuples():
-        yield row(pair.base, *difference_cells(pair.model, pair.base), f"{pair.paper:+.2f}")
+        quarter, full = (differences(plan, pair.model, pair.base) for plan in (QUARTER, FULL))
+        yield row(
+            pair.base, *quarter.apply(t_interval), ", ".join(map("{:+.2f}".format, full.loc[0])), f"{pair.paper:+.2f}"
+        )
 
 
 def alpha_rows():
     for baseline in ("DivisiveBatch", "Batch"):
-        yield row(baseline, *difference_cells("DivisiveBatchAlpha1", baseline))
+        yield row(baseline, *differences(QUARTER, "DivisiveBatchAlpha1", baseline).apply(t_interval))
 
 
-def claim_rows():
-    claims = pd.read_csv(RECORDED / "long/claims.csv").query("verdict != 'not tested' and not primary")
-    for claim in claims.itertuples():
-        numbers = interval(claim.estimate, claim.low, claim.high, "#.3g").replace("-", "−")
-        yield f"| {claim.id} | {claim.claim} | {numbers} | {claim.verdict} |"
+def beside_the_paper():
+    table = records(FULL).xs(0, level=1)[list(ACCURACIES)]
+    papers = pd.DataFrame({run.model: PUBLISHED["cifar100"][run.norms]._asdict() for run in FULL.runs.values()})
+    return table.join(papers.T)[[CLEAN, AUGMENTED, "validation", TRAINING, "training"]]
 
 
-def compared(measurement, where, by):
+def full_width_rows():
+    for model, values in beside_the_paper().iterrows():
+        yield row(model, *map("{:.2f}".format, values))
+
+
+def judged_claims():
+    return pd.read_csv(RECORDED / "long/claims.csv").query("verdict != 'not tested'")
+
+
+def claim_rows(topic):
+    full = pd.read_csv(RECORDED / "long/full-width/claims.csv", index_col="id").direction.fillna("not measured")
+    for claim in judged_claims().query("not primary").itertuples():
+        if claim.id.startswith(topic):
+            numbers = interval(claim.estimate, claim.low, claim.high, "#.3g").replace("-", "−")
+            cells = claim.id.removesuffix("-cifar"), claim.claim.removesuffix(" (on CIFAR-100)"), numbers, claim.verdict
+            yield f"| {' | '.join(cells)} |" + ("" if topic == "R" else f" {full[claim.id]} |")
+
+
+def compared(measurement, where):
     table = pd.read_csv(RECORDED / f"long/comparisons/cifar100/{measurement}.csv")
-    table = table.query(f"{where} and model != 'DivisiveBatchAlpha1'")
-    for key, rows in table[table.n >= FEWEST_SEEDS].groupby(["baseline", by], sort=False):
+    return table.query(f"{where} and model != 'DivisiveBatchAlpha1'")
+
+
+GRATINGS, CORRUPTIONS = compared("gratings", "contrasts == 'strong'"), compared("corruptions", "quantity == 'relative'")
+
+
+def grating_rows():
+    for key, rows in GRATINGS.groupby(["baseline", "layer"], sort=False):
         yield row(*key, *(interval(each.difference, each.low, each.high) for each in rows.itertuples()))
 
 
+def corruption_rows():
+    for corruption, rows in CORRUPTIONS.groupby("corruption", sort=False):
+        percent = (
+            100 * rows.set_index("baseline").loc[["NoNorm", "Batch", "Group", "Layer"], ["difference", "low", "high"]]
+        )
+        yield row(corruption, *(interval(*values, "+.1f") for values in percent.to_numpy()))
+
+
 def test_every_recorded_run_is_listed_with_its_own_numbers():
-    assert rows_of_numbers("results/recorded/long/README.md") == list(run_rows())
+    assert rows_of_numbers(RUNS) == list(run_rows())
 
 
 def test_every_row_of_the_findings_is_a_recorded_one():
-    assert rows_of_numbers("docs/findings.md") == [
-        *effect_rows(),
-        *alpha_rows(),
-        *claim_rows(),
-        *compared("gratings", "contrasts == 'strong'", "layer"),
-        *compared("corruptions", "quantity == 'relative'", "corruption"),
-    ]
+    claims = [line for topic in "GFMRA" for line in claim_rows(topic)]
+    tables = effect_rows(), alpha_rows(), full_width_rows(), claims, grating_rows(), corruption_rows()
+    assert rows_of_numbers(FINDINGS) == [line for table in tables for line in table]
 
 
 def test_the_readme_has_the_recorded_effects():
     assert rows_of_numbers("README.md") == list(effect_rows())
 
 
-def test_the_findings_count_the_recorded_runs():
-    recorded = records().index.isin([5, 6, 7], level=1).sum()
-    assert f"{recorded} of the 27 runs on its first three seeds" in prose("docs/findings.md")
-
-
-def test_the_findings_count_the_rows_that_the_study_can_decide_and_has_judged():
-    possible = sum(can_decide(claim, Plan(study("long"))) for claim in CLAIMS)
-    judged = (pd.read_csv(RECORDED / "long/claims.csv").verdict != "not tested").sum()
-    assert f"can decide {possible} of the {len(CLAIMS)} rows" in prose("docs/findings.md")
-    assert f"So far {judged} have a verdict" in prose("docs/findings.md")
+def test_the_findings_count_the_rows_that_the_study_can_decide_and_their_verdicts():
+    verdicts = Counter(judged_claims().verdict)
+    assert sum(can_decide(claim, QUARTER) for claim in CLAIMS) == verdicts.total()
+    assert f"can decide {verdicts.total()} of the {len(CLAIMS)} rows" in prose(FINDINGS)
+    counts = "{reproduced} are reproduced, {contradicted} contradicted and {inconclusive} inconclusive"
+    assert all(counts.format_map(verdicts) in prose(page) for page in (FINDINGS, "README.md"))
 
 
 def test_the_pages_give_the_five_pairs_together_with_the_new_ones():
-    earlier, later = final_accuracies(), records().validation_accuracy.unstack(0)
-    new = (later.DivisiveBatch - later.Batch).dropna()
+    earlier, new = final_accuracies(), differences(QUARTER, "DivisiveBatch", "Batch")[CLEAN]
     together = pd.concat([earlier.DivisiveBatch - earlier.Batch, new])
-    low, high = scipy.stats.ttest_1samp(together, 0).confidence_interval()
-    statistic = f"all {len(together)} pairs give {interval(together.mean(), low, high)}".replace("-", "−")
-    for text in map(prose, ("docs/findings.md", "README.md")):
-        assert statistic in text
-        assert ("which holds both 0 and the paper's" in text) == (low < 0 and high > 0.92)
+    statistic = f"all {len(together)} pairs give {t_interval(together)}".replace("-", "−")
+    assert all(statistic in prose(page) for page in (FINDINGS, "README.md"))
+    assert f"p = {scipy.stats.ttest_1samp(new, 0).pvalue:.3f}" in prose(FINDINGS)
 
 
-def test_every_recorded_run_has_every_measurement():
-    folders = [RECORDED / f"runs/{run.id}" for run in Plan(study("long")).runs.values()]
-    files = [sorted(file.name for file in folder.glob("measurements/*.csv")) for folder in folders if folder.exists()]
-    assert len(files[0]) == 18 and files == [files[0]] * len(files)
+def test_the_pages_say_how_far_full_width_is_from_the_paper():
+    table = beside_the_paper()
+    clean, augmented = (table[name] - table.validation for name in (CLEAN, AUGMENTED))
+    training = table[TRAINING] - table.training
+    for text in map(prose, (FINDINGS, "README.md")):
+        assert f"within {augmented.abs().max():.2f} points" in text
+        assert f"{clean.min():.1f} to {clean.max():.1f} points higher" in text
+    for gap in (-augmented.Batch, -training.Batch, training.NoNorm, training.drop("NoNorm").abs().max()):
+        assert f" {gap:.2f} " in prose(FINDINGS)
+
+
+def test_the_findings_count_the_intervals_that_exclude_zero():
+    for rows in (*(rows for _, rows in GRATINGS.groupby("quantity")), CORRUPTIONS):
+        below, above = (rows.high < 0).sum(), (rows.low > 0).sum()
+        lie = "lies" if below == 1 else "lie"
+        assert f"Of the {len(rows)} intervals, {below} {lie} below 0 and {above or 'none'} above" in prose(FINDINGS)
+
+
+def test_every_recorded_run_has_the_measurements_of_its_width():
+    for plan, count in ((QUARTER, 18), (FULL, 12)):
+        folders = [RECORDED / f"runs/{run.id}" for run in plan.runs.values()]
+        files = [sorted(file.name for file in folder.glob("measurements/*.csv*")) for folder in folders]
+        assert len(files[0]) == count and files == [files[0]] * len(files)

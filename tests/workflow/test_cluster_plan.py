@@ -51,7 +51,7 @@ def test_the_paper_is_under_1000_jobs_and_the_plan_knows_their_cost(empty):
     assert 240 <= len(groups) == len(set(groups)) and submitted < 1000
 
     plan = empty.divnorm("plan", fails=True).text
-    assert f"Slurm would get {submitted} jobs" in plan and "No GPU has ever been measured" in plan
+    assert f"Slurm would get {submitted} jobs" in plan and "rest on assumptions" in plan
     minutes = sum(int(re.search(r"runtime=(\d+)", job["resources"])[1]) for job in on_gpus if "run=" in str(job))
     expected, at_limit, most = (float(each.replace(",", "")) for each in re.findall(r"([\d,.]+) GPU-hours and", plan))
     assert at_limit == round(minutes / 60, 1) and 0 < expected < at_limit < most

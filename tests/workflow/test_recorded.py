@@ -78,6 +78,17 @@ def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
     assert pd.read_csv(drawn / "figures/fig07.csv").not_drawn[0] == "The study does not sweep this model."
 
 
+@pytest.mark.demo
+def test_make_draws_the_runs_at_full_width_with_the_recorded_numbers(tmp_path):
+    drawn = report_made_by("recorded-full", tmp_path).parent
+    assert_as_recorded(drawn, "claims", among=RECORDED / "long/full-width")
+    assert pd.read_csv(drawn / "figures/contrast_response.csv").model.nunique() == 8  # from the compressed tables
+
+
+def test_the_recorded_results_stay_small_enough_to_clone():
+    assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 32e6
+
+
 def test_recorded_runs_need_neither_training_nor_images(recorded):
     assert recorded.snakemake("table2", "fig06", *LAPTOP, study=None).jobs == {"table": 1, "figure": 1}
     assert_as_recorded(recorded / "results/laptop", "tables/table2", "figures/fig06")

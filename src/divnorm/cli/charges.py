@@ -10,7 +10,7 @@ from divnorm.workflow import costs
 
 ATTEMPTS = 6  # `retries` in the Slurm profile, and the first
 ASSUMPTIONS = (
-    "No GPU has ever been measured, so these hours are assumptions; `divnorm doctor --slurm` times your own.",
+    "These hours rest on assumptions; `divnorm doctor --slurm` times your own GPU.",
     f"They take a GPU to be an H100 that sustains {costs.EXPECTED_GPU_FLOPS / 1e12:.0f} TFLOP/s in training and "
     f"needs at least {1000 * costs.FASTEST_STEP_SECONDS:.0f} ms for a step.",
     f"A core does {costs.EXPECTED_CORE_FLOPS / 1e9:.0f} GFLOP/s, or loads {costs.EXPECTED_PHOTOS_PER_CORE_SECOND} "

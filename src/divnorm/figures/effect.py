@@ -21,10 +21,8 @@ PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,
 SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
 WITH_INTERVAL = "mean, 95% interval"
 NO_PAIR = "No model learned both with and without divisive normalization."
-METHOD = "Paired by seed, with t intervals. The paper's values are for full width and 90 epochs."
-AUGMENTED = (
-    "Augmented: the validation images under the training transform. The paper has one value, which may be of either."
-)
+METHOD = "Paired by seed; intervals are Student's t. The paper's values are for full width and 90 epochs."
+AUGMENTED = "Augmented: the validation images under the training transform. The paper's value is probably of these."
 BY_EPOCH = "Each interval is for its epoch alone, and needs two seeds. All but the last may run off the axis."
 
 

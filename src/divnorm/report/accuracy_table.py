@@ -56,6 +56,8 @@ def write(results: Results, stem: Path) -> None:
         notes.append("Augmented: the validation images under the training transform.")
     if part in PUBLISHED:
         notes.append(f"The paper's columns are for {DATASETS[part].title} at full width after 90 epochs.")
+    if part == "cifar100":
+        notes.append("Its validation accuracy is probably that on augmented images.")
     notes += [f"{model} chooses among this data set's classes, if it knows them." for model in results.pretrained]
     write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.inputs.dataset}.", text, notes)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from divnorm.claims.verdict import CONTRADICTED, INCONCLUSIVE, NOT_TESTED, REPRODUCED
 from divnorm.report.claim_rows import outcome_of
+from divnorm.results.notes import listed
 
 PLURALS = {"agrees": "agree", "disagrees": "disagree"}
 OUTCOMES = (REPRODUCED, CONTRADICTED, INCONCLUSIVE, *PLURALS, NOT_TESTED)
@@ -29,9 +30,12 @@ def _headline(row: Mapping[str, str]) -> str:
         if row["interval_over"] == "seeds" and row["low"]
         else "no interval over seeds"
     )
+    # Without this, an interval clear of 0 would read as a verdict.
+    is_corrected_away = row["verdict"] == INCONCLUSIVE and row["low"] and float(row["low"]) * float(row["high"]) > 0
+    caveat = ", but ours does not survive the correction for several claims" if is_corrected_away else ""
     return (
         f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {signed(row['estimate'])} "
-        f"points ({seeds}), where the paper has {signed(row['paper'])}."
+        f"points ({seeds}), where the paper has {signed(row['paper'])}{caveat}."
     )
 
 
@@ -41,7 +45,7 @@ def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
         for name, base in BASES.items()
         if name != "A1b" and rows[name]["estimate"]
     ]
-    return f"The change was {_listed(changes)}." if changes else "No other pair of models has a result on CIFAR-100."
+    return f"The change was {listed(changes)}." if changes else "No other pair of models has a result on CIFAR-100."
 
 
 def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
@@ -63,12 +67,8 @@ def tally(claims: Sequence[Mapping[str, str]]) -> str:
         for outcome in OUTCOMES
         if (count := counts[outcome])
     ]
-    return _listed(parts)
+    return listed(parts)
 
 
 def signed(number: str | float) -> str:
     return "–" if math.isnan(float(number)) else f"{float(number):+.2f}".replace("-", "−")
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

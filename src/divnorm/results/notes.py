@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from divnorm.nn.architecture import BUILT_IN_NETWORKS
 from divnorm.results.inputs import RunRef
@@ -72,10 +72,12 @@ def mixed_arithmetic(results: Results, among: Among = None) -> Iterator[str]:
             if run.seed == seed and not run.traits.pretrained:
                 models[results.records[run.id].arithmetic].append(run.model)
         *few, most = sorted(models, key=lambda way: len(models[way]))
-        names = {way: ", ".join(dict.fromkeys(models[way])) for way in few}
+        names = {way: listed(list(dict.fromkeys(models[way]))) for way in few}
         names[most] = "the others" if len(models[most]) > 1 else models[most][0]
         seeds_by_clause[", and ".join(f"{names[way]} in {way}" for way in names)].append(str(seed))
-    if clauses := [f"on seed {', '.join(seeds)}, {clause}" for clause, seeds in seeds_by_clause.items()]:
+    if clauses := [
+        f"on seed{'s' * (len(seeds) > 1)} {listed(seeds)}, {clause}" for clause, seeds in seeds_by_clause.items()
+    ]:
         yield f"Not all were trained with the same precision and device: {'; '.join(clauses)}."
 
 
@@ -119,6 +121,14 @@ def disjoint_samples(results: Results) -> int:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    """
+    >>> listed(["5"]), listed(["5", "6", "7"])
+    ('5', '5, 6 and 7')
+    """
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def title_of(target: str) -> str:

@@ -16,7 +16,7 @@ from divnorm.spec.study import Study
 
 # Slow enough for an old GPU and an old core.
 GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
-# What is expected of an H100 and a recent core. These are assumptions: no GPU has been measured.
+# What is expected of an H100 and a recent core. docs/performance.md has measured times to set beside them.
 EXPECTED_GPU_FLOPS, EXPECTED_CORE_FLOPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1e14, 5e10, 600
 FASTEST_STEP_SECONDS, START_SECONDS = 0.004, 30
 # On one core at the paper's size, which is its network for ImageNet and 50 classes of 100 images in 5,000 dimensions:
