@@ -156,6 +156,17 @@ def test_the_findings_count_the_intervals_that_exclude_zero():
         assert f"Of the {len(rows)} intervals, {below} {lie} below 0 and {above or 'none'} above" in prose(FINDINGS)
 
 
+def test_training_makes_the_combined_models_divide():
+    runs = [run for run in QUARTER.runs.values() if run.model in ("DivisiveBatch", "DivisiveGroup", "DivisiveLayer")]
+    tables = {
+        ("epoch000" in file.name, run.model, run.seed): pd.read_csv(file, index_col="layer")["median"]
+        for run in runs
+        for file in RECORDED.glob(f"runs/{run.id}/measurements/pool-*.csv")
+    }
+    means = pd.concat(tables, names=["untrained", "model", "seed"]).groupby(["untrained", "model", "layer"]).mean()
+    assert len(means) == 30 and means.xs(True).max() < 1 < means.xs(False).min()
+
+
 def test_every_recorded_run_has_the_measurements_of_its_width():
     for plan, count in ((QUARTER, 18), (FULL, 12)):
         folders = [RECORDED / f"runs/{run.id}" for run in plan.runs.values()]

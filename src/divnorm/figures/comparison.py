@@ -93,7 +93,7 @@ def _measurement_picture(results: Results, name: str, numbers: pd.DataFrame, sum
             axes.errorbar(marks.difference, y, xerr=(marks.high - marks.low) / 2, markersize=3.5, **look)
         axes.set_yticks(range(len(rows)), rows, parse_math=False)
         axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.set_xlabel(f"Difference in {str(quantity).replace('_', ' ')}", parse_math=False)
+        axes.set_xlabel(f"Difference in\n{str(quantity).replace('_', ' ')}", parse_math=False)
         axes.locator_params(axis="x", nbins=4)
     sheet.legend()
     return sheet

@@ -50,7 +50,7 @@ def _show_examples(axes: Axes, side: int, corruption: str) -> None:
     labels = ["clean", *(f"{strength:g}" for strength in strengths)]
     axes.set_xticks((np.arange(len(pictures)) + 0.5) * framed.shape[2] - 0.5, labels)
     name = "JPEG" if corruption == "jpeg" else corruption.capitalize()
-    axes.set(title=f"{name}, on a generated picture", xlabel=f"Levels 1 to 5: {MEANINGS[corruption]}", yticks=[])
+    axes.set(title=f"{name},\non a generated picture", xlabel=f"Levels 1 to 5: {MEANINGS[corruption]}", yticks=[])
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
 
