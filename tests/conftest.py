@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 def _arithmetic():
     """Undoes what a test that trains leaves behind. With denormals flushed, Hypothesis refuses to draw floats."""
     torch.set_flush_denormal(False)
-    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 
 
 @pytest.fixture(scope="session")

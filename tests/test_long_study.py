@@ -1,6 +1,7 @@
 """The numbers that the docs give for the long study, rebuilt from its recorded files."""
 
 import json
+import re
 from collections import Counter
 
 import pandas as pd
@@ -126,6 +127,8 @@ def test_the_findings_count_the_rows_that_the_study_can_decide_and_their_verdict
     verdicts = Counter(judged_claims().verdict)
     assert sum(can_decide(claim, QUARTER) for claim in CLAIMS) == verdicts.total()
     assert f"can decide {verdicts.total()} of the {len(CLAIMS)} rows" in prose(FINDINGS)
+    easy = judged_claims().query("verdict == 'reproduced'").note.str.contains("Untrained networks|are shuffled").sum()
+    assert all(f"Of those reproduced, {easy} also hold" in prose(page) for page in (FINDINGS, "README.md"))
     counts = "{reproduced} are reproduced, {contradicted} contradicted and {inconclusive} inconclusive"
     assert all(counts.format_map(verdicts) in prose(page) for page in (FINDINGS, "README.md"))
 
@@ -154,6 +157,23 @@ def test_the_findings_count_the_intervals_that_exclude_zero():
         below, above = (rows.high < 0).sum(), (rows.low > 0).sum()
         lie = "lies" if below == 1 else "lie"
         assert f"Of the {len(rows)} intervals, {below} {lie} below 0 and {above or 'none'} above" in prose(FINDINGS)
+
+
+def test_the_findings_count_single_values_as_the_claims_notes_do():
+    notes = pd.read_csv(RECORDED / "long/claims.csv", index_col="id").note
+    at_full_width = pd.read_csv(RECORDED / "long/full-width/claims.csv", index_col="id").note
+    for note in (notes["G1a"], at_full_width["G1a"], notes["R2a-cifar"]):
+        assert " {} of {} ".format(*re.search(r"(\d+) of their (\d+) values", note).groups()) in prose(FINDINGS)
+
+
+def test_the_findings_give_the_early_lead_at_full_width():
+    base, divisive = (
+        pd.read_csv(RECORDED / f"runs/{run.id}/history.csv", index_col="epoch")[CLEAN][12]
+        for model in ("Batch", "DivisiveBatch")
+        for run in FULL.runs.values()
+        if run.model == model
+    )
+    assert f"{divisive - base:.2f} points ahead after epoch 12" in prose(FINDINGS)
 
 
 def test_training_makes_the_combined_models_divide():

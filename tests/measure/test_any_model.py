@@ -158,6 +158,8 @@ def tensorfloat(request):
 
 def test_a_measurement_is_in_full_float32_whatever_the_caller_allows(model, tensorfloat):
     def precisions(_checkpoint=None):
+        # Models and the compiler read the older settings, which fails if they disagree with the newer.
+        assert torch.backends.cudnn.allow_tf32 == (torch.get_float32_matmul_precision() != "highest")
         return pd.DataFrame(
             {"of": [torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision]}
         )

@@ -11,8 +11,8 @@ from divnorm.workflow import costs
 ATTEMPTS = 6  # `retries` in the Slurm profile, and the first
 ASSUMPTIONS = (
     "These hours rest on assumptions; `divnorm doctor --slurm` times your own GPU.",
-    f"They take a GPU to be an H100 that sustains {costs.EXPECTED_GPU_FLOPS / 1e12:.0f} TFLOP/s in training and "
-    f"needs at least {1000 * costs.FASTEST_STEP_SECONDS:.0f} ms for a step.",
+    f"They take a GPU to be an H100 that sustains {costs.EXPECTED_GPU_FLOPS / 1e12:.0f} TFLOP/s in training, and "
+    f"allow at least {1000 * costs.FASTEST_STEP_SECONDS:.0f} ms for a step with its share of validation.",
     f"A core does {costs.EXPECTED_CORE_FLOPS / 1e9:.0f} GFLOP/s, or loads {costs.EXPECTED_PHOTOS_PER_CORE_SECOND} "
     f"photographs a second. Measurements keep {costs.SHARE_OF_THREADS_USED:.0%} of their cores busy.",
     f"At the paper's size, a core needs {costs.MEAN_FIELD_SAMPLE_SECONDS} s for a sample of manifolds, and "

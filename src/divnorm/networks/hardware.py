@@ -76,17 +76,27 @@ def use_precision(precision: str) -> None:
 
 @contextmanager
 def exact_float32() -> Iterator[None]:
-    """By default a GPU rounds a convolution's inputs to TensorFloat-32, and a caller may allow more rounding."""
+    """By default a GPU rounds a convolution's inputs to TensorFloat-32, and a caller may allow more rounding.
+
+    torch has older and newer settings for this. The older cannot be read while the two disagree, so both are set.
+    """
     backends: Any = torch.backends
-    kinds = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
-    before = [kind.fp32_precision for kind in kinds]  # reading `allow_tf32` fails once a caller has set these
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    kinds = backends.cuda.matmul, mkldnn.matmul, cudnn.conv, cudnn.rnn, mkldnn.conv
+
+    def allow(precisions: list[str]) -> None:
+        on_gpu, on_cpu, convolutions = precisions[:3]
+        torch.set_float32_matmul_precision("medium" if on_cpu == "bf16" else "high" if on_gpu == "tf32" else "highest")
+        cudnn.allow_tf32 = convolutions == "tf32"
+        for kind, precision in zip(kinds, precisions, strict=True):
+            kind.fp32_precision = precision
+
+    before = [kind.fp32_precision for kind in kinds]
+    allow(["ieee"] * len(kinds))
     try:
-        for kind in kinds:
-            kind.fp32_precision = "ieee"
         yield
     finally:
-        for kind, precision in zip(kinds, before, strict=True):
-            kind.fp32_precision = precision
+        allow(before)
 
 
 def choose_divisive_path(

@@ -32,10 +32,10 @@ def _headline(row: Mapping[str, str]) -> str:
     )
     # Without this, an interval clear of 0 would read as a verdict.
     is_corrected_away = row["verdict"] == INCONCLUSIVE and row["low"] and float(row["low"]) * float(row["high"]) > 0
-    caveat = ", but ours does not survive the correction for several claims" if is_corrected_away else ""
+    caveat = " Ours does not survive the correction for several claims." if is_corrected_away else ""
     return (
         f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {signed(row['estimate'])} "
-        f"points ({seeds}), where the paper has {signed(row['paper'])}{caveat}."
+        f"points ({seeds}), where the paper has {signed(row['paper'])}.{caveat}"
     )
 
 
