@@ -87,7 +87,7 @@ def test_photographs_of_any_size_are_augmented_together(photographs, kind):
     images = [v2.functional.pil_to_tensor(photographs.packed.image(index)) for index in range(8)]
     crops = draw_crops(kind, np.array([image.shape[1:] for image in images]), np.random.default_rng(1))
     expected = [with_torchvision(*one, 224) for one in zip(images, crops.corner, crops.extent, crops.flip, strict=True)]
-    result = photographs.augmented(np.arange(8), kind, np.random.default_rng(1))
+    [result] = photographs.augmented_stream([(np.arange(8), np.random.default_rng(1))], kind)
     # Large originals are shrunk in whole numbers, along each side in turn.
     torch.testing.assert_close(255 * result, torch.stack(expected), atol=1.01, rtol=0)
 
@@ -95,7 +95,7 @@ def test_photographs_of_any_size_are_augmented_together(photographs, kind):
 def test_small_images_are_flipped_and_standardised(tmp_path):
     pack(DataSpec(name="cifar100"), as_folders(pictures(), tmp_path / "source"), tmp_path / "packed")
     data, indices = Batches(tmp_path / "packed", "train", torch.device("cpu")), np.arange(32)
-    plain, flipped = data.plain(indices), data.augmented(indices, "flip", np.random.default_rng(0))
+    plain, flipped = data.plain(indices), data.cropper("flip", np.random.default_rng(0))(indices)
     same, mirrored = ((flipped == other).flatten(1).all(1) for other in (plain, plain.flip(-1)))
     assert (same ^ mirrored).all() and same.any() and mirrored.any()
     std, mean = torch.std_mean(data.standardise(plain), (0, 2, 3))

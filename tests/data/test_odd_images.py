@@ -159,7 +159,7 @@ def test_a_strip_that_is_packed_already_gives_its_middle_in_little_memory(turned
 
     monkeypatch.setattr(Image.Image, "resize", bounded)
     data, indices = Batches(tmp_path / "packed", "validation", torch.device("cpu")), np.arange(7)
-    for images in (data.plain(indices), data.augmented(indices, "resized-crop", np.random.default_rng(0))):
+    for images in (data.plain(indices), *data.augmented_stream([(indices, np.random.default_rng(0))], "resized-crop")):
         assert (images.flatten(1).amin(1) > 0.99).sum() == 1
 
 

@@ -54,8 +54,12 @@ class Batches(Images):
             kept[indices], is_kept[indices] = super()._centre_crops(indices), True
         return kept[indices]
 
-    def augmented(self, indices: Integers, kind: Augmentation, rng: np.random.Generator) -> Tensor:
-        return next(self.augmented_stream([(indices, rng)], kind))
+    def cropper(self, kind: Augmentation, rng: np.random.Generator) -> Callable[[Integers], Tensor]:
+        """Draws one crop and flip for each small image, and gives those images by index, however they are batched."""
+        pixels = self._pixels
+        assert pixels is not None
+        entries = self._small.entries(draw_crops(kind, np.full((len(self), 2), 32), rng))
+        return lambda indices: self._small(pixels[self._send(indices)], self._send(entries[:, indices])).div_(255)
 
     def augmented_stream(self, draws: Sequence[BatchDraw], kind: Augmentation, workers: int = 0) -> Iterator[Tensor]:
         """A batch for each draw. With `workers`, photographs are decoded ahead, in that many processes."""

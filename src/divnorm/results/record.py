@@ -14,6 +14,7 @@ from divnorm.spec.recipe import Recipe
 FORMAT_VERSION = 1
 FINISHED, STARTED, LOCK = "run.json", "started.json", ".lock"
 HISTORY, PREDICTIONS, MEASUREMENTS = "history.csv", "predictions.csv", "measurements"
+CLEAN, AUGMENTED = "validation_accuracy", "validation_accuracy_augmented"  # in run.json and history.csv
 RESTORE = "Restore it from a copy, or move its folder away to train the run again."
 Status = Literal["learned", "failed_to_learn", "diverged"]
 
@@ -62,6 +63,7 @@ class Record(Start):
     probe: list[float] | None = None  # the network's outputs on a fixed input
     likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
     pretrained: InputSpec | None = None
+    augmented_draws: int | None = None  # how many the augmented accuracy is the mean of; one if this is absent
 
     @property
     def devices(self) -> str:

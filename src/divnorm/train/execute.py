@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock
@@ -15,6 +16,7 @@ from divnorm.networks.weights import save_tensors
 from divnorm.nn.architecture import DivisivePath
 from divnorm.results.plan import Run
 from divnorm.results.record import (
+    AUGMENTED,
     LOCK,
     MEASUREMENTS,
     STARTED,
@@ -31,7 +33,7 @@ from divnorm.train.pretrained import store_pretrained
 from divnorm.train.records import describe_start, finish, write_predictions
 from divnorm.train.resume import discard_state, has_saved_state
 from divnorm.train.stopping import stop_requests
-from divnorm.train.trainer import Score, Trainer
+from divnorm.train.trainer import AUGMENTED_DRAWS, Score, Trainer
 
 
 def train(
@@ -111,6 +113,7 @@ def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
         "probe": loop.probe(),
         "likeness_to_initial_filters": loop.trainer.likeness_to_initial_filters(),
     }
-    if start.settings.network.layout == "cifar100":
-        results["validation_accuracy_augmented"] = loop.trainer.score(loop.validation, augmented=True).accuracy
+    if loop.trainer.scores_augmented:
+        draws = [loop.trainer.score(loop.validation, draw).accuracy for draw in range(AUGMENTED_DRAWS)]
+        results |= {AUGMENTED: fmean(draws), "augmented_draws": len(draws)}
     return results

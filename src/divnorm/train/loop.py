@@ -13,7 +13,7 @@ from divnorm.data.loader import Batches
 from divnorm.files import write_rows
 from divnorm.networks import hardware
 from divnorm.networks.weights import changed_network, probe, probes_agree, save_tensors
-from divnorm.results.record import HISTORY, weights_name
+from divnorm.results.record import AUGMENTED, HISTORY, weights_name
 from divnorm.train import progress
 from divnorm.train.resume import Position, restore_state, save_state
 from divnorm.train.stopping import Interrupted
@@ -73,10 +73,12 @@ class Loop:
         score = trainer.score(self.validation)
         if not math.isfinite(loss + score.loss):
             return self._diverged()
-        self._add_time()
-        seconds = self.position.epoch_seconds
         results = {"training_loss": loss, "training_accuracy": accuracy}
         results |= {"validation_loss": score.loss, "validation_accuracy": score.accuracy}
+        if trainer.scores_augmented:
+            results[AUGMENTED] = trainer.score(self.validation, draw=0).accuracy
+        self._add_time()
+        seconds = self.position.epoch_seconds
         self._record(epoch, {"learning_rate": trainer.recipe.learning_rate_in(epoch), **results, "seconds": seconds})
         self._say(self._epoch_as_text(self.position.history[-1]))
         trainer.start_epoch()
@@ -109,17 +111,19 @@ class Loop:
             raise Interrupted(f"{self.label} saved at epoch {self.position.epoch}, step {self.position.step}.")
 
     def _record(self, epoch: int, results: dict[str, float]) -> None:
-        columns = "learning_rate training_loss training_accuracy validation_loss validation_accuracy seconds"
-        row = {"epoch": epoch, **dict.fromkeys(columns.split()), **results, **self.trainer.scalars()}
+        columns = ["learning_rate", "training_loss", "training_accuracy", "validation_loss", "validation_accuracy"]
+        columns += [AUGMENTED, "seconds"] if self.trainer.scores_augmented else ["seconds"]
+        row = {"epoch": epoch, **dict.fromkeys(columns), **results, **self.trainer.scalars()}
         self.position.history.append(row)
         write_rows(self.folder / HISTORY, self.position.history)
         if epoch in self.keep_epochs and epoch < self.trainer.recipe.epochs:
             save_tensors(self.folder / weights_name(epoch), self.trainer.model.state_dict())
 
     def _epoch_as_text(self, row: dict[str, Any]) -> str:
+        augmented = f" ({row[AUGMENTED]:.2f}% augmented)" if AUGMENTED in row else ""
         return (
             f"epoch {row['epoch']}/{self.trainer.recipe.epochs}: loss {row['training_loss']:.3f}, "
-            f"training {row['training_accuracy']:.2f}%, validation {row['validation_accuracy']:.2f}%, "
+            f"training {row['training_accuracy']:.2f}%, validation {row['validation_accuracy']:.2f}%{augmented}, "
             f"{row['seconds']:.0f} s"
         )
 

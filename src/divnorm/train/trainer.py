@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -14,6 +15,9 @@ from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner, Stream, divisive_layers
+
+# One draw adds nearly as much noise to an accuracy as there is between runs.
+AUGMENTED_DRAWS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Trainer(Learner):
         if not self.steps_per_epoch:
             raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path, cuda_graph=cuda_graph)
+        self.scores_augmented = recipe.network.layout == "cifar100"  # as the paper did
         self._initial_filters = self._first_filters().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
@@ -72,12 +77,18 @@ class Trainer(Learner):
         return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True)) | others
 
     @torch.no_grad()
-    def score(self, data: Batches, *, augmented: bool = False) -> Score:
+    def score(self, data: Batches, draw: int | None = None) -> Score:
+        """On clean images, or on one of the fixed draws of crops and flips."""
         self.model.eval()
-        rng = self._rng(Stream.SCORING)
+        batches = list(data.in_order(self.recipe.batch_size))
+        if draw is None:
+            stream = map(data.plain, batches)
+        else:
+            # The run's seed is left out, so that every run is scored on the same crops.
+            rng = np.random.default_rng([Stream.SCORING, draw])
+            stream = map(data.cropper(self.recipe.augmentation, rng), batches)
         losses, predictions = [], []
-        for indices in data.in_order(self.recipe.batch_size):
-            images = data.augmented(indices, self.recipe.augmentation, rng) if augmented else data.plain(indices)
+        for indices, images in zip(batches, stream, strict=True):
             logits = self.logits(data.standardise(images))
             losses.append(cross_entropy(logits, data.labels(indices), reduction="sum"))
             predictions.append(logits.argmax(dim=1))
