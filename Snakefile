@@ -11,7 +11,7 @@ from divnorm.workflow.study_files import StudyFiles
 min_version("9.27")
 
 # Reads the study: --config study=NAME, --configfile FILE, or config/local.yaml. See config/README.md.
-study = StudyFiles(workflow, config, release="0.2.0")
+study = StudyFiles(workflow, config, release="0.3.0")
 ENVIRONMENT = "../../envs/divnorm.yaml"
 LIGHT = {"gpu": 0, "mem_mb": 2000, "runtime": 10}
 
