@@ -50,10 +50,10 @@ dependencies:
       - pandas==3.1.2
       - pillow==13.0.0
       - platformdirs==4.16.0
-      - pooch==1.9.0
       - psutil==7.2.2
       - pulp==3.3.2
       - pyarrow==27.0.0
+      - pycurl==7.49.1
       - pydantic==2.14.4
       - pydantic-core==2.50.5
       - pygments==2.21.1

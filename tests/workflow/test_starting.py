@@ -71,8 +71,8 @@ def test_a_download_is_checked_packed_and_trained_on_with_a_bar(empty, served):
         )
         return "web.yaml"
 
-    assert f"but got {md5}" in empty.snakemake("table2", study=study("f" * 32), fails=True).text
-    assert not list(empty.folder.glob("data/downloads/*"))
+    assert f"MD5 is {md5}" in empty.snakemake("table2", study=study("f" * 32), fails=True).text
+    assert [path.suffix for path in empty.folder.glob("data/downloads/*")] == [".lock"]
 
     screen, terminal = pty.openpty()
     process = empty.start("table2", study=study(md5), stdout=terminal, stderr=terminal)
