@@ -23,7 +23,7 @@ def modules_in(*packages):
 LAYERS = [
     {"nn", "analysis"},
     {"errors"},
-    {"files"},
+    {"files", "locks"},
     {"spec"},
     {"results"},
     {"data", "networks"},
