@@ -26,6 +26,11 @@ def collapse():
     return load("collapse")
 
 
+@pytest.fixture(scope="session")
+def fifty_classes():
+    return load("fifty_classes")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)

@@ -35,6 +35,14 @@ def test_no_centre_collapses(collapse, seed):
     assert result.correlation == pytest.approx(collapse["collapse_runs"][0, 3], rel=1e-6)
 
 
+def test_matches_the_original_program_on_a_network_at_the_papers_size(fifty_classes):
+    original = dict(zip(fifty_classes["run_columns"], fifty_classes["runs"].T, strict=True))
+    runs = [manifold_capacity(fifty_classes["data"], n_probes=50, seed=seed) for seed in range(4)]
+    for measure in ("capacity", "radius", "dimension"):
+        assert np.mean([getattr(run, measure) for run in runs]) == pytest.approx(original[measure].mean(), rel=0.06)
+    assert max(run.radii.max() for run in runs) < original["largest_radius"].max()
+
+
 def test_structureless_clouds_of_the_papers_size(rng):
     result = manifold_capacity(rng.standard_normal((50, 100, 5000), dtype=np.float32))
     assert (result.capacity, result.radius, result.dimension) == pytest.approx((0.0198, 1.48, 73.0), rel=0.01)

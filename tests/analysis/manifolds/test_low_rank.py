@@ -57,6 +57,24 @@ def test_a_centre_that_is_swallowed_is_rejected(clouds, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("count", "kept", "collapsed"),
+    [
+        (20, 0.04, True),
+        (20, 0.06, False),
+        (50, 0.015, True),
+        (50, 0.03, False),
+        (200, 0.008, True),
+        (200, 0.015, False),
+    ],
+)
+def test_a_centre_has_collapsed_when_its_radius_would_outweigh_the_others(count, kept, collapsed):
+    span = low_rank._Span(np.eye(count) - 1 / count)  # equally long, and nearly orthogonal
+    first, second = np.linalg.qr(span.centres[:2].T).Q.T
+    direction = np.sqrt(1 - kept**2) * first + kept * second
+    assert (span.clearance(direction[:, None]) < 1) == collapsed
+
+
+@pytest.mark.parametrize(
     ("rejected", "rank", "cut_short"), [([], 3, False), ([1, 2], 3, False), ([4], 3, True), (range(3, 20), 2, True)]
 )
 def test_the_search_goes_on_past_a_rank_without_a_stable_solution(rng, monkeypatch, rejected, rank, cut_short):

@@ -5,10 +5,12 @@ first project out a shared subspace. For the centres z_p it is the span of the V
 
     J(V) = ½ Σ_pq cos²(y_p, y_q),     y_p = z_p − V Vᵀ z_p.
 
-J can also be lowered by swallowing one centre almost whole, which blows up that manifold's radius. Such a
-solution is rejected. A centre has *collapsed* if ‖y_p‖ is both a small share of ‖z_p‖ and short next to the
-other residuals. The first alone is no fault: where the shared part is strong, as it is for photographs, a
-long centre rightly loses most of its length.
+J can also be lowered by swallowing one centre whole, which blows up that manifold's radius. J has no minimum
+there: the descent keeps shortening the centre, and never converges. So only a true minimum is accepted. The
+true minima of real networks shorten some centres tenfold, and rejecting them would overstate capacity.
+
+A minimum can still lie very near such a point. Radii go as 1/‖y_p‖, so a centre has *collapsed* if the removal
+left it under 1/P of the median length: its radius would then outweigh all the others in their mean.
 """
 
 import sys
@@ -20,8 +22,10 @@ import scipy
 
 from divnorm.analysis.manifolds.errors import NotMeasurableError
 
+# A centre that keeps this share of its length was short before the removal, and has not collapsed.
 MIN_SHARE_OF_OWN_LENGTH = 0.1
-MIN_SHARE_OF_TYPICAL_LENGTH = 0.25
+# Takes the place of 1/P for many manifolds, where the mean would hide one exploded radius.
+MIN_SHARE_OF_MEDIAN_LENGTH = 0.01
 ATTEMPTS = 11
 ROUNDS = 50
 ITERATIONS_PER_ROUND = 40
@@ -125,7 +129,7 @@ class _Span:
         """Return the smallest ratio of a residual to the length below which it counts as collapsed."""
         kept = np.linalg.norm(without(self.guarded, directions), axis=1)
         own = MIN_SHARE_OF_OWN_LENGTH * np.linalg.norm(self.guarded, axis=1)
-        typical = MIN_SHARE_OF_TYPICAL_LENGTH * np.sqrt(np.mean(kept**2))
+        typical = max(1 / len(self.centres), MIN_SHARE_OF_MEDIAN_LENGTH) * np.median(kept)
         return float(np.min(kept / np.minimum(own, typical)))
 
     def correlation(self, directions: np.ndarray) -> float:
