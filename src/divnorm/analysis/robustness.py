@@ -3,6 +3,7 @@
 import gc
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -22,6 +23,7 @@ ATTACKS = {
     ("fgsm", "linf"): foolbox.attacks.LinfFastGradientAttack,
     ("noise", "l2"): foolbox.attacks.L2AdditiveGaussianNoiseAttack,
 }
+Wrapped = Any  # Foolbox's wrapper of a tensor, which is its `raw`
 
 
 class Outcome(NamedTuple):
@@ -56,7 +58,47 @@ class _Watched(nn.Module):
     def _inspect(self, gradient: Tensor) -> Tensor:
         self.invalid |= ~gradient.flatten(1).isfinite().all(dim=1)
         self.zero_gradient |= ~gradient.flatten(1).any(dim=1)
-        return gradient.nan_to_num(0, 0, 0)
+        return _of_ordinary_size(gradient.nan_to_num(0, 0, 0))
+
+
+def _of_ordinary_size(gradient: Tensor) -> Tensor:
+    """Scale each image's gradient by a power of two, which rounds nothing, so that its largest entry is 1 to 2.
+
+    Foolbox's L2 steps shrink when the gradient's norm is below 1e-12, and vanish when its square overflows.
+    """
+    largest = gradient.abs().amax(dim=tuple(range(1, gradient.dim())), keepdim=True)
+    return gradient / torch.where(largest > 0, largest / (2 * largest.frexp().mantissa), 1)
+
+
+class _Amended:
+    """Overrides of Foolbox's methods. The attacks stay the same, but neither the device nor rounding decides them."""
+
+    def get_random_start(self, images: Wrapped, epsilon: float) -> Wrapped:
+        return _on_the_host(super().get_random_start, images, epsilon)  # type: ignore[misc]
+
+    def sample_noise(self, images: Wrapped) -> Wrapped:
+        return _on_the_host(super().sample_noise, images)  # type: ignore[misc]
+
+    def get_loss_fn(self, model: Any, labels: Wrapped) -> Callable[[Wrapped], Wrapped]:
+        """The log odds against the label, whose softplus is Foolbox's cross-entropy.
+
+        Their gradients point the same way, and a step uses only the direction. But where the model is sure of the
+        label, the cross-entropy's gradient rounds to a wrong direction, and then to zero.
+        """
+        own = labels.raw[:, None]
+
+        def log_odds(images: Wrapped) -> Wrapped:
+            logits: Tensor = model(images).raw
+            others = logits.scatter(1, own, -torch.inf).logsumexp(dim=1, keepdim=True)
+            return type(images)((others - logits.gather(1, own)).sum())
+
+        return log_odds
+
+
+def _on_the_host(draw: Callable[..., Wrapped], images: Wrapped, *options: float) -> Wrapped:
+    """From the same seed, a GPU would draw other numbers than a CPU."""
+    drawn = draw(type(images)(images.raw.cpu()), *options)
+    return type(images)(drawn.raw.to(images.raw.device))
 
 
 def attack(
@@ -86,7 +128,8 @@ def attack(
 
 
 def _method(name: str, norm: str, steps: int | None) -> Any:
-    usual = ATTACKS[name, norm]()
+    method = type("Attack", (_Amended, ATTACKS[name, norm]), {})
+    usual = method()
     if name != "pgd" or steps is None:
         return usual
-    return ATTACKS[name, norm](steps=steps, rel_stepsize=usual.rel_stepsize * usual.steps / steps)
+    return method(steps=steps, rel_stepsize=usual.rel_stepsize * usual.steps / steps)
