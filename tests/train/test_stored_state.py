@@ -3,16 +3,11 @@
 import shutil
 
 import pytest
-import torch
-from helpers import ROOT, rewrite_record
+from helpers import ROOT
 
-from divnorm import load_model
 from divnorm.data.packed import PackedSplit
 from divnorm.errors import UserError
-from divnorm.measure.checkpoint import Checkpoint
-from divnorm.networks.weights import probe, probes_agree
 from divnorm.nn.divisive import DivisiveNorm
-from divnorm.results.record import read_record
 from divnorm.train.execute import train
 from divnorm.train.trainer import Trainer
 
@@ -31,11 +26,6 @@ def train_until_step(number, run, packed):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(Trainer, "step", lambda *arguments: (next(steps), real(*arguments)))
         train(run, packed, **OPTIONS)
-
-
-def edit_the_layer(monkeypatch):
-    real = DivisiveNorm.forward
-    monkeypatch.setattr(DivisiveNorm, "forward", lambda layer, a: real(layer, a.relu().sqrt()))
 
 
 @pytest.mark.parametrize("first_release", [False, True])
@@ -58,33 +48,10 @@ def test_zeros_in_a_resume_file_cost_one_save_and_change_no_weight(small_run, pa
 
 
 def test_a_run_is_not_resumed_through_an_edited_layer(small_run, packed, monkeypatch):
-    train_until_step(9, run := small_run(), packed)
+    train_until_step(2, run := small_run(), packed)
     saved = (run.folder / "resume.safetensors").read_bytes()
-    edit_the_layer(monkeypatch)
-    with pytest.raises(UserError, match="the code of a layer has changed"):
+    real = DivisiveNorm.forward
+    monkeypatch.setattr(DivisiveNorm, "forward", lambda layer, a: real(layer, a.relu().sqrt()))
+    with pytest.raises(UserError, match="the code of `divisive`"):
         train(run, packed, **OPTIONS)
     assert (run.folder / "resume.safetensors").read_bytes() == saved
-
-
-def test_a_run_without_a_probe_is_checked_by_its_predictions(small_run, packed, monkeypatch):
-    train(run := small_run(epochs=8, drop_every=8), packed, **OPTIONS)
-    rewrite_record(run.folder, probe=None, files={})
-    assert read_record(run.folder).status == "learned" and Checkpoint(run.folder, packed).model
-    edit_the_layer(monkeypatch)
-    with pytest.raises(UserError, match="the code of a layer has changed"):
-        _ = Checkpoint(run.folder, packed).model
-
-
-@pytest.mark.parametrize("model", ["Divisive", "DivisiveBatch", "DivisiveLayer"])
-def test_the_probe_tells_an_edit_from_rounding(model, small_run, packed):
-    train(run := small_run(model), packed, **OPTIONS)
-    recorded, network = read_record(run.folder).probe, load_model(run.folder)
-    layers = [layer for layer in network.modules() if isinstance(layer, DivisiveNorm)]
-    for path in ("plain", "banded", "fused"):
-        for layer in layers:
-            layer.path = path
-        assert probe(network, 32) == pytest.approx(recorded, abs=1e-5 * max(map(abs, recorded)))
-    with torch.no_grad():
-        for layer in layers:
-            layer.alpha.mul_(2)
-    assert not probes_agree(recorded, probe(network, 32))

@@ -63,11 +63,16 @@ def test_a_changed_file_of_a_run_stops_the_workflow(name, finished):
     assert f"Error: {path.relative_to(finished.folder)}" in outcome.text and "Restore it" in outcome.text
 
 
-def test_weights_are_not_measured_through_an_edited_layer(finished):
+def test_runs_of_an_edited_built_in_layer_are_refused_or_only_redrawn(finished):
     finished.edit("src/divnorm/nn/norms.py", "nn.BatchNorm2d(channels)", "nn.BatchNorm2d(channels, eps=0.1)")
-    assert finished.snakemake(*TARGETS, "-n").jobs == {}  # what is stored is of the trained equation
-    assert "the code of a layer has changed" in finished.snakemake("fig17", fails=True).text
-    assert not list(finished.folder.glob(f"{RUN}/measurements/activity-*"))
+    outcome = finished.snakemake(*TARGETS, fails=True)
+    assert "the code of `batch`" in outcome.text and outcome.jobs == {}
+    for weights in finished.folder.glob("results/runs/*/*/*/model.safetensors"):
+        weights.unlink()
+    finished.prefix = ["env", "PYTHONPROFILEIMPORTTIME=1"]
+    text = finished.snakemake(*TARGETS, "-n").text
+    assert "the edit cannot take effect" in text
+    assert re.search(r"\| +divnorm.workflow.start$", text, re.M) and not re.search(r"\| +torch$", text, re.M)
 
 
 def test_runs_of_a_users_edited_layer_are_refused_until_they_are_declared_the_same(finished):

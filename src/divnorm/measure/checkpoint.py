@@ -17,7 +17,7 @@ from divnorm.measure.steps import Steps
 from divnorm.nn.architecture import DivisivePath
 from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Split, read_manifest
-from divnorm.results.record import PREDICTIONS, Record, check_fingerprint, read_record, weights_name
+from divnorm.results.record import Record, check_fingerprint, read_record, weights_name
 
 if TYPE_CHECKING:
     import torch
@@ -86,18 +86,7 @@ class Checkpoint(MeasuredNetwork):
         model = load_trained(self.folder, self.epoch).to(device).requires_grad_(False)
         if self.divisive_path != "auto":  # which spares a small measurement the loading of the kernels
             choose_divisive_path(model, self.divisive_path, device, PRECISION)
-        if self.record.probe is None and self.epoch is None and read_manifest(self.packed):
-            self._check_predictions(model)
         return model
-
-    def _check_predictions(self, model: "torch.nn.Module") -> None:
-        """For a run that was stored without a probe. Rounding changes a few predictions; another equation, most."""
-        from divnorm.networks.weights import changed_network
-
-        stored = np.loadtxt(self.folder / PREDICTIONS, int, delimiter=",", skiprows=1, usecols=2, ndmin=1)[:64]
-        found = [model(images).argmax(dim=1).cpu().numpy() for images, _ in self.batches(images=len(stored))]
-        if np.mean(np.concatenate(found) == stored) < 0.75:
-            raise changed_network(self.folder)
 
     def packed_folder(self, split: Split) -> Path:
         if manifest := read_manifest(self.packed):  # opening the images says what to do if there are none

@@ -1,7 +1,7 @@
 """Saving a network's tensors, loading a trained one, and checking that it computes what it did in training."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,8 @@ from divnorm.files import atomic
 from divnorm.networks.build import build_network
 from divnorm.networks.hardware import exact_float32
 from divnorm.networks.pretrained import pretrained_network
-from divnorm.results.record import FORMAT_VERSION, check_file, read_record, weights_name
+from divnorm.networks.probe import probe_layers
+from divnorm.results.record import FORMAT_VERSION, check_file, check_layer_probe, read_record, weights_name
 
 PROBE_IMAGES, PROBE_CLASSES = 2, 16
 # Of the largest output. Other hardware and the layer's other paths differ by far less.
@@ -37,6 +38,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
     if not path.exists():
         raise UserError(f"{folder} has no {path.name}{': the run diverged' if record.status == 'diverged' else ''}.")
     check_file(folder, record, path.name)
+    check_layer_probe(folder, record, probe_layers(record.layers))
     with torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's generator alone
         recipe = record.settings.network
         model = (
@@ -49,12 +51,14 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
     except SafetensorError as error:
         raise UserError(f"{path} is damaged: {error}") from error
     except RuntimeError as error:
-        raise changed_network(folder) from error
+        raise _changed_network(folder) from error
     if epoch not in (None, record.settings.epochs):
         if record.probe and (folder / weights_name()).exists():
             load_trained(folder)  # the probe is of the last weights
-    elif record.probe and not probes_agree(record.probe, probe(model, record.settings.data.dataset.side)):
-        raise changed_network(folder)
+    elif record.probe:
+        gaps = np.subtract(record.probe, probe(model, record.settings.data.dataset.side))
+        if np.abs(gaps).max() > PROBE_TOLERANCE * np.abs(record.probe).max():
+            raise _changed_network(folder)
     facts = {name: tuple(values) for name, values in record.input_spec}
     inputs = {"image_size": record.settings.data.dataset.side, "validation_resize": record.settings.validation_resize}
     for name, value in (facts | inputs).items():
@@ -65,7 +69,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
 
 @torch.no_grad()
 def probe(model: nn.Module, side: int) -> list[float]:
-    """A network's outputs on a fixed input. They show an edit of any layer, which the weights alone cannot.
+    """A network's outputs on a fixed input, for parts that come from a library or a user. Ours have probe.py.
 
     They are computed in evaluation mode and float32. The model and the random generators are left as they were.
     """
@@ -81,11 +85,7 @@ def probe(model: nn.Module, side: int) -> list[float]:
     return list(outputs[:, :PROBE_CLASSES].nan_to_num().flatten().tolist())
 
 
-def probes_agree(recorded: Sequence[float], found: Sequence[float]) -> bool:
-    return bool(np.abs(np.subtract(recorded, found)).max() <= PROBE_TOLERANCE * np.abs(recorded).max())
-
-
-def changed_network(folder: Path) -> UserError:
+def _changed_network(folder: Path) -> UserError:
     return UserError(
         f"The network of {folder} no longer computes what it did in training: the code of a layer has changed. "
         f"Go back to that code, or move {folder.parent} away to train with the new one."

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from divnorm.errors import UserError
 from divnorm.files import checksum, read_versioned, short_hash, write_json
 from divnorm.results.input_spec import InputSpec
+from divnorm.results.layer_probe import LayerProbe, agree, layers_in, original_layers
 from divnorm.spec.recipe import Recipe
 
 FORMAT_VERSION = 1
@@ -39,12 +40,21 @@ class Start(BaseModel):
     settings: Recipe
     data: DataFacts
     layer_code: str | None = None  # a hash of the user's own normalizations
+    layer_probe: LayerProbe | None = None  # of our layers
     precision: str
     divisive_path: str | None = None
     hardware: dict[str, Any]
     versions: dict[str, str]
     commit: str | None = None
     started: str
+
+    @property
+    def layers(self) -> LayerProbe:
+        """Its probe. A run that was stored without a probe counts as having the layers of release 0.2.0."""
+        if self.layer_probe is not None:
+            return self.layer_probe
+        names = layers_in(self.settings.network)
+        return {name: numbers for name, numbers in original_layers()["probe"].items() if name in names}
 
 
 class Record(Start):
@@ -60,7 +70,7 @@ class Record(Start):
     finished: str
     # Runs that were stored before these were kept have none of them.
     files: dict[str, str] = {}  # the checksum of each
-    probe: list[float] | None = None  # the network's outputs on a fixed input
+    probe: list[float] | None = None  # the outputs on a fixed input, of a network that has parts from elsewhere
     likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
     pretrained: InputSpec | None = None
     augmented_draws: int | None = None  # how many the augmented accuracy is the mean of; one if this is absent
@@ -123,15 +133,28 @@ def check_place(folder: Path, start: Start) -> None:
 
 
 def check_alike(runs: Mapping[Path, Start], same_layer_code: Collection[str]) -> None:
-    """The runs of a data set must have seen the same images, and those of a recipe the same code of a user's layers."""
+    """The runs of a data set must have seen the same images, and all runs must have the same layers."""
     first_on: dict[str, Path] = {}
     first_of: dict[str, Path] = {}
+    first_with: dict[str, Path] = {}
     for folder, start in runs.items():
         other = first_on.setdefault(start.settings.data.name, folder)
         check_fingerprint(folder, start.data.fingerprint, other, runs[other].data.fingerprint)
+        for other in dict.fromkeys(first_with.setdefault(name, folder) for name in start.layers):
+            check_layer_probe(folder, start, runs[other].layers, f"those of {other}")
         if start.layer_code and start.layer_code not in same_layer_code:
             other = first_of.setdefault(start.settings.key, folder)
             check_layer_code(folder, start.layer_code, str(other), runs[other].layer_code)
+
+
+def check_layer_probe(folder: Path, start: Start, probe: LayerProbe, whose: str = "today's") -> None:
+    for name, numbers in start.layers.items():
+        if name in probe and not agree(numbers, probe[name]):
+            raise UserError(
+                f"{folder} was trained with a layer whose outputs or gradients differ from {whose}: the code of "
+                f"`{name}` in divnorm/nn/ was edited. Nothing was changed. Go back to the code that trained the run, "
+                "or train anew with today's code: set another results_dir, or move the old code's runs away."
+            )
 
 
 def check_layer_code(folder: Path, trained_with: str, other: str, code: str | None) -> None:

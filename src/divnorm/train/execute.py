@@ -12,7 +12,8 @@ from divnorm.data.loader import Batches
 from divnorm.data.node_copy import on_node
 from divnorm.files import write_json
 from divnorm.networks import hardware
-from divnorm.networks.weights import save_tensors
+from divnorm.networks.probe import probe_of
+from divnorm.networks.weights import probe, save_tensors
 from divnorm.nn.architecture import DivisivePath
 from divnorm.results.plan import Run
 from divnorm.results.record import (
@@ -22,6 +23,7 @@ from divnorm.results.record import (
     STARTED,
     Start,
     check_fingerprint,
+    check_layer_probe,
     check_not_orphaned,
     is_finished,
     read_start,
@@ -76,9 +78,9 @@ def train(
             check_fingerprint(run.folder, start.data.fingerprint, packed, data.manifest.fingerprint)
         progress.log.info("%s: %s, %s", run.label, precision, hardware.describe(where))
         trainer = Trainer(run.recipe, run.seed, data, precision, divisive_path, cuda_graph=cuda_graph)
-        start = start or describe_start(
-            run, data, layer_code=layer_code, precision=precision, divisive_path=trainer.divisive_path
-        )
+        layers = {"layer_code": layer_code, "layer_probe": (today := probe_of(run.recipe.network, trainer.model))}
+        start = start or describe_start(run, data, **layers, precision=precision, divisive_path=trainer.divisive_path)
+        check_layer_probe(run.folder, start, today)
         shutil.rmtree(run.folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
         write_json(run.folder / STARTED, start.model_dump(mode="json"))
 
@@ -110,9 +112,10 @@ def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:
         "status": "learned" if score.accuracy >= enough else "failed_to_learn",
         "validation_accuracy": score.accuracy,
         "training_accuracy": loop.position.history[-1]["training_accuracy"],
-        "probe": loop.probe(),
         "likeness_to_initial_filters": loop.trainer.likeness_to_initial_filters(),
     }
+    if start.settings.network.imported:
+        results["probe"] = probe(loop.trainer.model, start.settings.data.dataset.side)
     if loop.trainer.scores_augmented:
         draws = [loop.trainer.score(loop.validation, draw).accuracy for draw in range(AUGMENTED_DRAWS)]
         results |= {AUGMENTED: fmean(draws), "augmented_draws": len(draws)}

@@ -12,7 +12,7 @@ from typing import Any
 from divnorm.data.loader import Batches
 from divnorm.files import write_rows
 from divnorm.networks import hardware
-from divnorm.networks.weights import changed_network, probe, probes_agree, save_tensors
+from divnorm.networks.weights import save_tensors
 from divnorm.results.record import AUGMENTED, HISTORY, weights_name
 from divnorm.train import progress
 from divnorm.train.resume import Position, restore_state, save_state
@@ -45,13 +45,8 @@ class Loop:
             if score is None or self.position.epoch > self.trainer.recipe.epochs:
                 return score
 
-    def probe(self) -> list[float]:
-        return probe(self.trainer.model, self.trainer.recipe.data.dataset.side)
-
     def _resume_or_begin(self) -> None:
         if position := restore_state(self.folder, self.trainer.state(), self._say):
-            if position.probe and not probes_agree(position.probe, self.probe()):
-                raise changed_network(self.folder)
             self.position = position
             path = {"divisive_path": self.trainer.divisive_path} if self.trainer.divisive_path else {}
             position.resumed_on.append(hardware.describe(self.trainer.device) | path)
@@ -104,7 +99,6 @@ class Loop:
         stopping = self.stop.is_set()
         if stopping or time.monotonic() - self._saved_at >= self.save_every_seconds:
             self._add_time()
-            self.position.probe = self.probe()
             save_state(self.folder, self.trainer.state(), self.position)
             self._saved_at = time.monotonic()
         if stopping:

@@ -12,6 +12,7 @@ from divnorm.data.images import PHOTO_SIZE, Images
 from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
 from divnorm.networks.pretrained import IMAGENET, NO_LOGITS, count_logits, input_spec_of, pretrained_network
+from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.results.input_spec import InputSpec
 from divnorm.results.plan import Run
@@ -27,7 +28,8 @@ def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: s
     _check_is_trained(model, source)
     spec = _input_spec(model, source, device)
     data = Images(packed, "validation", device, resize=run.recipe.validation_resize, standard=spec)
-    start = describe_start(run, data, layer_code=layer_code, precision="float32")
+    layer_probe = probe_of(run.recipe.network, model)
+    start = describe_start(run, data, layer_code=layer_code, layer_probe=layer_probe, precision="float32")
     shutil.rmtree(folder / MEASUREMENTS, ignore_errors=True)  # any there are belong to other weights
     write_json(folder / STARTED, start.model_dump(mode="json"))
     accuracy = None

@@ -27,7 +27,6 @@ class Position(BaseModel):
     epoch_seconds: float = 0.0
     history: list[dict[str, Any]] = []
     resumed_on: list[dict[str, Any]] = []
-    probe: list[float] | None = None  # the saved network's outputs on a fixed input
 
 
 def save_state(folder: Path, state: Mapping[str, Tensor], position: Position) -> None:

@@ -19,13 +19,26 @@ NOT_HASHED = {
     "errors files": "They only report errors and write files whole.",
     "workflow train.stopping": "They only start jobs. What they give a job is among its rule's params.",
     "spec": "Settings reach a job as values, which are recorded.",
-    "nn networks": "A network is compared with its probe whenever it is loaded.",
+    "nn networks": "Each run holds a probe of its layers, which is compared with today's.",
     "results.record results.measurement results.manifest results.output results.inputs results.plan results.listing "
-    "results.version measure.checkpoint": "They find stored files, and check them against their checksums.",
+    "results.version results.layer_probe measure.checkpoint": "They only find stored files and check them.",
 }
 _HASHED_ALL_THE_SAME = "divnorm.spec.families", "divnorm.spec.published"
 # Any measurement is called, shown images and stored by these, whether it imports them or not.
 AROUND_A_MEASUREMENT = "divnorm.measure.execute", "divnorm.measure.network", "divnorm.data.images"
+# The figures and the claims know these measurements by name.
+BUILT_IN_FUNCTIONS = {
+    name: f"divnorm.measure.{name}:measure"
+    for names in (
+        ("filters", "radial_power", "circular_variance", "correlation", "correlation_by_filter"),
+        ("gini", "activity", "shape_bias", "attacks", "accuracy", "corruptions", "pool", "gratings"),
+    )
+    for name in names
+} | {
+    "manifolds_relu": "divnorm.measure.mean_field:at_relus",
+    "manifolds_other": "divnorm.measure.mean_field:at_other_operations",
+    "manifolds_simulated": "divnorm.measure.simulation:measure",
+}
 _IGNORED_FIELDS = ("annotation", "returns", "msg")
 
 
@@ -57,6 +70,12 @@ class Measurement(NamedTuple):
     def of(cls, study: Study, name: str, code: str, settings: dict[str, Any]) -> "Measurement":
         """From its rule's params."""
         function, modules = Code.parse(code)
+        if BUILT_IN_FUNCTIONS.get(name, function) != function:
+            raise UserError(
+                f"The rule of the built-in measurement {name} calls {function}, whose numbers the figures and claims "
+                f"would present as those of {name}. Put {BUILT_IN_FUNCTIONS[name]} back, and give your function a name "
+                f'of its own in the study: `measurements: {{mine: {{function: "{function}"}}}}`.'
+            )
         key = short_hash([function, settings] if name in study.measurements else settings)
         return cls(Code(function, (*modules, *AROUND_A_MEASUREMENT)), settings, file_name(name, key))
 
@@ -93,6 +112,11 @@ def own_code_hash(paths: tuple[str, ...]) -> str | None:
         module for module in modules if module and (path := source_file(module)) and "site-packages" not in path.parts
     ]
     return code_hash(*own) if own else None
+
+
+def built_in_layers_hash() -> str:
+    """It only says when to probe our layers again. The probe does not run the fused kernels."""
+    return code_hash(*(f"divnorm.nn.{path.stem}" for path in Path(_PACKAGE_PARENT, "divnorm/nn").glob("[!_.]*.py")))
 
 
 @cache

@@ -8,13 +8,14 @@ so finished work is finished to Snakemake too, wherever it was done.
 import json
 import os
 import re
+import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from divnorm.files import checksum, short_hash, write_if_changed, write_text
 from divnorm.results.manifest import read_manifest
-from divnorm.results.measurement import why_due
+from divnorm.results.measurement import todays_hash, weights_of, why_due
 from divnorm.results.output import Reason
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import (
@@ -171,6 +172,7 @@ class StoredRuns:
 
     def __init__(self, plan: Plan) -> None:
         self._records: dict[str, Record | None] = {}
+        self._edits_in_vain: set[str] = set()  # the functions that the terminal has named
         self.is_packed = {dataset: bool(read_manifest(plan.packed(dataset))) for dataset in plan.datasets}
         self._unpacked_sources = {
             dataset: short_hash(os.path.realpath(source))
@@ -192,7 +194,23 @@ class StoredRuns:
         """Why a measurement has to be made. None if it need not be."""
         if not (record := self.record(run)):
             return Reason.SOURCES
-        return why_due(run.folder / file, record, code.function, code.hash, remembered_checksum)
+        reason = why_due(path := run.folder / file, record, code.function, code.hash, remembered_checksum)
+        if not reason and record.status == "learned" and not weights_of(path).exists():
+            self._say_if_edited(path, record, code)
+        return reason
+
+    def _say_if_edited(self, file: Path, record: Record, code: Code) -> None:
+        """Snakemake would only say that nothing is to be done, or draw the old numbers again."""
+        measured_by = todays_hash(json.loads(file.with_suffix(".json").read_bytes())["code"], record)
+        if measured_by != code.hash and code.function not in self._edits_in_vain:
+            self._edits_in_vain.add(code.function)
+            print(
+                f"The code of {file.name.rpartition('-')[0]} has changed, but the edit cannot take effect for runs "
+                f"whose weights are gone, such as {file.parents[1]}. Their stored numbers stay in use. To measure "
+                f"them again, put their {weights_of(file).name} back.",
+                file=sys.stderr,
+                flush=True,
+            )
 
     def may_be_of_other_images(self, run: Run) -> bool:
         """The study names a source that the run is not known to have seen. Only packing it can tell."""

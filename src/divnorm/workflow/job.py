@@ -21,6 +21,7 @@ from divnorm.workflow import preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
 from divnorm.workflow.freshness import remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
+from divnorm.workflow.layer_check import check_layers
 from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -83,6 +84,7 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     else:
         from divnorm.train.execute import train
 
+        check_layers(plan)  # a layer may have been edited while the job was queued
         if manifest := read_manifest(plan.packed(run.dataset)):
             preflight.check_complete(plan, manifest)
         train(

@@ -13,8 +13,7 @@ from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
-from divnorm.results.record import check_fingerprint, check_layer_code, check_place, is_finished, read_start
-from divnorm.workflow.code_hash import own_code_hash
+from divnorm.results.record import check_fingerprint, check_place, is_finished, read_start
 from divnorm.workflow.frozen import STATE, arguments_with
 from divnorm.workflow.resources import local_gpus
 
@@ -28,13 +27,10 @@ SMALLER_STUDIES = (
 
 
 def check_stored(plan: Plan) -> None:
-    """The stored runs must be the study's: in their own places, of its images and of its layers' code."""
+    """The stored runs must be the study's: in their own places, and of its images."""
     for run in plan.runs.values():
         if start := read_start(run.folder):
             check_place(run.folder, start)
-            today = own_code_hash(run.recipe.network.imported)
-            if today and start.layer_code and start.layer_code not in plan.study.same_layer_code:
-                check_layer_code(run.folder, start.layer_code, "today's", today)
     for dataset in plan.datasets:
         check_fingerprints(plan, dataset)
         if source := plan.source(dataset):

@@ -27,6 +27,7 @@ from divnorm.workflow.freshness import StoredRuns, write_reasons
 from divnorm.workflow.frozen import ON_CLUSTER, STATE, as_arguments, freeze, package_alone
 from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
+from divnorm.workflow.layer_check import check_layers_at_start
 from divnorm.workflow.resources import local_gpus
 
 NODE_CHECKED = f"{STATE}/nodes/{{dataset}}/{{site}}.checked"
@@ -40,6 +41,8 @@ def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
     # To standard error: anything on standard output would corrupt `--dag | dot`.
     print(notices.heading(plan), *notices.about(plan), sep="\n", file=sys.stderr, flush=True)
     preflight.check_stored(plan)
+    for notice in check_layers_at_start(plan):
+        print(notice, file=sys.stderr, flush=True)
     for function in [
         *(own.function for own in study.measurements.values()),
         *(own.function for own in study.figures.values()),
