@@ -3,8 +3,9 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from divnorm.data.layouts.find import open_source, paths_read
 from divnorm.data.pictures import Source
 from divnorm.data.shapes import generate
 from divnorm.data.shards import Shard, ShardSummary, grouped
-from divnorm.data.source_state import content_checksum, state_of
+from divnorm.data.source_look import listing_of, look_at
 from divnorm.errors import UserError
 from divnorm.files import atomic, checksum, write_json
 from divnorm.results.manifest import MANIFEST, Manifest, Split, SplitSummary, index_name, read_manifest
@@ -32,28 +33,40 @@ def pack(
 
     The folder appears whole or not at all. Until then finished shards wait in a hidden one, for the next attempt.
     """
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    staging, scratch, lock = (folder.with_name(f".{folder.name}.{use}") for use in ("packing", "unpacked", "lock"))
-    with FileLock(lock):
+    if manifest := read_manifest(folder):  # without the lock, since the folder may be someone else's
+        return manifest
+    staging = folder.with_name(f".{folder.name}.packing")
+    with room_to_unpack(folder) as scratch:
         if manifest := read_manifest(folder):
             return manifest
-        shutil.rmtree(scratch, ignore_errors=True)
         try:
             # Before the images are read, so that a change while they are packed is noticed later.
-            state = state_of(source_path, paths_read(source_path, spec)) if source_path else None
+            look = look_at(source_path, paths_read(source_path, spec)) if source_path else None
             source = _open(spec, source_path, scratch)
             manifest = write_packed(spec, source, source_path, staging, threads, skip_unreadable)
-            if state:
-                manifest.source_state, manifest.source_checksum = state, content_checksum(state, threads)
+            if look:
+                look.listing, manifest.source_look = look.listing or listing_of(source), look
                 write_json(staging / MANIFEST, manifest.model_dump())
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
             with suppress(OSError):
                 staging.rmdir()  # if it is empty
         shutil.rmtree(folder, ignore_errors=True)  # whatever a purge left
         staging.rename(folder)
         _tidy(folder, manifest)
     return manifest
+
+
+@contextmanager
+def room_to_unpack(folder: Path) -> Iterator[Path]:
+    """A path beside `folder` for a source's archive, under the lock of `folder`. What a killed job left is removed."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    scratch, lock = (folder.with_name(f".{folder.name}.{use}") for use in ("unpacked", "lock"))
+    with FileLock(lock):
+        shutil.rmtree(scratch, ignore_errors=True)
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _open(spec: DataSpec, source_path: Path | None, scratch: Path) -> Source:
@@ -93,6 +106,7 @@ def write_packed(
         fingerprint=fingerprint_of(keys),
         encoding="file" if spec.dataset.photos else "raw",
         classes=sorted(source.classes),
+        classes_in_source_order=source.classes if source_path else None,
         mean=(total / count).tolist(),
         std=std.tolist(),
         splits={

@@ -73,7 +73,7 @@ class Shard:
         def stored() -> Iterator[bytes]:
             for picture, image in decoded(self.chunks, self.classes, unreadable):
                 digest = digest_of(image)
-                image, content = _encode(self.spec, picture, image)
+                image, content = encoded(self.spec, picture, image)
                 keys.write(np.array((digest, picture.label, zlib.crc32(content)), KEY).tobytes())
                 per_class[picture.label] += 1
                 np.add(histogram, image.histogram(), out=histogram)
@@ -116,7 +116,7 @@ def grouped(chunks: list[Chunk]) -> list[list[Chunk]]:
     return groups
 
 
-def _encode(spec: DataSpec, picture: Picture, image: Image.Image) -> tuple[Image.Image, bytes]:
+def encoded(spec: DataSpec, picture: Picture, image: Image.Image) -> tuple[Image.Image, bytes]:
     """The image at its packed size, and the bytes to store."""
     if not spec.dataset.photos:
         if spec.side:  # a user's own

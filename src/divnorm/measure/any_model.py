@@ -1,6 +1,7 @@
 """`divnorm.measure`: any measurement of any torch model, outside the workflow."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ from pydantic import ValidationError
 from divnorm.analysis.borrowing import UnmeasurableModelError, borrowed
 from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE
+from divnorm.data.layouts.listing import some
 from divnorm.data.loose import packed_split
 from divnorm.errors import UserError, suggestion
 from divnorm.measure.network import MeasuredNetwork
@@ -32,6 +34,7 @@ from divnorm.nn.other_networks import as_classifier
 from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Manifest, Split, read_manifest
 from divnorm.spec.analyses import SECTIONS_READ, Analyses
+from divnorm.spec.datasets import DATASETS
 
 # Any other built-in measurement is the function `measure(checkpoint, ...)` of the module that has its name.
 _MANIFOLDS = {
@@ -60,8 +63,8 @@ def measure(
 
     `mean` and `std` standardise pixels in [0, 1], and `classes` names the outputs. All three default to the model's
     own, which those of `load_model` and of timm have. Without names, 1,000 outputs are ImageNet's classes, and any
-    other number are those of `images`, sorted. `size` is 32 or 224. By default it is the size that one of
-    our runs was trained at, or else 32 only if the images are.
+    other number are those of `images`, in the order that the data set states; folders are sorted. `size` is 32 or
+    224. By default it is the size that one of our runs was trained at, or else 32 only if the images are.
     `settings` are those under `analyses` in a study file, and `count` is short for their `images`.
     """
     if size not in (None, 32, PHOTO_SIZE):
@@ -81,6 +84,7 @@ def measure(
     device = next(model.parameters(), torch.empty(0)).device
     with tempfile.TemporaryDirectory() as scratch, _ready_to_measure(model, device):
         network = _InMemory(model, folder, given, PHOTO_SIZE if name == "shape_bias" else size, Path(scratch))
+        network.may_use_labels = callable(measurement)
         table = as_table(function(network, **settings), name)
         if table.empty and not callable(measurement) and name != "pool":  # a model may have no divisive layer
             raise UserError(f"{name} has no rows for this model. {network.why_it_may_not_classify()}".strip())
@@ -128,6 +132,19 @@ def _with_defaults(name: str, settings: dict[str, Any]) -> dict[str, Any]:
         raise UserError(f"The setting {error.errors()[0]['loc'][1]} of {name}: {error.errors()[0]['msg']}.") from error
 
 
+def _certain_order(manifest: Manifest) -> list[str] | None:
+    """The order in which a model that was trained on these images has their classes. None if two are plausible."""
+    # An older packed set does not say what its source stated. The public data sets are known to be sorted.
+    order = manifest.classes_in_source_order or (manifest.classes if manifest.name in DATASETS else None)
+    if order == manifest.classes and order != sorted(order, key=_by_number):
+        return None  # as text, 10 comes before 2
+    return order
+
+
+def _by_number(name: str) -> list[str | int]:
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
+
+
 @dataclass
 class _InMemory(MeasuredNetwork):
     original: torch.nn.Module
@@ -137,6 +154,7 @@ class _InMemory(MeasuredNetwork):
     scratch: Path
     steps: Steps = field(default_factory=Steps)
     epoch: int | None = None
+    may_use_labels: bool = False  # of `batches`. The built-in measurements that classify give no rows instead.
     _packed: dict[Split, Path] = field(default_factory=dict)
 
     @property
@@ -173,8 +191,8 @@ class _InMemory(MeasuredNetwork):
     @cached_property
     def input_spec(self) -> InputSpec:
         _, logits = self._side_and_logits
-        candidates = [wordnet_ids(), *(self._manifest(split).classes for split in self._packed)]
-        usual = next((classes for classes in candidates if len(classes) == logits), None)
+        candidates = [wordnet_ids(), *(_certain_order(self._manifest(split)) for split in self._packed)]
+        usual = next((classes for classes in candidates if classes and len(classes) == logits), None)
         return input_spec_of(self.original, logits, given=self.given, usual={"classes": usual})
 
     def why_it_may_not_classify(self) -> str:
@@ -182,7 +200,25 @@ class _InMemory(MeasuredNetwork):
             return NO_LOGITS
         if not self.stimuli or any(self.input_spec.outputs_for(self._manifest(each).classes) for each in self._packed):
             return ""
-        return f"Its classes do not cover those of {self.stimuli}. Name its outputs with classes=[...]."
+        unknown = f"Its classes do not cover those of {self.stimuli}. Name its outputs with classes=[...]."
+        return next(filter(None, map(self._doubt_about_order, self._packed)), unknown)
+
+    def _doubt_about_order(self, split: Split) -> str | None:
+        manifest = self._manifest(split)
+        is_one_for_each = len(manifest.classes) == self._side_and_logits[1]
+        if not is_one_for_each or _certain_order(manifest) or self.input_spec.outputs_for(manifest.classes):
+            return None
+        return (
+            f"The classes of {self.stimuli} ({some(manifest.classes)}) have more than one plausible order. "
+            "Name the model's outputs, in their order, with classes=[...]."
+        )
+
+    def batches(
+        self, split: Split = "validation", *, images: int | None = None
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        if self.may_use_labels and (doubt := self._doubt_about_order(split)):
+            raise UserError(doubt)
+        return super().batches(split, images=images)
 
     def _filters(self) -> dict[int, np.ndarray]:
         """Finding their order takes a pass, but is no reason to pack any images."""

@@ -20,17 +20,12 @@ class SplitSummary(BaseModel):
     skipped: list[str] = []  # what was wrong with each image that was left out
 
 
-class SourceState(BaseModel):
-    """How a source looked, without its content. A stamp is a hash of a size and of the times of the last changes."""
+class SourceLook(BaseModel):
+    """How a source looked, without its content."""
 
-    source: str  # as it was named, made absolute
-    paths: list[str]  # the files and folders in it that the data set is read from
-    stamps: dict[str, str]  # of those, and of all folders inside them
-    pages: dict[
-        str, list[str]
-    ]  # for each of these folders, a hash of its files' names and stamps, 1,000 files at a time
-    surroundings: dict[str, str]  # the stamps of the folders around `paths`, where a change may lead to other paths
-    size: int  # bytes in all the files
+    place: str
+    stamps: dict[str, str]  # by path: the time of each folder, and the time and size of each table, tar or list
+    listing: str | None  # stands for the names, sizes and times of all the files that the images are read from
 
 
 class Manifest(BaseModel):
@@ -45,8 +40,8 @@ class Manifest(BaseModel):
     source: str | None
     checksums: dict[str, str] = {}  # by file; none in a set that was packed before they were kept
     made_by: dict[str, str | None] = {}
-    source_state: SourceState | None = None
-    source_checksum: str | None = None  # of the names and bytes of the source's files
+    source_look: SourceLook | None = None
+    classes_in_source_order: list[str] | None = None
 
     def files(self) -> list[str]:
         return [name for split, summary in self.splits.items() for name in (index_name(split), *summary.shards)]

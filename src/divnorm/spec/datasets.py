@@ -20,10 +20,12 @@ class Dataset:
         return self.side > 32
 
 
+BLURRED = "imagenet_blurred"
 DATASETS = {
     "cifar100": Dataset("CIFAR-100", 32, (100, 50_000, 10_000)),
     "cifar10": Dataset("CIFAR-10", 32, (10, 50_000, 10_000)),
     "imagenet": Dataset("ImageNet", 224, (1000, 1_281_167, 50_000)),
+    BLURRED: Dataset("ImageNet with blurred faces", 224, (1000, 1_281_066, 49_997)),
     "imagenette": Dataset("Imagenette", 224, (10, 9469, 3925)),
     "shapes32": Dataset("generated shapes, 32 pixels", 32, generated=True),
     "shapes224": Dataset("generated shapes, 224 pixels", 224, generated=True),

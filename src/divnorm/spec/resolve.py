@@ -3,7 +3,7 @@
 from typing import Any
 
 from divnorm.nn.architecture import BLOCKS, LAYOUTS, LOWER_BOUNDS
-from divnorm.spec.datasets import DATASETS, GENERATOR_VERSION, DataSpec
+from divnorm.spec.datasets import BLURRED, DATASETS, GENERATOR_VERSION, DataSpec
 from divnorm.spec.fields import PerPart, Section
 from divnorm.spec.recipe import RECIPE_VERSION, NetworkRecipe, Recipe
 from divnorm.spec.recipe_sections import ModelException
@@ -15,7 +15,8 @@ _AS_IT_COMES: dict[str, Any] = {"width": 1.0, "second_filter": 3, "conv_init": "
 
 def data_spec(study: Study, part: str) -> DataSpec:
     name, packing = str(study.dataset_in(part)), study.packing
-    settings: dict[str, Any] = {} if name in DATASETS else {"side": LAYOUTS[study.like(part)].image_size}
+    is_built_in = name in DATASETS and part != BLURRED  # a study may have added a set of that name before we did
+    settings: dict[str, Any] = {} if is_built_in else {"side": LAYOUTS[study.like(part)].image_size}
     dataset = DataSpec(name=name, **settings).dataset
     if dataset.photos and packing.short_side:
         settings |= {"short_side": packing.short_side, "jpeg_quality": packing.jpeg_quality}

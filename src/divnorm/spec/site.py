@@ -28,6 +28,8 @@ class Sources(ByDataset):
     """The archive, or class folders. Downloaded if not set."""
     imagenet: UserPath | None = None
     """The folder with the official tars, class folders, Kaggle's layout or Parquet. It cannot be downloaded."""
+    imagenet_blurred: UserPath | None = None
+    """The folder with `train_blurred` and `val_blurred`. It cannot be downloaded."""
     cue_conflict: UserPath | None = None
     """The stimuli, as `<shape>/<shape>N-<texture>M.png`. Downloaded if not set."""
 

@@ -66,8 +66,8 @@ class Datasets(ByDataset):
     __pydantic_extra__: dict[TargetName, OwnDataset | None] = Field(init=False)
     cifar100: Literal["cifar100", "shapes32"] | None = "cifar100"
     """What takes CIFAR-100's place: `cifar100`, `shapes32` (generated), or `null` to leave it out."""
-    imagenet: Literal["imagenet", "imagenette", "shapes224"] | None = "imagenet"
-    """What takes ImageNet's place: `imagenet`, `imagenette`, `shapes224` (generated), or `null`."""
+    imagenet: Literal["imagenet", "imagenet_blurred", "imagenette", "shapes224"] | None = "imagenet"
+    """What takes ImageNet's place: `imagenet`, `imagenet_blurred`, `imagenette`, `shapes224` (generated), or `null`."""
 
 
 class Study(Site):

@@ -6,13 +6,14 @@ from pathlib import Path
 from divnorm.data.stimuli import PUBLISHED, identity
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan, Run
+from divnorm.spec.datasets import BLURRED
 
 NAME = "cue_conflict"
 
 
 def location(plan: Plan, run: Run) -> Path | None:
     """For networks whose classes may cover the categories. For a user's own photographs, nothing is downloaded."""
-    if run.dataset == "imagenet" or run.recipe.network.pretrained:
+    if run.dataset in ("imagenet", BLURRED) or run.recipe.network.pretrained:
         return plan.source(NAME) or plan.archive(NAME)
     return plan.source(NAME) if run.recipe.data.side and run.recipe.data.dataset.photos else None
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from divnorm.data.layouts.listing import (
     WORDNET_ID,
     entries,
+    entries_with_stats,
     is_folder,
     is_image_file,
     leads_nowhere,
@@ -23,6 +24,7 @@ from divnorm.data.pictures import Chunk, Picture, chunk_of
 from divnorm.errors import UserError
 
 Classes = dict[str, Path]  # sorted by name
+Listing = Callable[[os.PathLike[str]], list[os.DirEntry[str]]]
 _WRAPPER = re.compile("(train(ing)?|val(id(ation)?)?|test(ing)?|images|data|ilsvrc.*)$")
 
 
@@ -121,15 +123,16 @@ def _count(classes: Classes) -> ImageCount:
 
 
 def _chunks(classes: Classes) -> list[Chunk]:
+    by_class = _files_by_class(classes, entries_with_stats)
     return [
         chunk_of(filterfalse(leads_nowhere, files), partial(_pictures, folder, label), detail=[label, len(files)])
-        for label, (folder, files) in enumerate(zip(classes.values(), _files_by_class(classes), strict=True))
+        for label, (folder, files) in enumerate(zip(classes.values(), by_class, strict=True))
     ]
 
 
-def _files_by_class(classes: Classes) -> Iterator[list[os.DirEntry[str]]]:
+def _files_by_class(classes: Classes, listed: Listing = entries) -> Iterator[list[os.DirEntry[str]]]:
     for folder in classes.values():
-        if not (files := list(_image_files(folder))):
+        if not (files := list(_image_files(folder, listed))):
             raise UserError(f"{folder} holds no images. The folders taken for classes: {some(classes)}.")
         yield files
 
@@ -138,9 +141,9 @@ def _pictures(folder: Path, label: int) -> Iterator[Picture]:
     return (from_file(entry.path, label) for entry in _image_files(folder))
 
 
-def _image_files(folder: os.PathLike[str]) -> Iterator[os.DirEntry[str]]:
-    for entry in entries(folder):
+def _image_files(folder: os.PathLike[str], listed: Listing = entries) -> Iterator[os.DirEntry[str]]:
+    for entry in listed(folder):
         if is_folder(entry):
-            yield from _image_files(entry)
+            yield from _image_files(entry, listed)
         elif is_image_file(entry):
             yield entry

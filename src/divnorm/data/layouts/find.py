@@ -26,11 +26,12 @@ from divnorm.data.layouts.match import DataSetFiles, LayoutMatch, first_usable, 
 from divnorm.data.layouts.numbered_files import prefix_of
 from divnorm.data.pictures import Source
 from divnorm.errors import UserError
-from divnorm.spec.datasets import DataSpec
+from divnorm.spec.datasets import BLURRED, DataSpec
 
 # Matched against paths in lower case, without hyphens, underscores and spaces.
 _NAMES = {
     "imagenet": r"(?<!tiny)(?<!mini)imagenet(?!te|2[12]k)|ilsvrc",
+    BLURRED: "blurred",
     "cifar100": r"cifar100(?!\d)",
     "cifar10": r"cifar10(?!\d)",
 }
@@ -39,7 +40,14 @@ _WELL_KNOWN = "cifar10|imagenet|ilsvrc|imagewoof|mnist|svhn|stl10|coco|caltech|p
 _ONE_SPLIT = re.compile(r"(?<![a-z])(train|val|validation|test|devkit)(?![a-z])")
 DEEPEST = 6  # as deep as the caches of Hugging Face and Kaggle go
 FOLDERS_AT_MOST, SUBFOLDERS_AT_MOST, WRAPPERS_AT_MOST = 2000, 500, 2
-_NOT_SEARCHED = (*TRAIN_NAMES, *VALIDATION_NAMES, "ilsvrc2012_img_train", "annotations", "blobs")
+_NOT_SEARCHED = (
+    *TRAIN_NAMES,
+    *VALIDATION_NAMES,
+    *splits.BLURRED_SPLITS,
+    "ilsvrc2012_img_train",
+    "annotations",
+    "blobs",
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ def find_files(path: Path, scratch: Path, spec: DataSpec | None) -> DataSetFiles
 def paths_read(path: Path, spec: DataSpec) -> list[Path]:
     """The files and folders that the data set is in, or its archive. Nothing is unpacked."""
     place, found = _locate(path, spec)
-    return [each.absolute() for each in (found.paths if found else [place])]
+    return found.paths if found else [place]
 
 
 def survey(path: Path, spec: DataSpec) -> SourceSurvey:
@@ -93,6 +101,11 @@ def _in_archive(archive: Path, scratch: Path, spec: DataSpec | None) -> DataSetF
 
 def _locate(path: Path, spec: DataSpec | None) -> tuple[Path, DataSetFiles | None]:
     """A folder and what it holds, or an archive."""
+    if path.name.removesuffix(".tar.gz") in splits.BLURRED_SPLITS:
+        _refuse_blurred_for_imagenet(path, spec)
+        split = present(path).parent
+        folder = split.parent if split.name in ("train", "val", *splits.BLURRED_SPLITS) else split
+        return folder, splits.open_blurred(folder)
     if not present(path).is_dir():
         found = _set_of(path, spec)
         return path.parent if found else path, found
@@ -105,9 +118,19 @@ def _locate(path: Path, spec: DataSpec | None) -> tuple[Path, DataSetFiles | Non
             f"{path} holds no data set in a known layout, such as class folders under train/ and val/, the official "
             f"downloads, Hugging Face's files or WebDataset shards. It holds: {some(inside)}."
         )
+    if candidate.match and candidate.match.dataset == BLURRED:
+        _refuse_blurred_for_imagenet(path, spec)
     if isinstance(candidate.opened, UserError):
         raise candidate.opened
     return candidate.place, candidate.opened
+
+
+def _refuse_blurred_for_imagenet(path: Path, spec: DataSpec | None) -> None:
+    if spec and spec.name == "imagenet":
+        raise UserError(
+            f"{path} holds ImageNet with blurred faces, which is not the paper's data set. To train on it, without a "
+            f"verdict, set `datasets: {{imagenet: {BLURRED}}}` and `sources: {{{BLURRED}: {path}}}`."
+        )
 
 
 def _set_of(file: Path, spec: DataSpec | None) -> DataSetFiles | None:
@@ -172,6 +195,8 @@ def _choose(root: Path, spec: DataSpec | None) -> Candidate | None:
     def may_be_meant(each: Candidate) -> bool:
         if not spec or (each.match and each.match.dataset == spec.name):
             return True
+        if spec.name == BLURRED and not each.is_named(own_name):  # the usual ImageNet may lie beside it
+            return False
         if (each.match and each.match.dataset) or (each.is_named(_WELL_KNOWN) and not each.is_named(own_name)):
             return False
         return photos or not any(map(WORDNET_ID.fullmatch, each.classes))

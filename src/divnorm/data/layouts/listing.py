@@ -5,6 +5,8 @@ import mimetypes
 import os
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +24,7 @@ _CLUTTER = {
     *("$recycle.bin", "system volume information", "lost+found", "thumbs.db", "__pycache__"),
 }
 NAMED_AT_MOST = 6
+LISTING_THREADS = 16  # they mostly wait: on Lustre or GPFS, a `stat` takes about a millisecond
 
 
 def is_hidden(name: str) -> bool:
@@ -76,8 +79,26 @@ def entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
         return sorted((entry for entry in found if not is_hidden(entry.name)), key=lambda entry: entry.name)
 
 
+def entries_with_stats(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
+    """Each remembers its `stat`, and those are asked for side by side."""
+
+    def remember(some_entries: list[os.DirEntry[str]]) -> None:
+        for entry in some_entries:
+            with suppress(OSError):  # whoever needs the answer asks again
+                entry.stat()
+
+    found = entries(folder)
+    with ThreadPoolExecutor(LISTING_THREADS) as pool:
+        list(pool.map(remember, (found[start::LISTING_THREADS] for start in range(LISTING_THREADS))))
+    return found
+
+
 def leads_nowhere(entry: Path | os.DirEntry[str]) -> bool:
-    return entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110
+    """A DirEntry remembers its `stat`, so a folder of links costs one call for each."""
+    try:
+        return entry.is_symlink() and not entry.stat()
+    except OSError:
+        return True
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:

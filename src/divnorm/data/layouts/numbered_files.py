@@ -36,8 +36,9 @@ def prefix_of(name: str) -> str | None:
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     names = ((entry, entry.name.lower()) for entry in entries(folder))
-    # `cache-` is what Hugging Face's `map` and `shuffle` leave.
-    return [Path(each) for each, name in names if name.endswith(suffixes) and not name.startswith(("ilsvrc", "cache-"))]
+    # `cache-` is what Hugging Face's `map` and `shuffle` leave. ImageNet's own archives are no shards.
+    others = "cache-", "ilsvrc", "train_blurred.t", "val_blurred.t"
+    return [Path(each) for each, name in names if name.endswith(suffixes) and not name.startswith(others)]
 
 
 def _is_numbered(name: str) -> bool:

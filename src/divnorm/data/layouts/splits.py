@@ -10,19 +10,43 @@ from divnorm.data.layouts.ilsvrc_labels import LISTS, list_of_labels, validation
 from divnorm.data.layouts.listing import TRAIN_NAMES, VALIDATION_NAMES, WORDNET_ID, named, present, some, subfolders
 from divnorm.data.layouts.match import DataSetFiles, LayoutMatch, SplitReader, first_usable
 from divnorm.errors import UserError
+from divnorm.spec.datasets import BLURRED
 
 TRAIN_TAR, VALIDATION_TAR = "ILSVRC2012_img_train.tar", "ILSVRC2012_img_val.tar"
 KAGGLE = ("ILSVRC/Data/CLS-LOC", "Data/CLS-LOC")
+BLURRED_SPLITS = "train_blurred", "val_blurred"
 
 
 def matches(folder: Path, *, photos: bool) -> Iterator[LayoutMatch]:
+    yield from _usual_matches(folder, photos)
+    if _blurred(folder, BLURRED_SPLITS[0]) or named(folder, f"{BLURRED_SPLITS[0]}.tar.gz"):
+        yield LayoutMatch(folder, partial(open_blurred, folder), dataset=BLURRED)
+
+
+def _usual_matches(folder: Path, photos: bool) -> Iterator[LayoutMatch]:
     folder = next((folder / inner for inner in KAGGLE if (folder / inner).is_dir()), folder)
     trains, validations = _forms(folder, TRAIN_TAR, TRAIN_NAMES), _forms(folder, VALIDATION_TAR, VALIDATION_NAMES)
+    trains = [train for train in trains if not (train / BLURRED_SPLITS[0]).is_dir()]
     official = folder.name == "CLS-LOC" or any("ilsvrc" in path.name.lower() for path in trains + validations)
     if not validations and not official:  # `train` may be the vehicle
         trains = [train for train in trains if not class_folders.is_class(train)]
     if trains or official:
         yield LayoutMatch(folder, partial(_open, folder, trains, photos), dataset="imagenet" if official else "")
+
+
+def _blurred(folder: Path, name: str) -> Path | None:
+    """Its archive may have been unpacked into a folder of the same name, or into that of the split."""
+    return next(
+        filter(Path.is_dir, (folder / name / name, folder / name, folder / name.partition("_")[0] / name)), None
+    )
+
+
+def open_blurred(folder: Path) -> DataSetFiles:
+    train, validation = (_blurred(folder, name) for name in BLURRED_SPLITS)
+    if not train or not validation:
+        missing = BLURRED_SPLITS[bool(train)]
+        raise UserError(f"{folder} has no folder {missing}. Unpack {missing}.tar.gz there.")
+    return _pair(folder, train, validation, True)
 
 
 def match_of(tar: Path, *, is_training: bool) -> LayoutMatch:
