@@ -71,6 +71,8 @@ class Slurm(Section):
     """More options of `sbatch` for jobs that need a GPU, such as `--qos=long --constraint=a100 --gres=gpu:1`."""
     cpu_options: Annotated[str | None, AfterValidator(_options)] = None
     """For the others."""
+    omit: tuple[Literal["mem", "gpus"], ...] = ()
+    """Options of `sbatch` to leave out, for a site that refuses `--mem` or `--gpus`: `[mem]`, `[gpus]` or both."""
     max_minutes: Annotated[Count, Field(ge=5)] = 1440
     """The longest time limit to ask for. Training that needs more is requeued, and resumes."""
     max_memory_gb: Count = 64
