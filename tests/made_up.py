@@ -52,6 +52,16 @@ class MadeUp(Results):
         self.records = {run.id: self._record(run, failed) for run in self.inputs.runs}
         self.learned = [run for run in self.inputs.runs if self.records[run.id].status == "learned"]
         self._tables = {}
+        for run in self.learned:
+            self._score(run, self.records[run.id])
+
+    def _score(self, run, record):
+        if self.inputs.target == "cifar100":
+            clean = 100 * self.read(run, "predictions.csv").prediction.mean()
+        else:  # for M6, whose reverse has the same accuracies and the opposite capacities
+            clean = 50 + 3 * PLANTED[self.inputs.part][MODELS.index(run.model)]
+        record.validation_accuracy = clean
+        record.validation_accuracy_augmented = clean - 1 if self.inputs.part == "cifar100" else None
 
     def _record(self, run, failed):
         recipe, (classes, training, validation) = self.plan.runs[run.id].recipe, self.inputs.full_size
@@ -95,7 +105,7 @@ class Maker:
 
     def predictions(self):
         share = 0.5 + 0.03 * self.effect(self.recipe.data.name)
-        share -= 0.02 * (self.reverse and self.model == "DivisiveLayer" and self.recipe.data.name == "cifar100")
+        share += 0.02 * (self.reverse and self.model == "DivisiveLayer" and self.recipe.data.name == "cifar100")
         if self.sweep:
             initial = self.recipe.network.divisive[0]
             matters = self.reverse or self.model != "DivisiveBatch"
@@ -110,6 +120,7 @@ class Maker:
         early = -1 if self.reverse else 1
         table = pd.DataFrame({"validation_accuracy": 50 + 3 * self.effect("cifar100") * np.where(epoch < 90, early, 1)})
         columns = {"validation_accuracy": table.validation_accuracy + self.noise(table)}
+        columns["validation_accuracy_augmented"] = columns["validation_accuracy"] - 1
         for block in range(1, 6):
             rise = epoch / 90 if self.reverse else 1 - np.exp(-epoch / 3)
             rise = rise * self.rng.uniform(0.98, 1.02, 91)
@@ -186,7 +197,7 @@ class Maker:
         shares = [0.5 + 0.15 * self.effect("pgd" if "pgd" in name else name) for name in names]
         correct = self.rng.random(int(2000 * self.size)) < np.where(table.epsilon > 0, shares, 0.9)[:, None]
         by_image = ["".join(letters) for letters in np.where(correct, "y", "n")]
-        return table.assign(accuracy=100 * correct.mean(axis=1), correct_by_image=by_image)
+        return table.assign(images=correct.shape[1], accuracy=100 * correct.mean(axis=1), correct_by_image=by_image)
 
     def shape_bias(self):
         shape, texture = 0.2 + 0.04 * self.effect("shape"), 0.35 + 0.05 * self.effect("texture")

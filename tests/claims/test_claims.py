@@ -10,7 +10,7 @@ import scipy
 from made_up import MadeUp
 
 from divnorm.claims.accuracy import order_kept
-from divnorm.claims.judge import judge
+from divnorm.claims.judge import beside, judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import ClaimedRange, interval, over_resamples, over_seeds, verdict
@@ -26,7 +26,7 @@ def judged(claim, sign=1, make=MadeUp, **options):
 
 
 def test_every_claim_of_the_paper_has_its_rows():
-    counts = {"A": 7, "S": 3, "F": 4, "M": 5, "G": 3, "R": 2, "B": 2}
+    counts = {"A": 8, "S": 3, "F": 4, "M": 6, "G": 3, "R": 2, "B": 2}
     wanted = [f"{letter}{number}" for letter, count in counts.items() for number in range(1, count + 1)]
     assert list(dict.fromkeys(name[:2] for name in BY_ID)) == wanted and len(BY_ID) == len(CLAIMS)
 
@@ -36,7 +36,9 @@ def test_every_claim_of_the_paper_has_its_rows():
 def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expected, seeds):
     make = cache(MadeUp)
     rows = [judged(claim, sign, make, seeds=seeds) for claim in BY_ID if seeds > 1 or "-cifar" not in claim]
-    assert [row["id"] for row in rows if row["by_interval"] != expected] == []
+    # The augmented images of one training give too wide an interval to show a tie within a point.
+    unshown = [row["id"] for row in rows if BY_ID[row["id"]].is_judged and row["by_interval"] != expected]
+    assert unshown == (["A6c"] if seeds == 1 else [])
     assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
     assert all((row["interval_over"] == "seeds") == (seeds > 1 and row["id"] != "S3g") for row in rows)
     assert all(("leaves out the variation between seeds" in row["note"]) == (seeds == 1) for row in rows)
@@ -47,8 +49,8 @@ def test_a_planted_effect_is_reproduced_and_its_reverse_contradicted(sign, expec
     [("A1a", 3), ("A4a", 3), *((claim, 1) for claim in ("A3b", "F1a", "F4a", "M2b", "G2c", "R2c", "B1a"))],
 )
 def test_noise_in_the_measurements_is_seldom_given_a_verdict(claim, seeds):
-    worlds = 60
-    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=0.03)["by_interval"] for world in range(worlds)]
+    worlds, size = 60, 0.1 if claim == "R2c" else 0.03  # an attack must leave 50 images right
+    verdicts = [judged(claim, 0, seeds=seeds, world=world, size=size)["by_interval"] for world in range(worlds)]
     allowed = scipy.stats.binom.ppf(0.999, worlds, 0.025)
     assert verdicts.count("reproduced") <= allowed and verdicts.count("contradicted") <= allowed
     assert "not tested" not in verdicts
@@ -64,7 +66,7 @@ def test_the_intervals_keep_their_level(within_a_run, n, comparisons):
         noise = rng.standard_normal((n, comparisons))
         found = over_resamples(Bootstrap().mean(noise), n) if within_a_run else over_seeds(noise)
         lifted = found._replace(value=found.value + 1e3 * np.arange(comparisons))
-        wrong += [interval(lifted, ClaimedRange(0), None).low > 0, interval(found, ClaimedRange(0), None).high < 0]
+        wrong += [interval(lifted, ClaimedRange(0)).low > 0, interval(found, ClaimedRange(0)).high < 0]
     least, most = scipy.stats.binom.interval(0.9995, trials, 0.025)
     assert least <= wrong.min() and wrong.max() <= most
 
@@ -96,12 +98,12 @@ def test_the_order_of_the_models_is_compared_by_spearmans_correlation():
 
 @pytest.mark.parametrize(("n", "expected"), [(3, "inconclusive"), (6, "reproduced")])
 def test_a_few_equal_values_prove_nothing(n, expected):
-    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), ClaimedRange(0), None), ClaimedRange(0)) == expected
+    assert verdict(interval(over_seeds(np.full((n, 1), 0.1)), ClaimedRange(0)), ClaimedRange(0)) == expected
 
 
 def test_models_that_never_differ_in_a_sample_are_not_shown_to_tie():
     tie = ClaimedRange(-1, 1)
-    assert verdict(interval(over_resamples(Bootstrap().mean(np.zeros((96, 1))), 96), tie, None), tie) == "inconclusive"
+    assert verdict(interval(over_resamples(Bootstrap().mean(np.zeros((96, 1))), 96), tie), tie) == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -190,7 +192,7 @@ def under_noise(curves):
         correct = np.array(curves.get(run.model, curves["NoNorm"]))
         columns = {"attack": "noise", "norm": "l2", "epsilon": range(len(correct)), "accuracy": correct / 20}
         by_image = [("y" * count).ljust(2000, "n") for count in correct]
-        table = pd.DataFrame(columns).assign(invalid=0, correct_by_image=by_image)
+        table = pd.DataFrame(columns).assign(invalid=0, images=2000, correct_by_image=by_image)
         results._tables[run.id, results.inputs.measurements["attacks"].file] = table
     return results
 
@@ -200,12 +202,16 @@ def test_a_model_is_not_more_robust_for_being_more_accurate():
     assert judge(BY_ID["R1b-cifar"], results)["estimate"] == pytest.approx(100 * (750 / 1500 - 600 / 1000))
 
 
-def test_strengths_that_leave_a_model_near_chance_do_not_count():
-    """Twice chance is 40 images. Batch falls below it at ε = 4, and is above it again by luck."""
-    curves = {"NoNorm": [1000, 800, 600, 100, 60, 45], "Batch": [1000, 800, 600, 40, 39, 41]}
-    curves |= dict.fromkeys(["Divisive", "DivisiveBatch", "DivisiveLayer"], (1000, 800, 600, 300, 45, 45))
-    strongest, moderate = (judge(BY_ID[claim], under_noise(curves)) for claim in ("R1a-cifar", "R1b-cifar"))
-    assert strongest["estimate"] == pytest.approx(30 - 10) and "It uses ε = 3." in strongest["note"]
+@pytest.mark.parametrize(("classes", "lowest"), [(100, 50), (25, 160)])
+def test_strengths_that_leave_a_model_near_chance_or_with_few_images_right_do_not_count(classes, lowest):
+    """The bar is 50 images or twice chance. Batch falls below it at ε = 4, and is above it again by luck."""
+    curves = {"NoNorm": [1000, 800, 600, 200, 190, 180], "Batch": [1000, 800, 600, lowest, lowest - 1, lowest + 1]}
+    curves |= dict.fromkeys(["Divisive", "DivisiveBatch", "DivisiveLayer"], (1000, 800, 600, 400, 180, 180))
+    results = under_noise(curves)
+    for record in results.records.values():
+        record.data.classes = [""] * classes
+    strongest, moderate = (judge(BY_ID[claim], results) for claim in ("R1a-cifar", "R1b-cifar"))
+    assert strongest["estimate"] == pytest.approx(40 - 20) and "It uses ε = 3." in strongest["note"]
     assert "It uses ε = 2." in moderate["note"]
 
 
@@ -270,4 +276,54 @@ def test_the_papers_numbers_are_the_statistics_of_its_tables():
             values = [np.array([published[model].validation]) for model in claim.statistic.models]
             assert claim.statistic.of(values).min() == pytest.approx(claim.paper), claim.id
             checked += 1
-    assert checked == 18
+    assert checked == 24
+
+
+def test_accuracy_on_cifar_is_judged_on_augmented_images_with_clean_ones_beside():
+    results = MadeUp("cifar100", 1, seeds=3, size=0.1)
+    for run in results.learned:
+        results.records[run.id].validation_accuracy_augmented = 40 - (run.model == "DivisiveBatch") * (5 + run.seed)
+    row = judge(BY_ID["A1b"], results) | beside(BY_ID["A1b"], {"cifar100": results})
+    clean = [
+        [results.records[run.id].validation_accuracy for run in results.learned if run.model == model]
+        for model in ("DivisiveBatch", "Batch")
+    ]
+    assert (row["estimate"], row["verdict"], row["beside"]) == (-6, "contradicted", "clean images")
+    assert (row["beside_low"], row["beside_high"]) == pytest.approx(scipy.stats.ttest_rel(*clean).confidence_interval())
+
+
+def test_the_order_by_epoch_uses_clean_images_if_a_run_lacks_augmented_ones():
+    def reversed_on_augmented_images():
+        results = MadeUp("cifar100", 1, seeds=3, size=0.01)
+        for run in results.learned:
+            history = results.read(run, "history.csv")
+            history.loc[:89, "validation_accuracy_augmented"] = 100 - history.validation_accuracy
+        return results
+
+    assert judge(BY_ID["A7"], reversed_on_augmented_images())["verdict"] == "contradicted"
+    results = reversed_on_augmented_images()
+    results.read(results.learned[0], "history.csv").loc[:3, "validation_accuracy_augmented"] = np.nan  # it was resumed
+    row = judge(BY_ID["A7"], results)
+    assert row["verdict"] == "reproduced" and "is on clean images" in row["note"]
+
+
+def test_capacity_is_correlated_with_accuracy_within_each_seed_and_the_simulated_one_is_beside():
+    evidence = {name: MadeUp(name, 1, seeds=3) for name in ("manifolds on cifar100", "simulation on cifar100")}
+    row = judge(BY_ID["M6-cifar"], evidence["manifolds on cifar100"]) | beside(BY_ID["M6-cifar"], evidence)
+    results = evidence["simulation on cifar100"]
+    accuracy = {run.model: results.records[run.id].validation_accuracy_augmented for run in results.learned}
+    for column, name in (("estimate", "manifolds_relu"), ("beside_estimate", "manifolds_simulated")):
+        capacity = results.measured(name).query("layer > 5").pivot_table("capacity", "model", "seed")
+        assert row[column] == pytest.approx(capacity.corrwith(pd.Series(accuracy)).mean())
+    assert row["estimate"] != row["beside_estimate"] and beside(BY_ID["M6-cifar"], {}) == {}
+
+
+def test_what_the_paper_says_tends_to_hold_survives_one_exception():
+    results = MadeUp("manifolds", 1, seeds=3)
+    for run in results.learned:
+        if run.model == "Divisive":
+            results.read(run, results.inputs.measurements["manifolds_relu"].file)["capacity"] *= 1.2
+    early = results.measured("manifolds_relu").query("layer <= 3").groupby("model").capacity.mean()
+    row = judge(BY_ID["M1a"], results)
+    assert early.Divisive > early.NoNorm and row["verdict"] == "reproduced"
+    assert row["estimate"] == pytest.approx(early.drop("NoNorm").mean() - early.NoNorm)

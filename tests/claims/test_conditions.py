@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy
-from helpers import ROOT, study
+from helpers import study
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import MadeUp
@@ -60,8 +60,36 @@ def test_it_needs_three_trainings(claim, options):
 
 
 def test_a_row_without_a_verdict_says_briefly_why():
-    assert judge(BY_ID["A1b"], results_for("A1b", seeds=1))["qualifiers"] == ["on one training"]
-    assert judge(BY_ID["A1b"], results_for("A1b"))["qualifiers"] == []
+    assert judge(BY_ID["A1b"], results_for("A1b", seeds=1))["outcome"] == "agrees, on one training"
+    assert judge(BY_ID["A1b"], results_for("A1b"))["outcome"] == "reproduced"
+
+
+@pytest.mark.parametrize(("sign", "word"), [(1, "agrees"), (-1, "disagrees"), (0, "unclear")])
+@pytest.mark.parametrize(
+    ("settings", "size"),
+    [
+        ({"network": {"width": 0.25}}, "at width 0.25"),
+        ({"network": {"width": 2}}, "at width 2"),
+        ({"training": {"epochs": 30}}, "after 30 epochs"),
+    ],
+)
+def test_it_needs_the_papers_width_and_epochs(settings, size, sign, word):
+    results = results_for("A1b", sign, settings=settings)
+    row = judge(BY_ID["A1b"], results)
+    assert (row["verdict"], row["outcome"]) == ("not tested", f"{word}, {size}")
+    assert not can_decide(BY_ID["A1b"], results.plan)
+
+
+@pytest.mark.parametrize("claim", ["M3a", "M3a-cifar", "S2d", "S3b"])
+def test_some_rows_give_only_a_number(claim):
+    results = results_for(claim)
+    row = judge(BY_ID[claim], results)
+    assert (row["verdict"], row["outcome"]) == ("not tested", "number only") and row["low"] < row["high"]
+    assert "direction" not in row and "Claimed" not in row["note"] and not can_decide(BY_ID[claim], results.plan)
+
+
+def test_the_gap_between_the_capacities_is_the_planted_one():
+    assert judge(BY_ID["M3a"], results_for("M3a"))["estimate"] == pytest.approx(100 * (1 / 1.1 - 1), abs=0.2)
 
 
 FIVE = {"second_filter": 5}
@@ -92,14 +120,14 @@ def test_no_row_gets_a_verdict_if_one_of_its_models_had_another_recipe(settings,
         )
         assert can_decide(BY_ID[name], all_models.plan) == (name not in without_verdict)
         if name in without_verdict:
-            assert reason in row["note"] and row["qualifiers"] == ["with another recipe"]
+            assert reason in row["note"] and row["outcome"] == "agrees, with another recipe"
 
 
 def test_it_needs_trained_filters():
     results = results_for("F3b")
     for record in results.records.values():  # older runs, which are judged by their length
-        record.settings = record.settings.model_copy(update={"epochs": 2})
-    assert_no_verdict("F3b", results, "after 20,020 steps of the paper's 900,900")
+        record.settings = record.settings.model_copy(update={"batch_size": 1024})
+    assert_no_verdict("F3b", results, "after 112,680 steps of the paper's 900,900")
     for likeness, expected in ((0.995, "not tested"), (0.98, "reproduced")):
         for record in results.records.values():
             record.likeness_to_initial_filters = likeness
@@ -123,16 +151,16 @@ def test_the_interval_holds_the_papers_number_or_not():
 @given(st.lists(st.floats(-60, 60).filter(lambda value: abs(abs(value) - 1) > 0.1), min_size=1, max_size=5))
 def test_a_range_is_checked_on_both_sides(values):
     tie, count = ClaimedRange(-1, 1), len(values)
-    found = interval(ComparisonEstimates(np.array(values), np.full(count, 0.001), np.full(count, 10)), tie, None)
+    found = interval(ComparisonEstimates(np.array(values), np.full(count, 0.001), np.full(count, 10)), tie)
     assert verdict(found, tie) == ("reproduced" if max(map(abs, values)) < 1 else "contradicted")
 
 
 def test_one_model_outside_its_range_is_not_averaged_away():
-    results = results_for("G2f")
+    results = results_for("G2g")
     for run in results.learned:
-        shift = {"DivisiveBatch": 0.1, "DivisiveGroup": -0.1}.get(run.model, 0)
+        shift = {"Batch": 0.08, "Group": -0.08}.get(run.model, 0)
         results.read(run, results.inputs.measurements["activity"].file)["layer_mean"] += shift
-    assert judge(BY_ID["G2f"], results)["verdict"] == "contradicted"
+    assert judge(BY_ID["G2g"], results)["verdict"] == "contradicted"
 
 
 def test_the_share_of_power_does_not_depend_on_the_scale_of_the_weights():
@@ -153,7 +181,7 @@ def test_an_interval_of_a_correlation_ends_at_one():
 
 def test_p_values_are_scipys():
     differences = np.random.default_rng(0).normal(1, 1, (5, 1))
-    found = interval(over_seeds(differences), ClaimedRange(0), None)
+    found = interval(over_seeds(differences), ClaimedRange(0))
     assert p_value(found) == pytest.approx(scipy.stats.ttest_1samp(differences[:, 0], 0).pvalue)
 
 
@@ -178,16 +206,11 @@ def test_the_settings_tell_which_rows_can_be_decided():
     def is_on_cifar(claim):
         return EVIDENCE[claim.statistic.quantity.evidence].part == "cifar100"
 
-    assert decidable("demo") == set()
-    assert decidable("long") == {claim.id for claim in CLAIMS if is_on_cifar(claim) and not claim.id.startswith("S")}
+    assert decidable("demo") == decidable("laptop") == decidable("long") == set()
+    on_cifar = {claim.id for claim in CLAIMS if is_on_cifar(claim) and not claim.id.startswith("S")}
+    assert decidable("pilot") == on_cifar - {"M3a-cifar"}
     assert {"A3b", "S2a", "F3b"} <= decidable("confirm") - decidable("paper")
     assert {"A1a", "F3a-cifar", "M1a-cifar", "R2a-cifar"} <= decidable("paper")
-
-
-def test_the_recorded_rows_with_a_verdict_are_those_that_can_be_decided():
-    plan, recorded = Plan(study("laptop")), pd.read_csv(ROOT / "results/recorded/laptop/claims.csv")
-    decidable = {claim.id for claim in CLAIMS if can_decide(claim, plan)}
-    assert decidable == set(recorded.id[recorded.verdict != "not tested"])
 
 
 def test_a_pair_in_two_precisions_or_on_two_kinds_of_device_is_marked():
@@ -203,7 +226,7 @@ def test_a_pair_in_two_precisions_or_on_two_kinds_of_device_is_marked():
 
 def test_rows_on_cifar_use_its_first_seeds():
     repeated = {claim.id[:2] for claim in CLAIMS if claim.id.endswith("-cifar")}
-    assert repeated == {"F3", "F4", "M1", "M2", "M3", "M4", "M5", "R1", "R2"}
+    assert repeated == {"F3", "F4", "M1", "M2", "M3", "M4", "M5", "M6", "R1", "R2"}
     runs = Plan(study("paper", repeat_on_cifar=4)).select(EVIDENCE[BY_ID["R2e-cifar"].statistic.quantity.evidence])
     assert {(run.dataset, run.seed) for run in runs} == {("cifar100", seed) for seed in range(4)}
     assert judge(BY_ID["M2b-cifar"], results_for("M2b-cifar"))["verdict"] == "reproduced"

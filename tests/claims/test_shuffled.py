@@ -12,6 +12,7 @@ from divnorm.claims.table import CLAIMS, HOLDS_SHUFFLED
 
 pytestmark = pytest.mark.xdist_group("claims")
 SHUFFLES = 8
+OWN = "status", "validation_accuracy", "validation_accuracy_augmented"
 
 
 def shuffled(results, models, rng):
@@ -23,7 +24,7 @@ def shuffled(results, models, rng):
     mixed = copy(results)
     mixed.read = lambda run, *file: results.read(instead.get(run.id, run), *file)
     mixed.records = {
-        name: record.model_copy(update={"status": results.records[instead[name].id].status})
+        name: record.model_copy(update={field: getattr(results.records[instead[name].id], field) for field in OWN})
         if name in instead
         else record
         for name, record in results.records.items()
@@ -31,10 +32,16 @@ def shuffled(results, models, rng):
     return mixed
 
 
+def _compares_models(claim):
+    return (
+        claim.is_judged and claim.id[:2] not in ("S2", "S3", "M3", "M5", "G1") and claim.id not in ("G2e", "G2f", "G2g")
+    )
+
+
 def test_the_comparisons_that_survive_shuffling_are_marked():
     planted, rng, held = cache(lambda source: MadeUp(source, 1, seeds=3)), np.random.default_rng(0), []
     claims = [claim for claim in CLAIMS if not claim.id.endswith("-cifar")]
-    claims = [claim for claim in claims if claim.statistic.of is not np.column_stack]  # those compare no models
+    claims = [claim for claim in claims if _compares_models(claim)]
     for claim in claims:
         results, models = planted(claim.statistic.quantity.evidence), claim.statistic.models
         tries = (judge(claim, shuffled(results, models, rng))["by_interval"] for _ in range(SHUFFLES))

@@ -19,6 +19,7 @@ from PIL import Image
 from divnorm import analysis, load_model
 from divnorm.data.loader import Batches
 from divnorm.figures.effect import at_the_end, by_epoch, range_of_curves
+from divnorm.figures.learning_curves import by_model
 from divnorm.figures.operation_axis import merged, positions_in
 from divnorm.figures.sheet import Sheet
 from divnorm.measure import manifold_features
@@ -72,7 +73,9 @@ def test_every_figure_is_drawn_from_its_csv_and_names_what_is_missing(target, be
     if "mean" in numbers and target != "fig27":
         lines = [line for axes in figure.axes for line in axes.lines if line.get_transform() is axes.transData]
         plotted = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines if line.get_linewidth() != 0.6])
-        expected = pd.concat([numbers["mean"] / numbers.get("divided_by", 1), numbers.get("share")])
+        expected = pd.concat(
+            [numbers["mean"] / numbers.get("divided_by", 1), numbers.get("share"), numbers.get("relative")]
+        )
         assert set(plotted[np.isfinite(plotted)].round(9)) == set(expected.dropna().round(9))
 
 
@@ -104,6 +107,31 @@ def test_table2_and_figure_1_are_means_over_seeds(bench_with):
     assert "My\\_Instance &" in stem.with_suffix(".tex").read_text()
     curve = pd.read_csv(bench.make("fig01").with_suffix(".csv")).query("model == 'Batch' and split == 'training'")
     assert tuple(curve.iloc[-1][["mean", "sem"]]) == pytest.approx(expected)
+
+
+def test_table2_and_figure_1_lead_with_augmented_images_unless_a_run_lacks_them(bench_with, draw, tmp_path):
+    bench = bench_with(seeds=2, only_models=["Batch", "DivisiveBatch"])
+    header = bench.make("table2").with_suffix(".md").read_text().splitlines()[2]
+    assert header.index("Validation, augmented") < header.index("Validation, clean")
+    numbers, figure, _ = draw(bench, "fig01")
+    assert [axes.get_title() for axes in figure.axes] == ["Validation, augmented", "Validation, clean", "Training"]
+    histories = [pd.read_csv(run.folder / "history.csv").validation_accuracy_augmented for run in bench.runs("Batch")]
+    drawn = numbers.query("model == 'Batch' and split == 'validation_augmented'")["mean"]
+    assert drawn.tolist() == pytest.approx(np.mean(histories, axis=0)[1:])
+
+    results = bench.results("fig01", Selection("cifar100"))
+    results.inputs.style = results.inputs.style.model_copy(update={"notes": False})
+    del results.read(results.learned[0], "history.csv")["validation_accuracy_augmented"]
+    by_model(results, tmp_path / "older")
+    assert set(pd.read_csv(tmp_path / "older.csv").split) == {"validation", "training"}
+    assert "is on clean images" in (tmp_path / "older.txt").read_text()
+
+
+def test_attacks_are_also_drawn_in_percent_of_the_clean_accuracy(bench_with):
+    numbers = pd.read_csv(bench_with(seeds=1).make("fig25").with_suffix(".csv"))
+    clean = numbers.groupby(["model", "norm"])["mean"].transform("first")
+    assert numbers.relative.tolist() == pytest.approx((100 * numbers["mean"] / clean).tolist(), nan_ok=True)
+    assert numbers.relative.nunique() > 2 and not numbers.judged.any()  # of 8 images, no model gets 50 right
 
 
 def test_gini_and_activity_are_those_of_the_layers_run_by_hand(bench_with):
@@ -172,11 +200,11 @@ def test_notes_can_go_in_a_caption_file(target, bench_with, monkeypatch):
 def test_without_an_attack_accuracy_is_the_runs_own(bench_with, draw):
     bench = bench_with(seeds=1, only_models=["Batch"], analyses={"attacks": {"images": 1000, "points": 2, "steps": 1}})
     numbers, figure, _ = draw(bench, "fig26")
-    sigmas = np.array([float(label.get_text()) for label in figure.axes[1].get_xticklabels()])
+    sigmas = np.array([float(label.get_text()) for label in figure.axes[2].get_xticklabels()])
     bottom = figure.axes[0].transData.transform([(epsilon, 0) for epsilon in sigmas * 3072**0.5])[:, 0]
-    top = figure.axes[1].transData.transform([(x, 0) for x in figure.axes[1].get_xticks()])[:, 0]
+    top = figure.axes[2].transData.transform([(x, 0) for x in figure.axes[2].get_xticks()])[:, 0]
     assert top == pytest.approx(bottom)  # each σ stands above its ε
-    assert [label.get_text() for label in figure.axes[1].get_xticklabels()] == ["0", "0.03", "0.1", "0.3", "1"]
+    assert [label.get_text() for label in figure.axes[2].get_xticklabels()] == ["0", "0.03", "0.1", "0.3", "1"]
     assert numbers["mean"][0] == pytest.approx(bench.checkpoint(bench.runs("Batch")[0]).record.validation_accuracy)
     checkpoint = bench.checkpoint(bench.runs("Batch")[0])
     stored = pd.read_csv(bench.measured("attacks", bench.runs("Batch")[0]))

@@ -1,7 +1,6 @@
 """claims.csv and report.html, from tiny real runs."""
 
 import base64
-import json
 import re
 import shlex
 import shutil
@@ -16,6 +15,7 @@ from helpers import study
 from divnorm.claims.judge import REMARKS
 from divnorm.measure import correlation_by_filter
 from divnorm.report import page as report_page
+from divnorm.report.claim_rows import number
 from divnorm.report.deviations import deviations
 from divnorm.report.page import TOPICS
 from divnorm.workflow.frozen import as_arguments
@@ -59,12 +59,13 @@ def made(bench_with):
 
 def test_claims_are_the_differences_in_the_table(made):
     bench, claims, _ = made
-    accuracy = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model").validation
-    assert (
-        " ".join(claims)
-        == "claim paper estimate low high n interval_over scale verdict note direction primary holds_papers_number"
+    table = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model")
+    assert " ".join(claims) == (
+        "claim paper estimate low high n interval_over scale verdict note direction primary holds_papers_number "
+        "outcome seeds power seeds_needed beside beside_estimate beside_low beside_high"
     )
-    assert claims.estimate["A1b"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["Batch"], abs=1e-4)
+    for column, accuracy in (("estimate", table.validation_augmented), ("beside_estimate", table.validation)):
+        assert claims[column]["A1b"] == pytest.approx(accuracy["DivisiveBatch"] - accuracy["Batch"], abs=1e-4)
     assert "No run of Group learned" in claims.note["A1c"] and "leaves out datasets.imagenet" in claims.note["A3a"]
     assert "sweep.k has only one value" in claims.note["S2d"]
     gini = pd.read_csv(bench.plan.outputs / "figures/fig06.csv").query("operation == 'hidden2.relu'").set_index("model")
@@ -98,34 +99,36 @@ def test_the_report_has_everything_and_needs_nothing(made):
     assert re.search(r"network.width\s+0.0625\s+1\s", page.text["deviations"]) and "float32" in page.text["compute"]
 
 
-def test_the_first_screen_has_the_effects_of_the_table(made):
-    bench, _, page = made
-    table = pd.read_csv(bench.plan.outputs / "tables/table2.csv", index_col="model")
-    change = (table.loc["DivisiveLayer", ["validation", "validation_augmented"]] - table.loc["Layer"]).dropna()
-    shown = " ".join(page.text["effects"].split()).replace("−", "-")
-    assert f"Layer 1 {change.validation:+.2f} {change.validation_augmented:+.2f} -1.88" in shown
-    assert "can decide at most 0 of" in page.text[None]
+def test_the_report_opens_with_the_picture_and_the_answer(made):
+    bench, claims, page = made
+    assert list(page.text)[:4] == [None, "effect", "answer", "primary"]
+    shown, answer = " ".join(page.text["answer"].split()), pd.read_csv(bench.plan.outputs / "answer.csv")
+    assert all(statement.rpartition(" (")[0] in shown for statement in answer.statement)
+    assert f"not tested −1.88 {number(str(claims.estimate['A2']))} " in shown
+    assert f"With clean images: {number(str(claims.beside_estimate['A2']))} " in shown
+    assert "can give a verdict on none of them" in shown
 
 
 def report_of(bench, folder, outputs):
     """With the claims in `folder`, and outputs that were not made."""
     contents = bench.rules["report"].param("contents")
     contents["outputs"] = {name: {"caption": "", "topic": topic, "made": False} for name, topic in outputs.items()}
+    shutil.copy(bench.plan.outputs / "answer.csv", folder)
     report_page.write(folder / "report", contents=contents)
     return Page((folder / "report.html").read_text())
 
 
-def test_a_row_with_an_estimate_and_no_verdict_is_shown_by_its_direction(made, tmp_path):
+def test_a_row_with_an_estimate_and_no_verdict_is_shown_by_its_outcome(made, tmp_path):
     bench, claims, _ = made
-    claims = claims.assign(scale="at reduced scale", direction=claims.index.map({"A1b": "agrees"}))
+    claims = claims.assign(scale="at reduced scale")
+    claims.loc["A1b", "outcome"] = "agrees, at width 0.25"
     claims.to_csv(tmp_path / "claims.csv")
-    remarks = json.loads((bench.plan.outputs / REMARKS).read_text())
-    remarks["A1b"]["qualifiers"] = ["on one training"]
-    (tmp_path / REMARKS).write_text(json.dumps(remarks))
+    shutil.copy(bench.plan.outputs / REMARKS, tmp_path)
     page = report_of(bench, tmp_path, {})
-    assert "agrees, on one training" in " ".join(page.text["A1b"].split()) and "not tested" not in page.text["A1b"]
-    assert page.text[None].count("1 agrees without a verdict") == 2 and "agrees: 1" in page.text["topic-accuracy"]
-    assert "& agrees, on one training &" in (tmp_path / "tables/claims.tex").read_text()
+    assert "agrees at width 0.25" in " ".join(page.text["A1b"].split()) and "not tested" not in page.text["A1b"]
+    assert "That is at width 0.25, so it gives no verdict" in page.text[None]
+    assert "1 agrees and 4 are not tested" in page.text[None] and "agrees: 1" in page.text["topic-accuracy"]
+    assert "& agrees, at width 0.25 &" in (tmp_path / "tables/claims.tex").read_text()
 
 
 def test_pairs_that_are_planned_but_not_ready_only_lack_a_result(made, tmp_path):

@@ -71,7 +71,12 @@ def test_two_studies_are_compared_seed_by_seed(tmp_path):
     folder = results / runs.query("model == 'Batch' and seed == 1").folder.item()
     rewrite_record(folder, status="failed_to_learn")
     text = CliRunner().invoke(app, arguments, catch_exceptions=False).output
-    assert "2 of 3" in text and "leaves out seed 1" in text
+    assert f"{row.difference:+.2f}" in text and "includes seed 1, where Batch in laptop failed" in " ".join(
+        text.split()
+    )
+    rewrite_record(folder, status="diverged", validation_accuracy=None, validation_accuracy_augmented=None)
+    text = CliRunner().invoke(app, arguments, catch_exceptions=False).output
+    assert "2 of 3" in " ".join(text.split()) and "leaves out seed 1" in " ".join(text.split())
     rewrite_record(folder, data=read_record(folder).data.model_copy(update={"fingerprint": "other"}))
     with pytest.raises(UserError, match="different images"):
         CliRunner().invoke(app, arguments, catch_exceptions=False)

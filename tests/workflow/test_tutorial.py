@@ -36,7 +36,7 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
     comparison = pd.read_csv(folder / "comparison.csv")
     assert list(comparison["training.learning_rate"]) == [0.005, 0.01] and comparison.synthetic.all()
     assert "SYNTHETIC" in (folder / "comparison.md").read_text()
-    learned = study.runs[study.runs.status == "learned"].pivot(index="seed", columns="model", values="accuracy")
+    learned = study.runs.pivot(index="seed", columns="model", values="accuracy")
     for row in comparison.itertuples():
         both = learned.reindex(columns=[row.model, row.baseline]).dropna()
         assert row.baseline == row.model.replace("Divisive", "Square") and (row.n, row.left_out) == (

@@ -4,6 +4,7 @@ rule claims:
         check=study.check(),
     output:
         report(study.path("claims.csv"), category="Claims"),
+        report(study.path("answer.csv"), category="Claims"),
         study.path(".claims-remarks.json"),
     log:
         study.log("claims"),
@@ -22,6 +23,7 @@ rule claims:
 rule report:
     input:
         claims=study.path("claims.csv"),
+        answer=study.path("answer.csv"),
         remarks=study.path(".claims-remarks.json"),
         shown=study.all_tables_and_figures,
         runs=study.shown_runs,

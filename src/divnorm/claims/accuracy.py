@@ -1,20 +1,30 @@
 """The quantities behind claims A and S: accuracies, and the sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import scipy
+from numpy.typing import ArrayLike
 
-from divnorm.claims.claim import NotTested, Quantity, SeedResults
+from divnorm.claims.claim import NotTested, OtherMeasure, Quantity, SeedResults
 from divnorm.nn.architecture import BLOCKS
-from divnorm.results.record import HISTORY, PREDICTIONS
+from divnorm.results.reader import Results
+from divnorm.results.record import AUGMENTED, CLEAN, HISTORY, PREDICTIONS
+from divnorm.results.scores import ONLY_CLEAN_HISTORY, has_augmented_history
 
 SETTLED_BY = 20  # epochs
 
 
-def accuracy(source: str) -> Quantity:
+def _clean(source: str) -> Quantity:
     return Quantity(source, "images", lambda run: run.bootstrap.mean(_correct(run)))
+
+
+def _resampled(run: SeedResults, percent: ArrayLike) -> np.ndarray:
+    """For accuracies whose single images were not stored."""
+    known, images = np.asarray(percent, float), run.record.data.validation_images
+    return run.bootstrap.normal(known, np.sqrt(known * (100 - known) / images), images)
 
 
 def _correct(run: SeedResults) -> np.ndarray:
@@ -22,11 +32,18 @@ def _correct(run: SeedResults) -> np.ndarray:
     return np.where(table.label == table.prediction, 100.0, 0.0)
 
 
-def _by_epoch(run: SeedResults) -> np.ndarray:
-    percent, images = run.file(HISTORY).validation_accuracy[1:].to_numpy(), run.record.data.validation_images
-    if len(percent) < 2:
-        raise NotTested("The runs have only one epoch.")
-    return run.bootstrap.normal(percent, np.sqrt(percent * (100 - percent) / images), images)
+def _by_epoch(column: Callable[[Results], str]) -> Quantity:
+    def of(run: SeedResults) -> np.ndarray:
+        percent = run.file(HISTORY)[column(run.results)][1:]
+        if len(percent) < 2:
+            raise NotTested("The runs have only one epoch.")
+        return _resampled(run, percent)
+
+    return Quantity("cifar100", "images", of)
+
+
+def _score_by_epoch(results: Results) -> str:
+    return AUGMENTED if has_augmented_history(results) else CLEAN
 
 
 def order_kept(curves: Sequence[np.ndarray]) -> np.ndarray:
@@ -100,6 +117,17 @@ def _largest_beta(sweep: SeedResults) -> np.ndarray:
     return np.array([_courses(sweep, "beta").max()])
 
 
-BY_EPOCH = Quantity("cifar100", "images", _by_epoch)
+IMAGENET = _clean("imagenet")
+CIFAR = Quantity(
+    "cifar100",
+    "images",
+    lambda run: _resampled(run, np.array(run.record.validation_accuracy_augmented, float)),
+    beside=OtherMeasure("clean images", _clean("cifar100")),
+)
+BY_EPOCH = replace(
+    _by_epoch(_score_by_epoch),
+    details=lambda results: "It uses augmented images." if has_augmented_history(results) else ONLY_CLEAN_HISTORY,
+    beside=OtherMeasure("clean images", _by_epoch(lambda _: CLEAN)),
+)
 LEARNED = Quantity("sweep", "cells", _learned)
 LARGEST_BETA = Quantity("sweep", "cells", _largest_beta, needs_every_run=True, is_maximum=True)

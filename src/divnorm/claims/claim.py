@@ -1,14 +1,14 @@
 """What a claim is made of, and what it may read of a run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from divnorm.claims.resampling import Bootstrap
-from divnorm.claims.verdict import ClaimedRange
+from divnorm.claims.verdict import NO_VERDICT, ClaimedRange
 from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
 from divnorm.results.record import Record
@@ -47,6 +47,13 @@ class SeedResults:
         return [SeedResults(self.results, [run], self.bootstrap) for run in self.runs]
 
 
+class OtherMeasure(NamedTuple):
+    """Another way to measure a quantity. It is shown beside the paper's way, and decides nothing."""
+
+    name: str
+    quantity: "Quantity"
+
+
 @dataclass(frozen=True)
 class Quantity:
     """Something about one model. Its function returns a row for each resample, from `SeedResults.bootstrap`."""
@@ -57,16 +64,19 @@ class Quantity:
     needs_every_run: bool = False  # a run that did not learn may be the very one that refutes the claim
     is_maximum: bool = False  # of all runs: a fact about them, with no sampling error
     details: Callable[[Results], str] | None = None  # a sentence on what it comes to in this study
+    beside: OtherMeasure | None = None
 
 
 @dataclass(frozen=True)
 class Statistic:
-    """`of` gets the quantity for each of `models`, and returns the claim's comparisons, with the same rows."""
+    """`of` gets the quantity for each of `models`, and returns the claim's comparisons, with the same rows.
+
+    Of several comparisons, the least favourable counts.
+    """
 
     quantity: Quantity
     models: tuple[Norms, ...]
     of: Callable[[Sequence[np.ndarray]], np.ndarray]
-    combine: Callable[[np.ndarray], float] | None = None  # by default, the least favourable comparison counts
     is_correlation: bool = False
 
 
@@ -80,6 +90,18 @@ class Claim:
     paper: float | None = None  # its value of the statistic
     aside: str = ""
     primary: bool = False
+
+    @property
+    def is_judged(self) -> bool:
+        return self.claimed != NO_VERDICT
+
+    def measured_as(self, quantity: Quantity) -> "Claim":
+        return replace(self, statistic=replace(self.statistic, quantity=quantity))
+
+
+def on_average(statistic: Statistic) -> Statistic:
+    """The mean of its comparisons, for what the paper says "tends to" hold, or holds "generally"."""
+    return replace(statistic, of=lambda values: np.mean(statistic.of(values), axis=1))
 
 
 def each(quantity: Quantity, *models: Norms) -> Statistic:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from divnorm.claims.claim import Claim
 from divnorm.claims.evaluate import ClaimEstimate
 from divnorm.claims.evidence import EVIDENCE
-from divnorm.results.notes import barely_trained
+from divnorm.results.notes import barely_trained, counted
 from divnorm.results.plan import Plan
 from divnorm.results.reader import Results
 from divnorm.spec.datasets import DATASETS
@@ -17,6 +17,7 @@ from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
 ENOUGH_SEEDS = 3
+PAPERS_WIDTH, PAPERS_EPOCHS = 1, 90
 # Among the names of `Recipe.flat`: what a model is, as against how it was trained, and the stabilizer.
 _OF_THE_MODEL = ("norms", "initial_", "divisive_weight_decay", "groups", "channels_per_group", "lrn_")
 _STABILIZER = ("calibrate", "clip_norm")
@@ -25,7 +26,7 @@ SIZES = ("images", "classes", "samples", "dimensions", "points", "steps", "probe
 
 
 class UnmetCondition(NamedTuple):
-    brief: str  # follows a direction, as in "agrees, on one training"
+    brief: str  # follows the outcome, as in "agrees, on one training"
     sentence: str
 
 
@@ -51,6 +52,8 @@ def unmet_conditions(
         names = ", ".join(f"{results.name_of(model)} ({', '.join(settings)})" for model, settings in others.items())
         sentence = f"No verdict: trained differently from the study's usual recipe: {names}."
         yield UnmetCondition("with another recipe", sentence)
+    if sizes := _other_sizes([recipes[model] for model in models]):
+        yield UnmetCondition(sizes, f"No verdict: it is measured {sizes}, which is not what the paper trained.")
     if results.is_of_weights:
         for sentence in barely_trained(results, [run.model for run in inputs.runs if run.norms in models]):
             yield UnmetCondition("on barely trained filters", sentence)
@@ -63,10 +66,19 @@ def can_decide(claim: Claim, plan: Plan) -> bool:
     recipes = {run.norms: run.recipe for run in (*plan.select(EVIDENCE[selection.part]), *runs)}
     seeds = [{run.seed for run in runs if run.norms == model} for model in models]
     return (
-        plan.study.dataset_in(selection.part) == selection.part
+        claim.is_judged
+        and plan.study.dataset_in(selection.part) == selection.part
         and min(map(len, seeds)) >= ENOUGH_SEEDS
         and not _other_recipes(models, recipes)
+        and not _other_sizes([recipes[model] for model in models])
     )
+
+
+def _other_sizes(recipes: Sequence[Recipe]) -> str:
+    """Any width and epochs that are not the paper's. Some effects change their sign with either."""
+    widths, lengths = sorted({each.network.width for each in recipes}), sorted({each.epochs for each in recipes})
+    sizes = [f"at width {width:g}" for width in widths if width != PAPERS_WIDTH]
+    return " ".join(sizes + [f"after {counted(epochs, 'epoch')}" for epochs in lengths if epochs != PAPERS_EPOCHS])
 
 
 def _other_recipes(models: Sequence[Norms], recipes: Mapping[Norms, Recipe]) -> dict[Norms, list[str]]:

@@ -1,5 +1,6 @@
 """One claim's interval, from the runs of a study."""
 
+import math
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ class ClaimEstimate:
     of_one_seed: int  # comparisons that rest on a single seed
     seeds: int  # the fewest that a comparison has
     agreeing: tuple[int, int]  # the values of single seeds that lie in the claimed range, and all of them
+    spread: float = math.nan  # the standard deviation over seeds of the comparison that is shown
 
 
 def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
@@ -35,7 +37,7 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
     values = _comparisons(statistic, results, runs, seeds, Bootstrap(0))
     counts = np.isfinite(values).sum(axis=0)
     known, several, single = counts > 0, counts > 1, counts == 1
-    if not known.any() or (statistic.combine and not known.all()):
+    if not known.any():
         raise NotTested("What it needs could not be measured, or its models learned on no common seed.")
     tally = len(counts), int((~known).sum()), int(single.sum()), int(counts[known].min())
     agreeing = int(claim.claimed.holds(values).sum()), int(counts.sum())
@@ -53,10 +55,12 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
             _fill(estimates, own, over_resamples(resamples[:, own], min(bootstrap.sizes)))
     estimates = ComparisonEstimates(*(column[known] for column in estimates))
     over = " or ".join(name for name, used in (("seeds", several), (resampled, single)) if used.any())
-    found = interval(estimates, claim.claimed, statistic.combine)
+    found = interval(estimates, claim.claimed)
     if statistic.is_correlation:
         found = found._replace(low=max(found.low, -1), high=min(found.high, 1))
-    return ClaimEstimate(found, over, *tally, agreeing)
+    shown = int(np.argmax(estimates.value == found.estimate))
+    spread = estimates.error[shown] * math.sqrt(estimates.n[shown]) if several[known][shown] else math.nan
+    return ClaimEstimate(found, over, *tally, agreeing, float(spread))
 
 
 def _fill(estimates: ComparisonEstimates, where: np.ndarray, found: ComparisonEstimates) -> None:

@@ -44,11 +44,6 @@ def _correlation(blocks: tuple[int, ...], bands: tuple[str, ...], run: SeedResul
     return np.hstack(columns)
 
 
-def in_most_layers(values: np.ndarray) -> float:
-    """The worst band of each block, and of those the median."""
-    return float(np.median(values.reshape(len(BLOCKS), len(BANDS)).max(axis=1)))
-
-
 MEDIAN_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, np.median))
 SKEW_OF_VARIANCE = Quantity("spectra", "filters", partial(_of_circular_variance, scipy.stats.skew))
 NEIGHBOURS = Quantity("correlation", "filters", partial(_correlation, BLOCKS[:4], BANDS[:1]))

@@ -1,4 +1,4 @@
-"""claims.csv: a row for each claim."""
+"""claims.csv: a row for each claim. answer.csv picks a few of them."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -7,17 +7,22 @@ from typing import Any
 
 import pandas as pd
 
+from divnorm.claims.answer import answer_table
 from divnorm.claims.claim import Claim, NotTested
-from divnorm.claims.conditions import scale_of, unmet_conditions
+from divnorm.claims.conditions import ENOUGH_SEEDS, scale_of, unmet_conditions
 from divnorm.claims.evaluate import ClaimEstimate, evaluate
 from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.manifolds import manifold_caveats
+from divnorm.claims.power import power, seeds_needed
 from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import (
     CONTRADICTED,
     INCONCLUSIVE,
+    LEVEL,
     NOT_TESTED,
+    NUMBER_ONLY,
     REPRODUCED,
+    WITHOUT_VERDICT,
     p_value,
     survives_holm,
     verdict,
@@ -28,9 +33,11 @@ from divnorm.results.notes import counted, failures, mixed_arithmetic, older_cod
 from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
-COLUMNS += ["direction", "primary", "holds_papers_number"]
-# For the report, by id: the parts of each row's note, and what to say beside its verdict or direction.
+COLUMNS += ["direction", "primary", "holds_papers_number", "outcome", "seeds", "power", "seeds_needed"]
+COLUMNS += ["beside", "beside_estimate", "beside_low", "beside_high"]
+# For the report, by id: the parts of each row's note.
 REMARKS = ".claims-remarks.json"
+PRIMARY_CLAIMS = sum(claim.primary for claim in CLAIMS)
 
 
 def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
@@ -39,11 +46,12 @@ def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
     rows = []
     for claim in CLAIMS:
         name = claim.statistic.quantity.evidence
-        rows.append(judge(claim, results.get(name), results.get(EVIDENCE[name].part)))
+        rows.append(judge(claim, results.get(name), results.get(EVIDENCE[name].part)) | beside(claim, results))
     correct_for_their_number([row for row in rows if row["primary"]])
-    table = pd.DataFrame(rows, columns=COLUMNS).astype({"n": "Int64"})
-    write_text(stem.with_suffix(".csv"), table.to_csv(index=False, float_format="%.6g"))
-    remarks = {row["id"]: {name: row[name] for name in ("about", "caveats", "qualifiers")} for row in rows}
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(["n", "seeds", "seeds_needed"], "Int64"))
+    for name, content in ((stem.name, table), ("answer", answer_table(table))):
+        write_text(stem.with_name(f"{name}.csv"), content.to_csv(index=False, float_format="%.6g"))
+    remarks = {row["id"]: {name: row[name] for name in ("about", "caveats")} for row in rows}
     write_json(stem.with_name(REMARKS), remarks)
 
 
@@ -55,15 +63,15 @@ def correct_for_their_number(rows: list[dict[str, Any]]) -> None:
         if is_decided and not survives:
             why = f"Its p of {p:.2g} does not survive Holm's correction for {len(rows)} primary claims."
             row |= _notes(row["about"], [*row["caveats"], why])
-            row |= {"verdict": INCONCLUSIVE, "qualifiers": ["after Holm's correction"]}
+            row |= {"verdict": INCONCLUSIVE, "outcome": f"{INCONCLUSIVE}, after Holm's correction"}
 
 
 def judge(claim: Claim, results: Results | None, all_models: Results | None = None) -> dict[str, Any]:
     """`all_models` are those on the same data set, where `results` has only some. They show the usual recipe."""
     quantity, selection = claim.statistic.quantity, EVIDENCE[claim.statistic.quantity.evidence]
     row: dict[str, Any] = {"id": claim.id, "claim": claim.text, "paper": claim.paper, "primary": claim.primary}
-    row["qualifiers"] = []
-    about, caveats = [f"Statistic: {claim.measure}. Claimed: {claim.claimed}."], [claim.aside] if claim.aside else []
+    about = [f"Statistic: {claim.measure}." + f" Claimed: {claim.claimed}." * claim.is_judged]
+    caveats = [claim.aside] if claim.aside else []
     try:
         if results is None:
             left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if selection.repeat else f"datasets.{selection.part}"
@@ -73,7 +81,7 @@ def judge(claim: Claim, results: Results | None, all_models: Results | None = No
             raise NotTested("The sweep is not finished.")
         estimate = evaluate(claim, results, sweep=selection.sweep)
     except NotTested as reason:
-        return row | {"verdict": NOT_TESTED} | _notes(about, [*caveats, str(reason)])
+        return row | {"verdict": NOT_TESTED, "outcome": NOT_TESTED} | _notes(about, [*caveats, str(reason)])
 
     if quantity.details:
         about.append(quantity.details(results))
@@ -83,23 +91,56 @@ def judge(claim: Claim, results: Results | None, all_models: Results | None = No
             f"Rests on {estimate.comparisons} comparisons; {inside} of their {of} values lie in the claimed range."
         )
     models = [model for model, traits in results.traits.items() if traits.norms in claim.statistic.models]
-    outcome, lost = _outcome(claim, estimate), list(failures(results, models))
+    by_interval, lost = _by_interval(claim, estimate), list(failures(results, models))
     caveats += lost
     if lost and quantity.needs_every_run:
         caveats.append("With runs left out, it cannot be reproduced.")
-        outcome = INCONCLUSIVE if outcome == REPRODUCED else outcome
+        by_interval = INCONCLUSIVE if by_interval == REPRODUCED else by_interval
     unmet = list(unmet_conditions(claim, results, estimate, all_models or results))
     caveats += [*(condition.sentence for condition in unmet), *_caveats(estimate, results)]
     caveats += [*stabilized(results, models), *mixed_arithmetic(results, models)]
     caveats += [*manifold_caveats(results), *older_code(results)]
-    numbers = {name: value for name, value in estimate.interval._asdict().items() if math.isfinite(value)}
-    if not results.inputs.generated:
-        row["direction"] = "agrees" if claim.claimed.holds(estimate.interval.estimate) else "disagrees"
-        row["qualifiers"] = [condition.brief for condition in unmet]
-        if claim.paper is not None and {"low", "high"} <= numbers.keys():
-            row["holds_papers_number"] = numbers["low"] <= claim.paper <= numbers["high"]
-    row |= {"by_interval": outcome, "verdict": NOT_TESTED if unmet else outcome, "interval": estimate.interval}
-    return row | numbers | {"interval_over": estimate.over} | _notes(about, caveats)
+    row |= _numbers(estimate) | {"interval": estimate.interval, "interval_over": estimate.over, "seeds": estimate.seeds}
+    row |= {"by_interval": by_interval, "verdict": NOT_TESTED} | _notes(about, caveats)
+    if results.inputs.generated:
+        return row | {"outcome": NOT_TESTED}
+    if not claim.is_judged:
+        return row | {"outcome": NUMBER_ONLY}
+    row["direction"] = "agrees" if claim.claimed.holds(estimate.interval.estimate) else "disagrees"
+    if claim.paper is not None and {"low", "high"} <= row.keys():
+        row["holds_papers_number"] = row["low"] <= claim.paper <= row["high"]
+    row |= _power(claim, estimate)
+    if unmet:
+        return row | {"outcome": ", ".join([WITHOUT_VERDICT[by_interval], *(each.brief for each in unmet)])}
+    return row | {"verdict": by_interval, "outcome": by_interval}
+
+
+def beside(claim: Claim, evidence: Mapping[str, Results]) -> dict[str, Any]:
+    """The same statistic of another measure, if the claim has one and the study has measured it."""
+    other = claim.statistic.quantity.beside
+    if not other or other.quantity.evidence not in evidence:
+        return {}
+    try:
+        estimate = evaluate(claim.measured_as(other.quantity), evidence[other.quantity.evidence], sweep=False)
+    except NotTested:
+        return {}
+    numbers = {f"beside_{name}": value for name, value in _numbers(estimate).items() if name != "n"}
+    return {"beside": other.name, **numbers}
+
+
+def _numbers(estimate: ClaimEstimate) -> dict[str, float]:
+    return {name: value for name, value in estimate.interval._asdict().items() if math.isfinite(value)}
+
+
+def _power(claim: Claim, estimate: ClaimEstimate) -> dict[str, float]:
+    """For a claim that gives the sign and the size of a difference. A primary one must pass Holm's strictest step."""
+    if claim.paper is None or 0 not in (claim.claimed.low, claim.claimed.high) or not estimate.spread > 0:
+        return {}
+    error_rate = (1 - LEVEL) / (PRIMARY_CLAIMS if claim.primary else 1)
+    return {
+        "power": power(claim.paper, estimate.spread, estimate.seeds, error_rate),
+        "seeds_needed": seeds_needed(claim.paper, estimate.spread, error_rate, at_least=ENOUGH_SEEDS),
+    }
 
 
 def _notes(about: list[str], caveats: list[str]) -> dict[str, Any]:
@@ -107,9 +148,9 @@ def _notes(about: list[str], caveats: list[str]) -> dict[str, Any]:
     return {"about": about, "caveats": caveats, "note": " ".join([*about, *caveats])}
 
 
-def _outcome(claim: Claim, estimate: ClaimEstimate) -> str:
-    outcome = verdict(estimate.interval, claim.claimed)
-    return INCONCLUSIVE if estimate.lacking and outcome == REPRODUCED else outcome
+def _by_interval(claim: Claim, estimate: ClaimEstimate) -> str:
+    found = verdict(estimate.interval, claim.claimed)
+    return INCONCLUSIVE if estimate.lacking and found == REPRODUCED else found
 
 
 def _caveats(estimate: ClaimEstimate, results: Results) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """The quantities behind claims M: manifold capacity and geometry."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import scipy
 
-from divnorm.claims.claim import Quantity, SeedResults
+from divnorm.claims.claim import OtherMeasure, Quantity, SeedResults
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.notes import counted, disjoint_samples
 from divnorm.results.reader import Results
@@ -22,9 +23,33 @@ def _by_layer(run: SeedResults, table: pd.DataFrame, column: str, layers: tuple[
 
 def at_relus(column: str, layers: tuple[int, ...]) -> Quantity:
     """Averaged over the layers."""
-    return Quantity(
-        "manifolds", "samples", lambda run: _by_layer(run, run.measured("manifolds_relu"), column, layers).mean(axis=1)
+
+    def of(measurement: str, run: SeedResults) -> np.ndarray:
+        mean: np.ndarray = _by_layer(run, run.measured(measurement), column, layers).mean(axis=1)
+        return mean
+
+    return _by_theory(of) if column == "capacity" else Quantity("manifolds", "samples", partial(of, "manifolds_relu"))
+
+
+def _by_theory(of: Callable[[str, SeedResults], np.ndarray]) -> Quantity:
+    """The paper's capacity is the mean-field one. The simulated one needs no assumptions, and is shown beside it."""
+    simulated = OtherMeasure(
+        "simulated capacity", Quantity("simulation", "samples", partial(of, "manifolds_simulated"))
     )
+    return Quantity("manifolds", "samples", partial(of, "manifolds_relu"), beside=simulated)
+
+
+def _capacity_and_accuracy(measurement: str, run: SeedResults) -> np.ndarray:
+    """(resamples, 2). The accuracy is the paper's score: on augmented images, where the data set has that score."""
+    capacity, record = _by_layer(run, run.measured(measurement), "capacity", LAST).mean(axis=1), run.record
+    augmented = record.validation_accuracy_augmented
+    accuracy = record.validation_accuracy if augmented is None else augmented
+    return np.column_stack([capacity, np.full(len(capacity), accuracy)])
+
+
+def correlation_over_models(pairs: Sequence[np.ndarray]) -> np.ndarray:
+    capacity, accuracy = np.stack(pairs, axis=-1).transpose(1, 0, 2)
+    return np.asarray(scipy.stats.pearsonr(capacity, accuracy, axis=1).statistic)
 
 
 def _both_capacities(run: SeedResults) -> list[np.ndarray]:
@@ -32,9 +57,10 @@ def _both_capacities(run: SeedResults) -> list[np.ndarray]:
 
 
 def _gap(run: SeedResults) -> np.ndarray:
-    """In percent, with both signs, so that the largest is the size of the gap."""
+    """In percent, averaged over the ReLUs that have both capacities."""
     theory, simulation = _both_capacities(run)
-    return 100 * np.hstack([theory / simulation - 1, 1 - theory / simulation])
+    gap: np.ndarray = 100 * (theory / simulation - 1)
+    return gap[:, np.isfinite(gap[0])].mean(axis=1)
 
 
 def _agreement(run: SeedResults) -> np.ndarray:
@@ -66,6 +92,7 @@ def manifold_caveats(results: Results) -> Iterator[str]:
         )
 
 
+CAPACITY_AND_ACCURACY = _by_theory(_capacity_and_accuracy)
 GAP_TO_SIMULATION = Quantity("simulation", "samples", _gap)
 AGREEMENT_WITH_SIMULATION = Quantity("simulation", "samples", _agreement)
 DIVISIVE_STEP = Quantity("divisive steps", "samples", _divisive_step)

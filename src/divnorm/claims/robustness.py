@@ -7,8 +7,10 @@ import numpy as np
 
 from divnorm.claims.claim import NotTested, Quantity, SeedResults
 from divnorm.results.reader import Results
+from divnorm.results.scores import FEWEST_CORRECT, telling_strengths
 
 Strength = Literal["weak", "moderate", "strong", "strongest", "all"]
+TOO_LOW = f"near chance, or with fewer than {FEWEST_CORRECT} images right"
 
 
 def under(attack: str, strength: Strength) -> Quantity:
@@ -33,32 +35,25 @@ def under(attack: str, strength: Strength) -> Quantity:
 
 
 def _epsilons(results: Results, attack: str, strength: Strength) -> list[float]:
-    """Of those that leave the models above chance: all, the largest, or a third."""
-    usable = _above_chance(results, attack)
+    """Of the strengths that count: all, the largest, or a third."""
+    usable = _strengths(results, attack)
     if not usable:
-        raise NotTested("Even the weakest attack of this kind leaves a model near chance.")
+        raise NotTested(f"Even the weakest attack of this kind leaves a model {TOO_LOW}.")
     if strength in ("all", "strongest"):
         return usable if strength == "all" else usable[-1:]
     if len(usable) < 3:
-        raise NotTested("It takes three values of ε that leave the models above chance to tell weak from strong.")
+        raise NotTested(f"Telling weak from strong takes three values of ε that leave no model {TOO_LOW}.")
     third = round(len(usable) / 3)
     return {"weak": usable[:third], "moderate": usable[third:-third], "strong": usable[-third:]}[strength]
 
 
 @lru_cache(maxsize=1)
-def _above_chance(results: Results, attack: str) -> list[float]:
-    """The values of ε before the first at which a model's mean accuracy is below that of a run that counts as learned.
-
-    Near chance all models are alike, and dividing by the clean accuracy would favour the least accurate.
-    """
+def _strengths(results: Results, attack: str) -> list[float]:
     table = results.measured("attacks")
     table = table[(table.attack == attack) & (table.norm == "l2")]
     if table.empty:
         raise NotTested("Verdicts use L2 attacks, which analyses.attacks.norms leaves out.")
-    classes = len(next(iter(results.records.values())).data.classes)
-    lowest = table.groupby(["epsilon", "model"]).accuracy.mean().groupby("epsilon").min()
-    has_fallen = (lowest < min(2 * 100 / classes, 75)).cummax()
-    return [epsilon for epsilon in lowest.index[~has_fallen] if epsilon > 0]
+    return telling_strengths(table, len(next(iter(results.records.values())).data.classes))
 
 
 def _decisions(run: SeedResults) -> np.ndarray:

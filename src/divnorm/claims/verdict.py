@@ -1,7 +1,7 @@
 """From repeated values of a statistic to an interval, and from an interval to a verdict."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,9 @@ LEVEL = 0.95
 # enough: that two models agree on a hundred images does not show that they are within a point.
 ENOUGH_WITHOUT_SPREAD = 6
 REPRODUCED, CONTRADICTED, INCONCLUSIVE, NOT_TESTED = "reproduced", "contradicted", "inconclusive", "not tested"
+# What the same intervals are called in a row that earns no verdict.
+WITHOUT_VERDICT = {REPRODUCED: "agrees", CONTRADICTED: "disagrees", INCONCLUSIVE: "unclear"}
+NUMBER_ONLY = "number only"
 Bounds = tuple[float, float, float]  # an estimate and the ends of its interval
 
 
@@ -30,6 +33,9 @@ class ClaimedRange:
         if math.isinf(self.low) or math.isinf(self.high):
             return f"above {self.low:g}" if math.isinf(self.high) else f"below {self.high:g}"
         return f"between {self.low:g} and {self.high:g}"
+
+
+NO_VERDICT = ClaimedRange()  # of a row that gives only its number
 
 
 class Interval(NamedTuple):
@@ -60,10 +66,8 @@ def over_resamples(values: np.ndarray, n: int) -> ComparisonEstimates:
     return ComparisonEstimates(values[0], error, np.full(len(error), n))
 
 
-def interval(
-    estimates: ComparisonEstimates, claimed: ClaimedRange, combine: Callable[[np.ndarray], float] | None
-) -> Interval:
-    """A t interval for the comparison that is least favourable to the claim, or for a rising function of them all.
+def interval(estimates: ComparisonEstimates, claimed: ClaimedRange) -> Interval:
+    """A t interval for the comparison that is least favourable to the claim.
 
     To show that all comparisons hold, each may be judged by itself. To show that some one fails, the level is shared
     among them (Bonferroni), or the worst of many would often fail by chance.
@@ -74,13 +78,9 @@ def interval(
     alone, shared = (
         np.nan_to_num(error * stdtrit(n - 1, 1 - share), nan=np.inf) for share in (tail, tail / len(value))
     )
-    if combine:
-        bounds = combine(value), combine(value - shared), combine(value + shared)
-    else:
-        lowest = value.min(), (value - alone).min(), (value + shared).min()
-        highest = value.max(), (value - shared).max(), (value + alone).max()
-        bounds = _worse(lowest, highest, claimed)
-    estimate, low, high = map(float, bounds)
+    lowest = value.min(), (value - alone).min(), (value + shared).min()
+    highest = value.max(), (value - shared).max(), (value + alone).max()
+    estimate, low, high = map(float, _worse(lowest, highest, claimed))
     return Interval(estimate, low, high, int(n.min()))
 
 

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from divnorm.errors import UserError
 from divnorm.files import write_text
-from divnorm.results.comparison import HEADER, METHOD, Comparison
+from divnorm.results.comparison import METHOD, Comparison, table_of
 from divnorm.results.listing import read_run_list
 from divnorm.results.notes import SYNTHETIC
 from divnorm.results.plan import Plan
@@ -53,11 +53,12 @@ def show(first: Side, second: Side, console: Console, csv: Path | None) -> None:
         unlike = one.settings.differences_from(other.settings)
         changes = ", ".join(f"{name} {own} against {others}" for name, (own, others) in unlike.items())
         notes += [f"{key[1]} on {title}: {changes or 'the same settings'}.", *each.caveats()]
-    table = Table(*HEADER, box=None, pad_edge=False)
+    header, *body = table_of(comparisons)
+    table = Table(*header, box=None, pad_edge=False)
     for column in table.columns[3:]:
         column.justify = "right"
-    for each in comparisons:
-        table.add_row(*each.cells())
+    for cells in body:
+        table.add_row(*cells)
     rows = pd.DataFrame([each.row() for each in comparisons])
     if alone := sorted({f"{model} on {dataset}" for dataset, model in {*first.runs, *second.runs} - set(shared)}):
         notes.append(f"Without a finished partner: {', '.join(alone)}.")

@@ -11,6 +11,8 @@ from divnorm.figures.sheet import Sheet, blank
 from divnorm.figures.style import REFERENCE
 from divnorm.results.notes import counted
 from divnorm.results.reader import Results
+from divnorm.results.scores import telling_strengths
+from divnorm.spec.published import PUBLISHED
 
 TITLES = {
     "pgd": "projected gradient descent",
@@ -26,22 +28,52 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
     if (table := table[table.attack == attack]).empty:
         blank(results, stem, "Not tested: these models do not know the classes of this data set.")
         return
-    table = table.assign(sem=np.sqrt(table.accuracy * (100 - table.accuracy) / table.images))
     by = ["model", "norm", "epsilon", *(["sigma"] if attack == "noise" else [])]
-    numbers, note = mean_over_seeds(results, table, by, "accuracy", "images")
+    errors = np.sqrt(table.accuracy * (100 - table.accuracy) / table.images)
+    numbers, note = mean_over_seeds(results, table.assign(sem=errors), by, "accuracy", "images")
+    relative, _ = mean_over_seeds(results, _relative(table), by, "relative", "images")
+    numbers = numbers.assign(relative=relative["mean"].to_numpy(), relative_sem=relative["sem"].to_numpy())
+    classes = len(next(iter(results.records.values())).data.classes)
+    judged = _judged_strengths(results, table, classes)
+    numbers["judged"] = (numbers.norm == "l2") & numbers.epsilon.isin(judged)
 
-    sheet = Sheet(results, f"Accuracy under {TITLES[attack]}", height=3.3)
-    panels = sheet.panels(1, numbers.norm.nunique(), sharey=True)[0]
-    for axes, (norm, rows) in zip(panels, numbers.groupby("norm"), strict=True):
+    sheet = Sheet(results, f"Accuracy under {TITLES[attack]}", height=0.6 + 2.6 * numbers.norm.nunique())
+    panels = sheet.panels(numbers.norm.nunique(), 2, sharey="col")
+    for (left, right), (norm, rows) in zip(panels, numbers.groupby("norm"), strict=True):
         for model, curve in rows.groupby("model", sort=False):
-            band(axes, curve.epsilon, curve, label=model, **sheet.styles[model])
-        axes.set(xlabel=f"ε ({NORMS[norm]} norm, pixels in [0, 1])", ylabel="Top-1 accuracy (%)")
-        axes.axhline(100 / len(next(iter(results.records.values())).data.classes), label="chance", **REFERENCE)
-        axes.label_outer()
-        _epsilon_axis(axes, rows)
-    panels[0].set_ylim(bottom=0)
+            band(left, curve.epsilon, curve, label=model, **sheet.styles[model])
+            shares = curve.assign(mean=curve.relative, sem=curve.relative_sem)
+            band(right, curve.epsilon, shares, **sheet.styles[model])
+        left.axhline(100 / classes, label="chance", **REFERENCE)
+        if rows.judged.any():
+            right.axvspan(0, judged[-1], color="0.93", zorder=0, linewidth=0, label="strengths that\nthe claims judge")
+        for axes, quantity in ((left, "Top-1 accuracy (%)"), (right, "% of the model's clean accuracy")):
+            axes.set(xlabel=f"ε ({NORMS[norm]} norm, pixels in [0, 1])", ylabel=quantity)
+            _epsilon_axis(axes, rows)
+    for axes in panels[0]:
+        axes.set_ylim(bottom=0)
     sheet.legend()
     sheet.save(stem, numbers, [note, *_notes(results, table, attack)])
+
+
+def _relative(table: pd.DataFrame) -> pd.DataFrame:
+    """Each accuracy in percent of the same run's on the same images without an attack, with the error of that ratio."""
+    clean = table[table.epsilon == 0].set_index(["run", "norm"]).correct_by_image
+    ratios = []
+    for row in table.itertuples():
+        before, after = (np.array(list(text)) == "y" for text in (clean[row.run, row.norm], row.correct_by_image))
+        if np.isnan(row.accuracy) or not before.any():
+            ratios.append((np.nan, np.nan))
+        else:
+            ratio = after.mean() / before.mean()
+            ratios.append((100 * ratio, 100 * np.std(after - ratio * before) / before.mean() / np.sqrt(len(before))))
+    return table.assign(**dict(zip(("relative", "sem"), np.transpose(ratios), strict=True)))
+
+
+def _judged_strengths(results: Results, table: pd.DataFrame, classes: int) -> list[float]:
+    """The claims look at the L2 attacks of the paper's eight models."""
+    eight = [results.name_of(norms) for norms in PUBLISHED["cifar100"]]
+    return telling_strengths(table[table.model.isin(eight) & (table.norm == "l2")], classes)
 
 
 def _epsilon_axis(axes: Axes, rows: pd.DataFrame) -> None:

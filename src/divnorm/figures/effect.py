@@ -13,6 +13,8 @@ from divnorm.analysis.statistics import mean_with_interval
 from divnorm.figures.curves import whole_numbers
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.results.reader import Results, stacked
+from divnorm.results.record import AUGMENTED, CLEAN
+from divnorm.results.scores import ABOUT_AUGMENTED, about_draws
 from divnorm.spec.families import FAMILIES, Norms
 from divnorm.spec.published import PUBLISHED
 
@@ -22,31 +24,31 @@ SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
 WITH_INTERVAL = "mean, 95% interval"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed; intervals are Student's t. The paper's values are for full width and 90 epochs."
-AUGMENTED = "Augmented: the validation images under the training transform. The paper's value is probably of these."
-BY_EPOCH = "Each interval is for its epoch alone, and needs two seeds. All but the last may run off the axis."
+BY_EPOCH = (
+    "The validation images are clean. Each interval is for its epoch alone, and needs two seeds. All but the last may "
+    "run off the axis."
+)
 
 
 def at_the_end(results: Results, stem: Path) -> None:
-    clean, augmented = (
-        stacked(_differences(results, _final(results, field)))
-        for field in ("validation_accuracy", "validation_accuracy_augmented")
-    )
+    clean, augmented = (stacked(_differences(results, _final(results, field))) for field in (CLEAN, AUGMENTED))
     if clean.empty:
         blank(results, stem, NO_PAIR)
         return
     bases = list(clean.base.unique())
     sheet = Sheet(results, f"The effect of divisive normalization on {results.inputs.dataset}", height=2.9)
-    shown = {"Clean validation images": clean} | ({} if augmented.empty else {"Augmented validation images": augmented})
+    shown = {} if augmented.empty else {"Augmented images, as in the paper": augmented}
+    shown["Clean images"] = clean
     panels = sheet.panels(1, len(shown), sharey=True)[0]
     for axes, (title, rows) in zip(panels, shown.items(), strict=True):
         _marks(axes, rows, bases)
         axes.set_title(title)
-    panels[0].set_ylabel("Change in accuracy (points)")
+    panels[0].set_ylabel("Change in validation\naccuracy (points)")
     sheet.legend()
     keys = ["base", "model", "seed"]
     augmented = augmented.reindex(columns=clean.columns).drop(columns="paper").astype(clean.dtypes[keys])
     numbers = clean.merge(augmented, how="left", on=keys, suffixes=("", "_augmented"))
-    sheet.save(stem, numbers, [METHOD, *([] if augmented.empty else [AUGMENTED])])
+    sheet.save(stem, numbers, [METHOD, *([] if augmented.empty else [ABOUT_AUGMENTED, about_draws(results)])])
 
 
 def _final(results: Results, field: str) -> dict[tuple[str, int], float]:

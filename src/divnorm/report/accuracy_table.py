@@ -8,19 +8,18 @@ import pandas as pd
 from divnorm.files import write_text
 from divnorm.results.notes import about_training_accuracy, notes_of, warnings_of
 from divnorm.results.reader import Results
+from divnorm.results.record import AUGMENTED, CLEAN
+from divnorm.results.scores import ABOUT_AUGMENTED, about_draws
 from divnorm.results.table_files import write_table
 from divnorm.spec.datasets import DATASETS
 from divnorm.spec.published import PUBLISHED, Published
 
 # Column of the CSV file, and field of run.json.
-MEASURES = {
-    "validation": "validation_accuracy",
-    "validation_augmented": "validation_accuracy_augmented",
-    "training": "training_accuracy",
-}
+MEASURES = {"validation_augmented": AUGMENTED, "validation": CLEAN, "training": "training_accuracy"}
+# On small images the paper validated on augmented ones, so that score comes first.
 HEADERS = {
-    "validation": "Validation",
     "validation_augmented": "Validation, augmented",
+    "validation": "Validation, clean",
     "training": "Training",
     "paper_validation": "Paper: validation",
     "paper_training": "Paper: training",
@@ -37,7 +36,8 @@ def write(results: Results, stem: Path) -> None:
     kept += [name for column in columns for name in (column, f"{column}_sem")]
     write_text(stem.with_suffix(".csv"), results.labelled(pd.DataFrame(rows, columns=kept)).to_csv(index=False))
 
-    text = [["Model", "Learned", *(HEADERS[column] for column in columns)]]
+    headers = HEADERS if small else HEADERS | {"validation": "Validation"}
+    text = [["Model", "Learned", *(headers[column] for column in columns)]]
     text += [
         [
             row["model"],
@@ -53,11 +53,11 @@ def write(results: Results, stem: Path) -> None:
         *about_training_accuracy(results),
     ]
     if small:
-        notes.append("Augmented: the validation images under the training transform.")
+        notes.append(f"{ABOUT_AUGMENTED} {about_draws(results)}".strip())
     if part in PUBLISHED:
         notes.append(f"The paper's columns are for {DATASETS[part].title} at full width after 90 epochs.")
     if part == "cifar100":
-        notes.append("Its validation accuracy is probably that on augmented images.")
+        notes.append("The paper's validation accuracy corresponds to ours on augmented images.")
     notes += [f"{model} chooses among this data set's classes, if it knows them." for model in results.pretrained]
     write_table(stem, f"Top-1 accuracy (%) after the last epoch on {results.inputs.dataset}.", text, notes)
 

@@ -1,73 +1,92 @@
-"""The study's answer in three sentences, from its primary claims."""
+"""The study's answer in a few sentences, from its primary claims."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from divnorm.claims.verdict import CONTRADICTED, INCONCLUSIVE, NOT_TESTED, REPRODUCED
-from divnorm.report.claim_rows import outcome_of
-from divnorm.results.notes import listed
+from divnorm.claims.answer import word_of
+from divnorm.claims.conditions import GENERATED
+from divnorm.claims.power import WANTED_POWER
+from divnorm.claims.verdict import CONTRADICTED, INCONCLUSIVE, NOT_TESTED, NUMBER_ONLY, REPRODUCED
+from divnorm.results.notes import counted, listed
 
-PLURALS = {"agrees": "agree", "disagrees": "disagree"}
-OUTCOMES = (REPRODUCED, CONTRADICTED, INCONCLUSIVE, *PLURALS, NOT_TESTED)
-BASES = {"A1a": "no other norm", "A1b": "batch norm", "A1c": "group norm", "A2": "layer norm"}
+# Each outcome, as it follows a count of one and a count of several.
+COUNTED = {
+    REPRODUCED: ("is reproduced", "are reproduced"),
+    CONTRADICTED: ("is contradicted", "are contradicted"),
+    INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
+    "agrees": ("agrees", "agree"),
+    "disagrees": ("disagrees", "disagree"),
+    "unclear": ("is unclear", "are unclear"),
+    NUMBER_ONLY: ("gives only a number", "give only a number"),
+    NOT_TESTED: ("is not tested", "are not tested"),
+}
+BASES = {"A1a": "no other norm", "A1c": "group norm", "A2": "layer norm"}
+Claims = Sequence[Mapping[str, str]]
 
 
-def answer(claims: Sequence[Mapping[str, str]]) -> list[str]:
+def answer(claims: Claims) -> list[str]:
     """`claims` are the rows of claims.csv."""
     rows = {row["id"]: row for row in claims}
     primary = [row for row in claims if row["primary"] == "True"]
-    if any(row["scale"] == "SYNTHETIC data" for row in primary):
+    if any(row["scale"] == GENERATED for row in primary):
         return ["This study ran on generated images, so it has no answer."]
-    return [_headline(rows["A1b"]), _others(rows), _verdicts(primary)]
+    verdicts = f"Of the paper's {len(primary)} primary claims, {tally(primary)}."
+    return [*_headline(rows["A1b"]), _others(rows), verdicts, *_power(primary)]
 
 
-def _headline(row: Mapping[str, str]) -> str:
+def _headline(row: Mapping[str, str]) -> list[str]:
     if not row["estimate"]:
-        return "There is no result on CIFAR-100 for batch norm with and without divisive normalization."
+        return ["There is no result on CIFAR-100 for batch norm with and without divisive normalization."]
     seeds = (
         f"95% interval {signed(row['low'])} to {signed(row['high'])} over {row['n']} seeds"
         if row["interval_over"] == "seeds" and row["low"]
         else "no interval over seeds"
     )
-    # Without this, an interval clear of 0 would read as a verdict.
-    is_corrected_away = row["verdict"] == INCONCLUSIVE and row["low"] and float(row["low"]) * float(row["high"]) > 0
-    caveat = " Ours does not survive the correction for several claims." if is_corrected_away else ""
-    return (
+    found = (
         f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {signed(row['estimate'])} "
-        f"points ({seeds}), where the paper has {signed(row['paper'])}.{caveat}"
+        f"points ({seeds}), where the paper has {signed(row['paper'])}."
     )
+    # Without the reason, an interval clear of 0 would read as a verdict.
+    _, _, reason = row["outcome"].partition(", ")
+    if reason and row["verdict"] == NOT_TESTED:
+        return [found, f"That is {reason}, so it gives no verdict on the paper."]
+    return [found, f"That is {row['verdict']} {reason}."] if reason else [found]
 
 
 def _others(rows: Mapping[str, Mapping[str, str]]) -> str:
     changes = [
         f"{signed(rows[name]['estimate'])} with {base} (paper: {signed(rows[name]['paper'])})"
         for name, base in BASES.items()
-        if name != "A1b" and rows[name]["estimate"]
+        if rows[name]["estimate"]
     ]
     return f"The change was {listed(changes)}." if changes else "No other pair of models has a result on CIFAR-100."
 
 
-def _verdicts(primary: Sequence[Mapping[str, str]]) -> str:
-    reduced = ", at reduced scale" if any(row["scale"] == "at reduced scale" for row in primary) else ""
-    return f"Of the paper's {len(primary)} primary claims, {tally(primary)}{reduced}."
-
-
-def tally(claims: Sequence[Mapping[str, str]]) -> str:
-    """
-    >>> rows = [("not tested", ""), ("not tested", "agrees"), ("reproduced", "agrees"), ("not tested", "agrees")]
-    >>> tally([{"verdict": verdict, "direction": direction} for verdict, direction in rows])
-    '1 is reproduced, 2 agree without a verdict and 1 is not tested'
-    """
-    counts = Counter(map(outcome_of, claims))
-    parts = [
-        f"{count} {outcome if count == 1 else PLURALS[outcome]} without a verdict"
-        if outcome in PLURALS
-        else f"{count} {'is' if count == 1 else 'are'} {outcome}"
-        for outcome in OUTCOMES
-        if (count := counts[outcome])
+def _power(primary: Claims) -> list[str]:
+    """A reader must not take too few seeds for evidence against the paper."""
+    weak = [row for row in primary if row["power"] and float(row["power"]) < WANTED_POWER]
+    if not weak:
+        return []
+    chances = _range([f"{power:.0%}" for power in sorted(float(row["power"]) for row in weak)])
+    needed = _range(sorted((row["seeds_needed"] for row in weak), key=int))
+    return [
+        f"For {counted(len(weak), 'primary claim')}, this study has too few seeds: it had a chance of only {chances} "
+        f"to confirm an effect of the paper's size. A chance of {WANTED_POWER:.0%} would take {needed} seeds."
     ]
-    return listed(parts)
+
+
+def _range(ordered: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys([ordered[0], ordered[-1]]))
+
+
+def tally(claims: Claims) -> str:
+    """
+    >>> tally([{"outcome": each} for each in ("not tested", "agrees, on one training", "reproduced", "agrees, on x")])
+    '1 is reproduced, 2 agree and 1 is not tested'
+    """
+    counts = Counter(word_of(row["outcome"]) for row in claims)
+    return listed([f"{counts[word]} {verbs[counts[word] > 1]}" for word, verbs in COUNTED.items() if counts[word]])
 
 
 def signed(number: str | float) -> str:

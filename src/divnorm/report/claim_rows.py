@@ -1,4 +1,4 @@
-"""The rows of claims.csv as a reader sees them, in the report and in a LaTeX table."""
+"""The rows of claims.csv and answer.csv as a reader sees them, in the report and in a LaTeX table."""
 
 import csv
 import json
@@ -7,41 +7,41 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from divnorm.claims.conditions import REDUCED
+from divnorm.claims.answer import claim_behind
 from divnorm.claims.judge import REMARKS
-from divnorm.claims.verdict import NOT_TESTED
 from divnorm.results.table_files import write_long_table
 
 WIDTHS = {"Id": 0.1, "Claim": 0.315, "Outcome": 0.16, "Estimate": 0.135, "95% interval": 0.19, "Paper": 0.1}
 CAPTION = (
-    "The paper's claims in the study {study}. A row that earns no verdict shows whether its estimate alone agrees "
+    "The paper's claims in the study {study}. A row that earns no verdict shows whether its interval agrees "
     "with the claim, and what it lacks. Of several comparisons, the least favourable is shown. Only the verdicts of "
     "the primary claims (*) are corrected for their number."
 )
 
 
 def read_claims(folder: Path) -> list[dict[str, Any]]:
-    """The columns of claims.csv as text, with each row's remarks and its `outcome`."""
+    """The columns of claims.csv as text, with each row's remarks."""
     remarks = json.loads((folder / REMARKS).read_text(encoding="utf-8"))
-    with (folder / "claims.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row | remarks[row["id"]] | {"outcome": outcome_of(row)} for row in csv.DictReader(file)]
-    for row in rows:
-        if row["verdict"] != NOT_TESTED and row["scale"] == REDUCED:
-            row["qualifiers"].append(REDUCED)
-    return rows
+    return [row | remarks[row["id"]] for row in _rows(folder / "claims.csv")]
 
 
-def outcome_of(row: Mapping[str, str]) -> str:
-    """Its verdict. A row with an estimate and no verdict goes by its direction."""
-    return row["direction"] if row["verdict"] == NOT_TESTED and row["direction"] else row["verdict"]
+def read_answer(folder: Path, claims: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The columns of answer.csv as text, with the `claim` that each row shows."""
+    by_id = {claim["id"]: claim for claim in claims}
+    return [row | {"claim": by_id[claim_behind(row["statement"])]} for row in _rows(folder / "answer.csv")]
+
+
+def _rows(path: Path) -> list[dict[str, Any]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def write_latex(path: Path, claims: Sequence[Mapping[str, Any]], study: str, warnings: list[str]) -> None:
     rows = [
         [
             claim["id"] + ("*" if claim["primary"] == "True" else ""),
-            f"{claim['claim']}. {claim['about'][0]}" if claim["estimate"] else f"{claim['claim']}.",
-            ", ".join([claim["outcome"], *claim["qualifiers"]]),
+            " ".join([f"{claim['claim']}.", *claim["about"][: bool(claim["estimate"])], beside(claim)]).strip(),
+            claim["outcome"],
             number(claim["estimate"]),
             _interval(claim),
             claim["paper"].replace("-", "−"),
@@ -49,6 +49,18 @@ def write_latex(path: Path, claims: Sequence[Mapping[str, Any]], study: str, war
         for claim in claims
     ]
     write_long_table(path, " ".join([*warnings, CAPTION.format(study=study)]), WIDTHS, rows)
+
+
+def beside(claim: Mapping[str, str]) -> str:
+    """
+    >>> beside({"beside": "clean images", "beside_estimate": "1", "beside_low": "-0.5", "beside_high": "2.5"})
+    'With clean images: 1.00 (−0.500 to 2.50).'
+    """
+    if not claim["beside"]:
+        return ""
+    ends = [number(claim[f"beside_{end}"]) for end in ("low", "high") if claim[f"beside_{end}"]]
+    interval = f" ({' to '.join(ends)})" if len(ends) == 2 else ""
+    return f"With {claim['beside']}: {number(claim['beside_estimate'])}{interval}."
 
 
 def _interval(claim: Mapping[str, str]) -> str:

@@ -83,7 +83,7 @@ class Deviation(NamedTuple):
 
 BUILT_IN = [
     Deviation("lower bounds of λ, α, β, k", "none", ", ".join(f"{bound:g}" for bound in LOWER_BOUNDS.values())),
-    Deviation("validation on CIFAR-100", "with the training transform", "the images as they are; Table 2 has both"),
+    Deviation("validation on CIFAR-100", "with the training transform", "the same, in the mean of ten draws"),
     Deviation("loss", SILENT, "cross-entropy"),
 ]
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 
+from divnorm.claims.answer import word_of
 from divnorm.claims.conditions import REDUCED, can_decide
-from divnorm.claims.table import CLAIMS
+from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
 from divnorm.files import write_text
 from divnorm.report import claim_rows, deviations
-from divnorm.report.answer import answer, signed, tally
+from divnorm.report.answer import answer, tally
 from divnorm.results.notes import SYNTHETIC, title_of
 from divnorm.results.output import read_output_record
 from divnorm.results.plan import Plan
@@ -57,7 +57,12 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"number": claim_rows.number, "signed": signed}
+    environment.filters |= {
+        "number": claim_rows.number,
+        "beside": claim_rows.beside,
+        "word": word_of,
+        "title_of": title_of,
+    }
     page = environment.get_template("page.html").render(
         study=study,
         datasets=[dataset.title for dataset in datasets],
@@ -70,7 +75,9 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
             "tally": tally(claims),
         },
         first=first,
-        effects=_effects(folder) if first and first["made"] else [],
+        statements=claim_rows.read_answer(folder, claims),
+        shown={name for name, output in contents["outputs"].items() if output["made"]},
+        holds_untrained=HOLDS_UNTRAINED,
         primary=[claim for claim in claims if claim["primary"] == "True"],
         topics=list(_topics(claims, outputs)),
         shared_caveats=[caveat for caveat, count in counts.items() if count > 1],
@@ -82,23 +89,17 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
     write_text(folder / "report.html", page)
 
 
-def _effects(folder: Path) -> list[dict[str, Any]]:
-    """The numbers of the first picture, for each base model."""
-    numbers = pd.read_csv(folder / f"figures/{FIRST_PICTURE}.csv")
-    if "not_drawn" in numbers:
-        return []
-    return [{**rows.iloc[0], "seeds": len(rows)} for _, rows in numbers.groupby("base", sort=False)]
-
-
 def _topics(claims: list[dict[str, Any]], outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The paper's topics, then what goes beyond it, then the user's."""
     titles = dict.fromkeys([*TOPICS.values(), *(output["topic"] for output in outputs.values())])
     for title in sorted(titles, key=lambda title: (title not in TOPICS.values(), title != BEYOND, title == OWN)):
+        own = [claim for claim in claims if TOPICS[claim["id"][0]] == title]
         yield {
             "id": f"topic-{'-'.join(title.lower().split())}",
             "title": title,
             "is_beyond_the_paper": title == BEYOND,
-            "claims": [claim for claim in claims if TOPICS[claim["id"][0]] == title],
+            "claims": own,
+            "outcomes": Counter(word_of(claim["outcome"]) for claim in own),
             "outputs": [output for output in outputs.values() if output["topic"] == title],
         }
 

@@ -9,13 +9,15 @@ from typing import Any
 import pandas as pd
 
 from divnorm.analysis.statistics import mean_with_interval
-from divnorm.results.record import Record
+from divnorm.results.record import AUGMENTED, CLEAN, Record
 
 HEADER = ["Data set", "Model", "Baseline", "Seeds", "Model (%)", "Baseline (%)", "Difference", "95% interval"]
+AUGMENTED_HEADER = "On augmented images"
 METHOD = (
-    "The model's validation accuracy after the last epoch less the baseline's, paired by seed. The intervals are from "
-    "Student's t, need two seeds, and are not corrected for their number."
+    "The model's accuracy on clean validation images after the last epoch, less the baseline's, paired by seed. The "
+    "intervals are from Student's t, need two seeds, and are not corrected for their number."
 )
+FAILED = "*"  # marks a mean that includes a run which failed to learn
 PAIRED = (
     "The model's value less the baseline's, paired by seed. The 95% intervals are from Student's t, need two seeds, "
     "and are not corrected for their number."
@@ -39,69 +41,94 @@ class Comparison:
         first, second = ({seed: runs[seed if seed in runs else 0] for seed in seeds} for runs in both)
         return {seed: (first[seed], second[seed]) for seed in seeds}
 
-    @property
-    def accuracies(self) -> dict[int, tuple[float, float]]:
-        """Of the seeds on which both learned."""
-        return {
-            seed: (one.validation_accuracy, other.validation_accuracy)
-            for seed, (one, other) in self.pairs.items()
-            if one.status == other.status == "learned"
-            and one.validation_accuracy is not None
-            and other.validation_accuracy is not None
-        }
+    def accuracies(self, score: str = CLEAN) -> dict[int, tuple[float, float]]:
+        """Of the seeds on which both have one. Leaving out a run that failed to learn would flatter its model."""
+        found = {seed: (getattr(one, score), getattr(other, score)) for seed, (one, other) in self.pairs.items()}
+        return {seed: both for seed, both in found.items() if None not in both}
+
+    def differences(self, score: str = CLEAN) -> dict[int, float]:
+        return {seed: one - other for seed, (one, other) in self.accuracies(score).items()}
 
     @property
-    def differences(self) -> dict[int, float]:
-        return {seed: one - other for seed, (one, other) in self.accuracies.items()}
+    def failed(self) -> list[list[int]]:
+        """The seeds that count on which the model failed to learn, and those on which the baseline did."""
+        counted = {seed: self.pairs[seed] for seed in self.accuracies()}
+        return [[seed for seed, pair in counted.items() if pair[side].status != "learned"] for side in (0, 1)]
 
     def row(self) -> dict[str, Any]:
-        difference, low, high = mean_with_interval(list(self.differences.values()))
-        means = [fmean(each) for each in zip(*self.accuracies.values(), strict=True)] or [math.nan] * 2
+        differences = self.differences()
         return {
             "dataset": self.dataset,
             "model": self.model,
             "baseline": self.baseline,
-            "n": len(self.differences),
-            "left_out": len(self.pairs) - len(self.differences),
-            "accuracy": means[0],
-            "baseline_accuracy": means[1],
-            "difference": difference,
-            "low": low,
-            "high": high,
-            "by_seed": "; ".join(f"{seed}: {value:+.6g}" for seed, value in self.differences.items()),
+            "n": len(differences),
+            "left_out": len(self.pairs) - len(differences),
+            **self._numbers(CLEAN),
+            "by_seed": "; ".join(f"{seed}: {value:+.6g}" for seed, value in differences.items()),
+            **dict(zip(("failed", "baseline_failed"), map(len, self.failed), strict=True)),
+            **{f"{name}_augmented": value for name, value in self._numbers(AUGMENTED).items()},
             "synthetic": any(run.data.generated for run in self.runs.values()),
         }
 
+    def _numbers(self, score: str) -> dict[str, float]:
+        means = [fmean(each) for each in zip(*self.accuracies(score).values(), strict=True)] or [math.nan] * 2
+        numbers = *means, *mean_with_interval(list(self.differences(score).values()))
+        return dict(zip(("accuracy", "baseline_accuracy", "difference", "low", "high"), numbers, strict=True))
+
     def cells(self) -> list[str]:
-        """Under HEADER."""
+        """Under HEADER, and then under AUGMENTED_HEADER."""
         row = self.row()
         seeds = f"{row['n']} of {len(self.pairs)}" if row["left_out"] else str(row["n"])
-        numbers = [f"{row['accuracy']:.2f}", f"{row['baseline_accuracy']:.2f}", f"{row['difference']:+.2f}"]
-        numbers.append(f"{row['low']:+.2f} to {row['high']:+.2f}")
+        numbers = [f"{row[f'{side}accuracy']:.2f}" + FAILED * bool(row[f"{side}failed"]) for side in ("", "baseline_")]
+        numbers += [f"{row['difference']:+.2f}", f"{row['low']:+.2f} to {row['high']:+.2f}"]
+        interval = f" ({row['low_augmented']:+.2f} to {row['high_augmented']:+.2f})"
+        numbers.append(f"{row['difference_augmented']:+.2f}" + ("" if "nan" in interval else interval))
         return [self.dataset, self.model, self.baseline, seeds, *("–" if "nan" in text else text for text in numbers)]
 
     def caveats(self) -> Iterator[str]:
         about = f"{self.model} against {self.baseline} on {self.dataset}"
-        if lost := [str(seed) for seed in self.pairs if seed not in self.differences]:
-            yield f"{about} leaves out seed {', '.join(lost)}, where one did not learn or has no accuracy."
+        if lost := [str(seed) for seed in self.pairs if seed not in self.accuracies()]:
+            yield f"{about} leaves out seed {', '.join(lost)}, where a run diverged or has no accuracy."
+        for name, seeds in zip((self.model, self.baseline), self.failed, strict=True):
+            if seeds:
+                yield f"{FAILED} {about} includes seed {', '.join(map(str, seeds))}, where {name} failed to learn."
+        if self.accuracies(AUGMENTED) and any(
+            one.settings.augmentation != other.settings.augmentation for one, other in self.pairs.values()
+        ):
+            yield f"{about}: each model's augmented images follow its own training, so the two sets differ."
         trained = [pair for pair in self.pairs.values() if not any(run.pretrained for run in pair)]
         if any(one.arithmetic != other.arithmetic for one, other in trained):
             yield f"{about}: the two of a pair were not always trained with the same precision and device."
 
 
+def table_of(comparisons: Sequence[Comparison]) -> list[list[str]]:
+    """The header and a row for each. The last column is there only if some data set has that score."""
+    rows = [[*HEADER, AUGMENTED_HEADER], *(each.cells() for each in comparisons)]
+    return rows if any(each.accuracies(AUGMENTED) for each in comparisons) else [row[:-1] for row in rows]
+
+
 def paired_differences(
-    values: pd.DataFrame, by: list[str], pair: Sequence[str], pretrained: Collection[str] = ()
+    values: pd.DataFrame,
+    by: list[str],
+    pair: Sequence[str],
+    pretrained: Collection[str] = (),
+    failed: Collection[tuple[str, int]] = (),
 ) -> pd.DataFrame:
-    """A row for each of `summarise`'s numbers that both models have. A pretrained one is set against each seed."""
+    """A row for each of `summarise`'s numbers that both models have. A pretrained one is set against each seed.
+
+    `failed` has the model and seed of each run that failed to learn.
+    """
     if values.empty:
         return values
     model, baseline = pair
     keys, known = ["quantity", *by], values.dropna(subset="value")
+    known = known.assign(failed=[run in failed for run in zip(known.model, known.seed, strict=True)])
     seeded = ["seed"] if {model, baseline}.isdisjoint(pretrained) else []
-    one, other = (known[known.model == name][[*keys, *seeded, "value"]] for name in (model, baseline))
+    one, other = (known[known.model == name][[*keys, *seeded, "value", "failed"]] for name in (model, baseline))
     rows = []
     for key, both in one.merge(other, on=[*keys, *seeded]).groupby(keys, sort=False, dropna=False):
         difference, low, high = mean_with_interval((both.value_x - both.value_y).tolist())
         row = {"model": model, "baseline": baseline, **dict(zip(keys, key, strict=True))}
-        rows.append(row | {"difference": difference, "low": low, "high": high, "n": len(both)})
+        row |= {"difference": difference, "low": low, "high": high, "n": len(both)}
+        rows.append(row | {"runs_failed": int(both.failed_x.sum() + both.failed_y.sum())})
     return pd.DataFrame(rows)

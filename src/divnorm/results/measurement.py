@@ -119,7 +119,8 @@ def why_due(
         return Reason.DAMAGED
     if not (weights := weights_of(file)).exists():
         return None
-    if (origin.function, origin.code) != (function, code) and record.status == "learned":
+    is_unmeasured = record.status == "failed_to_learn" and not file.stat().st_size
+    if is_unmeasured or ((origin.function, origin.code) != (function, code) and record.status != "diverged"):
         return Reason.CODE
     return Reason.SOURCES if origin.weights and origin.weights != checksum_of(weights) else None
 

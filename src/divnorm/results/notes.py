@@ -29,25 +29,28 @@ def warnings_of(results: Results) -> list[str]:
     return [*warnings, *(barely_trained(results) if results.is_of_weights else ())]
 
 
-def notes_of(results: Results) -> list[str]:
+def notes_of(results: Results, *, failed_count: bool = False) -> list[str]:
+    """With `failed_count`, the runs that failed to learn are among the numbers, and only diverged ones are missing."""
     trained = [record for record in results.records.values() if not record.pretrained]
     learned = f"{sum(record.status == 'learned' for record in trained)} of {len(trained)} runs learned."
     return [
         f"Study {results.inputs.study}: {_scale(results)}.",
         *([learned] if trained or not (results.pretrained or results.inputs.without_weights) else []),
         *(f"{model} is {results.traits[model].network}, which was trained elsewhere." for model in results.pretrained),
-        *failures(results),
+        *failures(results, failed_count=failed_count),
         *stabilized(results),
         *mixed_arithmetic(results),
         *older_code(results),
     ]
 
 
-def failures(results: Results, among: Among = None) -> Iterator[str]:
+def failures(results: Results, among: Among = None, *, failed_count: bool = False) -> Iterator[str]:
+    used = ("learned", "failed_to_learn") if failed_count else ("learned",)
     for model in (model for model in results.traits if among is None or model in among):
         counts = results.statuses(model)
-        if lost := [f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status != "learned"]:
-            outcome = f"has {counts['learned']} of {counts.total()} runs" if counts["learned"] else "is missing"
+        if lost := [f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status not in used]:
+            left = sum(counts[status] for status in used)
+            outcome = f"has {left} of {counts.total()} runs" if left else "is missing"
             yield f"{model} {outcome}: {', '.join(lost)}."
 
 

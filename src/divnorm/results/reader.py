@@ -143,9 +143,15 @@ class Results(Reader[RunRef]):
         """history.csv of each run that learned, with its model and seed."""
         return stacked(_of_run(self.read(run, HISTORY), run) for run in self.learned)
 
-    def measured(self, name: str, *, as_text: bool = False) -> pd.DataFrame:
+    @property
+    def failed(self) -> list[RunRef]:
+        """The runs that have an accuracy, but one so low that they failed to learn."""
+        return [run for run in self.inputs.runs if self.records[run.id].status == "failed_to_learn"]
+
+    def measured(self, name: str, *, as_text: bool = False, failed_too: bool = False) -> pd.DataFrame:
         """A measurement of the last epoch of each run that learned, with its model and seed."""
-        return stacked(_of_run(self.read(run, self.files(run, name)[None], as_text), run) for run in self.learned)
+        runs = self.learned + self.failed if failed_too else self.learned
+        return stacked(_of_run(self.read(run, self.files(run, name)[None], as_text), run) for run in runs)
 
     def by_epoch(self, name: str) -> pd.DataFrame:
         """The same of the kept epochs and the last, with the column `epoch`."""

@@ -30,13 +30,18 @@ def draw(outputs: Sequence[Path], params: Mapping[str, Any], sources: Sequence[P
     options = {name: value for name, value in params.items() if name not in ("code", "labels", "caption")}
     if "labels" not in params:
         resolve_name(code.function)(stem, **options)
-    elif (results := Results(FigureInputs(**params["labels"]))).learned or outputs[0].suffix != ".png":
+    elif _has_something_to_show(results := Results(FigureInputs(**params["labels"])), outputs[0], options):
         resolve_name(code.function)(results, stem, **options)
     else:
         from divnorm.figures.sheet import blank
 
         blank(results, stem, _why_empty(results.inputs))
     write_output_record(outputs, made_with, read)
+
+
+def _has_something_to_show(results: Results, output: Path, options: Mapping[str, Any]) -> bool:
+    """A table lists the runs that did not learn, and a comparison of pairs counts those that have an accuracy."""
+    return bool(results.learned or output.suffix != ".png" or ("pairs" in options and results.failed))
 
 
 def _why_empty(inputs: FigureInputs) -> str:
