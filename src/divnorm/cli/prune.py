@@ -19,6 +19,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from divnorm.errors import UserError
+from divnorm.results.leftovers import WHILE_UNFINISHED
 from divnorm.results.listing import RUNS, read_run_list
 from divnorm.results.manifest import MANIFEST, Manifest, read_manifest
 from divnorm.results.plan import Plan
@@ -29,8 +30,8 @@ from divnorm.workflow.code_hash import own_code_hash
 
 # All that training and measuring write into a run's folder.
 _OF_A_RUN = re.compile(
-    r"\.lock|(run|started)\.json|(history|predictions)\.csv|receipt\.json|(model|epoch\d+|resume(-previous)?)\.safetensors"
-    rf"|{MEASUREMENTS}/\.?\w+-[0-9a-f]{{10}}(_epoch\d+)?(\.csv|(\.steps)?\.json)|({MEASUREMENTS}/)?\..+\.[0-9a-f]{{8}}\.tmp"
+    rf"{WHILE_UNFINISHED.pattern}|\.lock|(run|receipt)\.json|(history|predictions)\.csv|(model|epoch\d+)\.safetensors"
+    rf"|{MEASUREMENTS}/\.?\w+-[0-9a-f]{{10}}(_epoch\d+)?(\.csv|(\.steps)?\.json)|{MEASUREMENTS}/\..+\.[0-9a-f]{{8}}\.tmp"
 )
 
 

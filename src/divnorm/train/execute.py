@@ -15,6 +15,7 @@ from divnorm.networks import hardware
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.nn.architecture import DivisivePath
+from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.plan import Run
 from divnorm.results.record import (
     AUGMENTED,
@@ -33,7 +34,7 @@ from divnorm.train import progress
 from divnorm.train.loop import Loop
 from divnorm.train.pretrained import store_pretrained
 from divnorm.train.records import describe_start, finish, write_predictions
-from divnorm.train.resume import discard_state, has_saved_state
+from divnorm.train.resume import has_saved_state
 from divnorm.train.stopping import stop_requests
 from divnorm.train.trainer import AUGMENTED_DRAWS, Score, Trainer
 
@@ -100,8 +101,7 @@ def _finish(loop: Loop, start: Start, score: Score | None) -> None:
         seconds=position.epoch_seconds + sum(row["seconds"] or 0 for row in position.history),
     )
     progress.say(loop.label, record.status.replace("_", " "))
-    discard_state(loop.folder)
-    (loop.folder / STARTED).unlink()
+    discard_leftovers(loop.folder)
 
 
 def _store_results(loop: Loop, start: Start, score: Score) -> dict[str, Any]:

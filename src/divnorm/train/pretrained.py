@@ -15,6 +15,7 @@ from divnorm.networks.pretrained import IMAGENET, NO_LOGITS, count_logits, input
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.results.input_spec import InputSpec
+from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.plan import Run
 from divnorm.results.record import HISTORY, MEASUREMENTS, STARTED, weights_name
 from divnorm.train.records import describe_start, finish, write_predictions
@@ -42,7 +43,7 @@ def store_pretrained(run: Run, packed: Path, device: torch.device, layer_code: s
     save_tensors(folder / weights_name(), model.state_dict())
     results = {"validation_accuracy": accuracy, "probe": probe(model, PHOTO_SIZE), "pretrained": spec}
     finish(folder, start, status="learned", epochs_completed=0, seconds=time.monotonic() - began, **results)
-    (folder / STARTED).unlink()
+    discard_leftovers(folder)
 
 
 def _check_is_trained(model: nn.Module, source: str) -> None:

@@ -80,8 +80,3 @@ def _checksum(tensors: Mapping[str, Tensor], position: str) -> str:
 
 def _shapes(tensors: Mapping[str, Tensor]) -> set[tuple[str, torch.Size]]:
     return {(name, tensor.shape) for name, tensor in tensors.items()}
-
-
-def discard_state(folder: Path) -> None:
-    for path in (*folder.glob("resume*"), *folder.glob(".*.tmp")):
-        path.unlink(missing_ok=True)

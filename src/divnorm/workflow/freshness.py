@@ -11,9 +11,11 @@ import re
 import sys
 import time
 from collections.abc import Iterable
+from functools import cache, cached_property
 from pathlib import Path
 
-from divnorm.files import checksum, short_hash, write_if_changed, write_text
+from divnorm.data.source_look import needs_comparing
+from divnorm.files import atomic, checksum, short_hash, write_if_changed, write_text
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import todays_hash, weights_of, why_due
 from divnorm.results.output import Reason
@@ -35,11 +37,23 @@ from divnorm.workflow.frozen import STATE
 
 # A file for each Reason. A job whose stored result is out of date gets that file as an input, so Snakemake names it.
 REASONS = STATE / "because"
+SOURCES = STATE / "sources"  # what the `pack` job has found out about each
 REMEMBERED_FROM_BYTES = 10**6
 
 
+@cache
+def sources_to_compare(plan: Plan) -> list[str]:
+    """The data sets whose source may no longer hold the packed images. Their `pack` job runs again, to find out."""
+    named = {name: source for name in plan.datasets if (source := plan.source(name))}
+    return [name for name, source in named.items() if needs_comparing(source, plan.packed(name), SOURCES)]
+
+
+def _is_packed(plan: Plan, dataset: str) -> bool:
+    return bool(read_manifest(plan.packed(dataset))) and dataset not in sources_to_compare(plan)
+
+
 class Receipts:
-    """A data set can be purged and packed again. Snakemake would then repeat every job below `pack`, so each packing
+    """A data set can be packed or compared again. Snakemake would then repeat every job below `pack`, so each packing
     has a name, and a finished run stays below the one that it was trained from.
 
     `ancient` cannot do this: Snakemake overlooks all that is due below a job that runs, if the edge is ancient.
@@ -82,11 +96,12 @@ class Receipts:
         plan, folder = self._plan, str(self._plan.packed(dataset))
         runs = [run for run in plan.runs.values() if run.dataset == dataset]
         finished = {run.id for run in runs if is_finished(run.folder)}
-        packed = bool(read_manifest(plan.packed(dataset)))
+        packed = _is_packed(plan, dataset)
         # Named by its folder, so that a study with another one leaves this one's receipts alone.
         now = self._packings.get(folder, short_hash(folder))
         past = {self._packings.setdefault(run_id, now) for run_id in finished}
-        while now in past and not packed:
+        # A receipt is not taken back, since a workflow that is running may need it.
+        while not packed and (now in past or Path(self.packing(dataset, now)).exists()):
             now = short_hash(now)
         self._packings[folder] = now
         for run in runs:
@@ -121,11 +136,18 @@ def write_link(link: Path, file: Path) -> None:
 
 def _write_or_remove(receipt: str, done: bool, text: str = "") -> None:
     """Every receipt gets the same, early time. It only says that something is there."""
-    if done:
-        write_if_changed(Path(receipt), text)
-        os.utime(receipt, (1, 1))
-    else:
-        Path(receipt).unlink(missing_ok=True)
+    path = Path(receipt)
+    if not done:
+        path.unlink(missing_ok=True)
+    elif not path.exists() or path.stat().st_mtime != 1 or path.read_bytes() != text.encode():
+        _write_dated(path, text, 1)
+
+
+def _write_dated(path: Path, text: str, seconds: float) -> None:
+    """As a new file, since only a file's owner may choose its time, and a colleague may own the old one."""
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+        os.utime(temporary, (seconds, seconds))
 
 
 def _receipts_of(results_dir: Path) -> Path:
@@ -157,8 +179,7 @@ def input_that_forces_rerun(reason: Reason, output: Path) -> str:
     """It counts as changed since `output` was made. Small inputs go by their time and their content."""
     file = REASONS / reason
     newer = max(time.time(), output.lstat().st_mtime + 1, file.stat().st_mtime)
-    file.write_text(str(time.time_ns()))
-    os.utime(file, (newer, newer))
+    _write_dated(file, str(time.time_ns()), newer)
     return str(file)
 
 
@@ -173,8 +194,17 @@ class StoredRuns:
     def __init__(self, plan: Plan) -> None:
         self._records: dict[str, Record | None] = {}
         self._edits_in_vain: set[str] = set()  # the functions that the terminal has named
-        self.is_packed = {dataset: bool(read_manifest(plan.packed(dataset))) for dataset in plan.datasets}
-        self._unpacked_sources = {
+        self._plan = plan
+
+    @cached_property
+    def is_packed(self) -> dict[str, bool]:
+        """Whether the `pack` job has nothing left to do. Jobs on a cluster never ask, and so look at no source."""
+        return {dataset: _is_packed(self._plan, dataset) for dataset in self._plan.datasets}
+
+    @cached_property
+    def _unpacked_sources(self) -> dict[str, str]:
+        plan = self._plan
+        return {
             dataset: short_hash(os.path.realpath(source))
             for dataset, packed in self.is_packed.items()
             if not packed and not plan.study.partial and (source := plan.source(dataset)) and source.exists()
@@ -213,7 +243,9 @@ class StoredRuns:
             )
 
     def may_be_of_other_images(self, run: Run) -> bool:
-        """The study names a source that the run is not known to have seen. Only packing it can tell."""
+        """The study names a source that the run is not known to have seen. Only the `pack` job can tell."""
+        if run.dataset in sources_to_compare(self._plan):
+            return True
         source = self._unpacked_sources.get(run.dataset)
         return bool(source and (record := self.record(run)) and record.data.source != source)
 

@@ -12,6 +12,7 @@ import typer
 
 from divnorm.errors import UserError
 from divnorm.files import write_text
+from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, weights_of, why_due, write_measurement
 from divnorm.results.plan import Plan, Run
@@ -19,7 +20,7 @@ from divnorm.results.record import Record, is_finished, read_record, weights_nam
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
-from divnorm.workflow.freshness import remembered_checksum, write_link
+from divnorm.workflow.freshness import SOURCES, remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
 from divnorm.workflow.layer_check import check_layers
 from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
@@ -46,7 +47,9 @@ def download(dataset: str) -> None:
 
 @app.command()
 def pack(dataset: str, threads: int = 1) -> None:
+    """Leaves a packed set as it is, and checks that the source still holds its images."""
     from divnorm.data.pack import pack
+    from divnorm.data.source_check import check_source
 
     plan = Plan(frozen_study())
     source = plan.archive(dataset) if plan.download(dataset) else plan.source(dataset)
@@ -57,6 +60,8 @@ def pack(dataset: str, threads: int = 1) -> None:
         threads=threads,
         skip_unreadable=plan.study.packing.skip_unreadable,
     )
+    if named := plan.source(dataset):
+        check_source(plan.datasets[dataset], named, plan.packed(dataset), SOURCES, threads)
     for split, summary in manifest.splits.items():
         log.info("%s: %d images, whose pixels sum to %d", split, summary.images, summary.pixel_sum)
         for problem in summary.skipped:
@@ -81,6 +86,7 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
     study, run = plan.study, plan.run_at(run_id)
     if is_finished(run.folder):
         log.info("finished before; writing its receipt again")
+        discard_leftovers(run.folder)
     else:
         from divnorm.train.execute import train
 

@@ -9,6 +9,7 @@ from divnorm.results.output import read_output_record, record_path
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import is_finished, read_start, weights_name
 from divnorm.spec.fields import PARTS
+from divnorm.workflow.freshness import sources_to_compare
 
 LEFT_OUT = "left-out"
 
@@ -60,6 +61,8 @@ def _about_data(plan: Plan) -> Iterator[str]:
     for name, spec in plan.datasets.items():
         if (source := plan.source(name)) and not source.exists():
             yield f"sources.{name}: {source} is not there, so what is stored is not compared with it."
+        if name in sources_to_compare(plan):
+            yield f"sources.{name}: {source} may have changed, so the pack job compares it with the packed images."
         if not (manifest := read_manifest(plan.packed(name))):
             continue
         size = len(manifest.classes), manifest.splits["train"].images, manifest.splits["validation"].images

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from divnorm.data.layouts.listing import present, some
-from divnorm.data.source_check import check_source
 from divnorm.data.stimuli import identity
 from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, check_place, is_finished, read_start
-from divnorm.workflow.frozen import STATE, arguments_with
+from divnorm.spec.datasets import BLURRED
+from divnorm.workflow.freshness import sources_to_compare
+from divnorm.workflow.frozen import arguments_with
 from divnorm.workflow.resources import local_gpus
 
 if TYPE_CHECKING:
@@ -33,8 +34,11 @@ def check_stored(plan: Plan) -> None:
             check_place(run.folder, start)
     for dataset in plan.datasets:
         check_fingerprints(plan, dataset)
-        if source := plan.source(dataset):
-            check_source(plan.datasets[dataset], source, plan.packed(dataset), STATE / "sources")
+    if plan.study.partial and (names := sources_to_compare(plan)):
+        raise UserError(
+            f"sources.{names[0]} has changed or moved, and a study with `partial` runs no job to compare it with the "
+            f"packed images. Run the workflow without `partial` first, or take sources.{names[0]} out of your settings."
+        )
 
 
 def check_fingerprints(plan: Plan, dataset: str) -> None:
@@ -112,10 +116,11 @@ def check_complete(plan: Plan, manifest: Manifest) -> None:
     """A copy of ImageNet that was cut short would cost days before a caption said so."""
     size = len(manifest.classes), *(split.images + len(split.skipped) for split in manifest.splits.values())
     expected = plan.datasets[manifest.name].dataset.full_size
-    if manifest.name == "imagenet" and size != expected and not plan.study.packing.allow_incomplete:
+    is_imagenet = manifest.name in ("imagenet", BLURRED)
+    if is_imagenet and expected not in (None, size) and not plan.study.packing.allow_incomplete:
         raise UserError(
-            f"sources.imagenet has {size} classes, training and validation images, not {expected}. Complete it and "
-            f"delete {plan.packed('imagenet')}, or set packing.allow_incomplete to true."
+            f"sources.{manifest.name} has {size} classes, training and validation images, not {expected}. Complete it "
+            f"and delete {plan.packed(manifest.name)}, or set packing.allow_incomplete to true."
         )
 
 

@@ -61,7 +61,12 @@ class RerunInputs:
             sources = stored_files(rule.input_files(but=check), self._plan.study.results_dir)
             reason = why_outdated(outputs, {name: rule.param(name) for name in rule.params}, sources)
         runs = [run for each in selections_of(rule).values() for run in self._inputs.ready(each)]
-        return [*self.because(reason, newest), *self._inputs.packings_to_compare(runs)]
+        return [*self.because(reason, newest), *(self._inputs.packings_to_compare(runs) or self._last_packings(newest))]
+
+    def _last_packings(self, output: Path) -> list[str]:
+        """Those that the output waited for last time. To lose them as inputs would make it once more."""
+        inputs = self._workflow.inputs_last_time(str(output))
+        return [ancient(path) for path in inputs if path.endswith(".packed") and Path(path).exists()]
 
     def because(self, reason: Reason | None, output: Path) -> list[str]:
         """Without a reason, the last one stays as an ancient input: Snakemake reruns a job that has lost an input."""

@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from divnorm.errors import UserError
 from divnorm.files import short_hash
+from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.listing import write_run_list
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import weights_of
@@ -23,7 +25,7 @@ from divnorm.spec.load import load_study
 from divnorm.spec.site import Site
 from divnorm.workflow import notices, preflight, slurm, stimuli
 from divnorm.workflow.code_hash import Code
-from divnorm.workflow.freshness import StoredRuns, write_reasons
+from divnorm.workflow.freshness import StoredRuns, sources_to_compare, write_reasons
 from divnorm.workflow.frozen import ON_CLUSTER, STATE, as_arguments, freeze, package_alone
 from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
@@ -94,7 +96,10 @@ def _main_runs(plan: Plan) -> set[str]:
 def prepare_jobs(plan: Plan, workflow: Workflow, stored: StoredRuns) -> None:
     """Jobs are known by their outputs, since a module's rules have other names."""
     jobs = [job for job in workflow.jobs_to_run() if job.outputs]
-    preflight.check_sources(plan, [job.wildcards["dataset"] for job in jobs if job.outputs[0].endswith(".packed")])
+    packing = [job.wildcards["dataset"] for job in jobs if job.outputs[0].endswith(".packed")]
+    preflight.check_sources(plan, packing)
+    for dataset in set(sources_to_compare(plan)).difference(packing):
+        _check_is_not_used(dataset, jobs)
     training = [plan.run_at(job.wildcards["run"]) for job in jobs if job.outputs[0].endswith(".trained")]
     if os.environ[ON_CLUSTER]:
         preflight.check_slurm()
@@ -108,11 +113,24 @@ def prepare_jobs(plan: Plan, workflow: Workflow, stored: StoredRuns) -> None:
     note_what_is_used(plan)
     write_run_list(plan)
     notices.set_aside_left_out(plan)
-    # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead.
-    for path in {path for job in jobs for path in job.inputs}:
+    for run in plan.runs.values():
+        with suppress(OSError):  # the runs may be someone else's
+            discard_leftovers(run.folder)
+    # Snakemake deletes an output that is older than an input, as after copying from a clock that is ahead. It goes by
+    # the later of a link's own time and its file's.
+    for path, follow in product({path for job in jobs for path in job.inputs}, (True, False)):
         with suppress(OSError):
-            if Path(path).stat().st_mtime > time.time():
-                os.utime(path)
+            if Path(path).stat(follow_symlinks=follow).st_mtime > time.time():
+                os.utime(path, follow_symlinks=follow)
+
+
+def _check_is_not_used(dataset: str, jobs: list[Job]) -> None:
+    """For a source that no job is about to compare. A user's rule without `study.check()` does not wait for that."""
+    if any(Path(path).is_relative_to(STATE) and dataset in Path(path).parts for job in jobs for path in job.inputs):
+        raise UserError(
+            f"sources.{dataset} has changed or moved. Have it compared with the packed images first: run Snakemake "
+            "with `train_all --until pack`."
+        )
 
 
 def _check_measuring(plan: Plan, jobs: list[Job], stored: StoredRuns) -> None:

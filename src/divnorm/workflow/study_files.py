@@ -25,7 +25,7 @@ from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
 from divnorm.workflow import refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
-from divnorm.workflow.freshness import Receipts, StoredRuns
+from divnorm.workflow.freshness import Receipts, StoredRuns, sources_to_compare
 from divnorm.workflow.frozen import ON_CLUSTER, frozen_study, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
 from divnorm.workflow.internals import Rule, Workflow
@@ -263,7 +263,8 @@ class StudyFiles:
     # Targets
 
     def all_runs(self, _wildcards: Any) -> list[str]:
-        return [self.inputs.run_file(run) for run in self.plan.runs.values()]
+        packings = map(self._receipts.data, sources_to_compare(self.plan))
+        return [*(self.inputs.run_file(run) for run in self.plan.runs.values()), *packings]
 
     def shown_runs(self, _wildcards: Any) -> list[str]:
         return [self.inputs.run_file(run) for run in self._runs_behind_all()]
@@ -280,7 +281,8 @@ class StudyFiles:
             for part in each.datasets
         ]
         selections = [each for each in (*self._selections(), *own) if each.measurements]
-        return list(dict.fromkeys(path for selection in selections for path in self.inputs.files(selection)))
+        files = dict.fromkeys(path for selection in selections for path in self.inputs.files(selection))
+        return [*files, *map(self._receipts.data, sources_to_compare(self.plan))]
 
     def gathered(self, name: str, _wildcards: Any) -> list[str]:
         """One measurement's files, for the data sets that the study uses it on."""
