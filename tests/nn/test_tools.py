@@ -3,12 +3,14 @@
 import copy
 import io
 import warnings
+from functools import partial
 
 import pytest
 import torch
 from helpers import ROOT, study
 from torch import func, nn
 from torch.fx.experimental.proxy_tensor import make_fx
+from torchvision.models import resnet18
 from torchvision.models.feature_extraction import create_feature_extractor
 
 from divnorm import DivisiveNorm
@@ -132,3 +134,40 @@ def test_lrn_keeps_a_small_divisor_in_bfloat16(network):
 
 def test_nothing_private_of_torch_is_called():
     assert not [path for path in (ROOT / "src").rglob("*.py") if "torch._C" in path.read_text()]
+
+
+def test_a_network_that_passes_its_channels_first_is_told_what_to_pass():
+    for norm_layer in (DivisiveNorm, partial(DivisiveNorm, k=1.0)):
+        with pytest.raises(TypeError, match="Write channels=64 or lam=64"):
+            resnet18(norm_layer=norm_layer)
+    with torch.device("meta"):
+        model = resnet18(norm_layer=lambda channels: DivisiveNorm(channels=channels))
+        assert model(torch.empty(2, 3, 32, 32)).shape == (2, 1000)
+    assert [each.lam.item() for each in (DivisiveNorm(lam=3), DivisiveNorm(3.0), DivisiveNorm(3, 1))] == [3, 3, 3]
+
+
+VARIANTS = [{}, {"path": "plain"}, {"path": "fused"}, {"exponent": 1.5, "surround": 3}]
+VARIANTS += [{"pool": pool} for pool in ("ring", "sheet", "all", "learned")]
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_stated_channels_are_not_confused_with_tokens_or_rows(options):
+    layer = DivisiveNorm(channels=6, **options)
+    for call in (layer, layer.pool_term, torch.fx.symbolic_trace(layer)):
+        for shape in [(2, 5, 6), (6, 5, 5), (2, 5, 5, 6)]:  # tokens; an image without a batch; channels last
+            with pytest.raises(ValueError, match="made for 6 channels, and was given 5"):
+                call(torch.ones(shape))
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+@pytest.mark.parametrize("size", [0, 2])
+def test_gradients_by_sample(options, size):
+    """Private training draws each image by chance, so a batch may be empty."""
+    layer, batch = DivisiveNorm(1.0, channels=6, **options), torch.rand(size, 1, 6, 3, 3)
+    learned = {name: each for name, each in layer.named_parameters() if each.requires_grad}
+    gradient = func.grad(lambda values, a: func.functional_call(layer, values, a).sum())
+    found = func.vmap(gradient, in_dims=(None, 0))(learned, batch)
+    assert [each.shape for each in found.values()] == [(size, *each.shape) for each in learned.values()]
+    for place, a in enumerate(batch):
+        expected = torch.autograd.grad(layer(a).sum(), list(learned.values()))
+        torch.testing.assert_close([each[place] for each in found.values()], expected, **CLOSE)

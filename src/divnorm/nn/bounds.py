@@ -1,5 +1,6 @@
 """Lower bounds that a parameter can come back from."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -11,6 +12,11 @@ from divnorm.nn.architecture import LOWER_BOUNDS
 def bounded(*values: Tensor) -> dict[str, Tensor]:
     """λ, α, β and k, each at least its bound. Below it, the gradient passes only if descending it raises the value."""
     return {name: at_least(value, bound) for (name, bound), value in zip(LOWER_BOUNDS.items(), values, strict=True)}
+
+
+def bounded_for(a: Tensor, values: Iterable[Tensor]) -> dict[str, Tensor]:
+    """The same in the type of `a`, each with one dimension: `vmap` fails on two scalars if its batch is empty."""
+    return bounded(*(value.to(a.dtype).reshape(1) for value in values))
 
 
 def at_least(value: Tensor, bound: float) -> Tensor:

@@ -1,16 +1,18 @@
 """The divisive normalization layer."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import wraps
 from itertools import pairwise
-from typing import get_args
+from numbers import Integral
+from typing import ParamSpec, get_args
 
 import torch
 from torch import Tensor, nn
 
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath, Pool
 from divnorm.nn.banded import divisive_banded
-from divnorm.nn.bounds import bounded
+from divnorm.nn.bounds import bounded, bounded_for
 from divnorm.nn.fused.choice import kernels_for
 from divnorm.nn.fused.function import DTYPES, Kernels, are_ordinary, divisive_fused
 from divnorm.nn.plain import divisive_plain
@@ -21,6 +23,22 @@ from divnorm.nn.variants import divisive_variant, pool_weights, terms
 WORTH_FUSING = 2**16
 UNUSED = {"all": ("lam",), "learned": ("lam", "alpha")}  # by these pools, so they do not learn
 torch.fx.wrap("divisive_variant")
+Arguments = ParamSpec("Arguments")
+
+
+def _refusing_a_lone_integer(init: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """Networks call `norm_layer(channels)`, which would set λ. Only a wrapper can tell that call from `lam=64`."""
+
+    @wraps(init)
+    def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        if len(args) == 2 and isinstance(number := args[1], Integral):
+            raise TypeError(
+                f"The first argument of DivisiveNorm is λ, not the number of channels. Write channels={number} or "
+                f"lam={number}. As a network's norm_layer, pass `lambda channels: DivisiveNorm(channels=channels)`."
+            )
+        init(*args, **kwargs)
+
+    return checked
 
 
 class DivisiveNorm(nn.Module):
@@ -44,6 +62,9 @@ class DivisiveNorm(nn.Module):
     - "learned": Σ_j matrix[c, j] · p_j, with a learned matrix that is used bounded below at 0. It starts as the line's
       weights, which is all that λ and α do. It needs the number of `channels`.
 
+    If `channels` is stated, an input with another size along dimension 1 is refused. `DivisiveNorm(64)` is refused
+    too, since other normalizations take the channels there: write `channels=64` or `lam=64`.
+
     `learn` names the scalars that get a gradient. The others keep their values, and stay in the state dict.
 
     `path` chooses how it is computed: "fused" kernels, a "banded" matrix product, or the "plain" equation. "auto" is
@@ -59,8 +80,10 @@ class DivisiveNorm(nn.Module):
     exponent: float = 2.0
     pool: Pool = "line"
     surround: int = 1
+    channels: int | None = None
     _relu = False  # see absorb_relus
 
+    @_refusing_a_lone_integer
     def __init__(
         self,
         lam: float = 10.0,
@@ -83,6 +106,7 @@ class DivisiveNorm(nn.Module):
         learn = [learn] if isinstance(learn, str) else list(learn)
         _check_variant(exponent, pool, surround, learn, channels)
         self.path, self.exponent, self.pool, self.surround = path, float(exponent), pool, int(surround)
+        self.channels = channels
         if self.is_variant and path == "fused":
             raise ValueError("path='fused' is only for the paper's exponent, pool and surround")
         self._initial = {"lam": lam, "alpha": alpha, "beta": beta, "k": k}
@@ -119,6 +143,7 @@ class DivisiveNorm(nn.Module):
         return bounded(self.lam, self.alpha, self.beta, self.k)
 
     def forward(self, a: Tensor) -> Tensor:
+        a = with_channels(a, self.channels)
         values: list[Tensor] = [self.lam, self.alpha, self.beta, self.k]
         if not self.is_variant:
             return divisive_norm(a, values, self.path, self._relu)
@@ -133,6 +158,7 @@ class DivisiveNorm(nn.Module):
         """
         values: list[Tensor] = [self.lam, self.alpha, self.beta, self.k]
         matrix = self.matrix if self.pool == "learned" else None
+        a = with_channels(a, self.channels)
         _, pooled, _, _ = terms(a, values, matrix, self.exponent, self.pool, self.surround, self._relu)
         return pooled.expand_as(a)
 
@@ -153,8 +179,21 @@ def _check_variant(exponent: float, pool: Pool, surround: int, learn: list[str],
         raise ValueError(f"surround must be an odd number of positions, not {surround}")
     if unknown := [name for name in learn if name not in LOWER_BOUNDS]:
         raise ValueError(f"learn can name {', '.join(LOWER_BOUNDS)}, not {unknown[0]!r}")
-    if pool == "learned" and (channels or 0) < 1:
+    if channels is None and pool == "learned":
         raise ValueError("pool='learned' needs the number of channels")
+    if channels is not None and not (isinstance(channels, Integral) and channels >= 1):
+        raise ValueError(f"channels must be a whole number of at least 1, not {channels!r}")
+
+
+@torch.fx.wrap
+def with_channels(a: Tensor, channels: int | None) -> Tensor:
+    """Return `a`, unless the layer would pool over something else than its channels, such as tokens or rows."""
+    if channels is not None and not torch.jit.is_tracing() and a.dim() > 1 and a.shape[1] != channels:
+        raise ValueError(
+            f"This DivisiveNorm was made for {channels} channels, and was given {a.shape[1]} in the shape "
+            f"{tuple(a.shape)}. Put the channels second, as in (N, C, ...)."
+        )
+    return a
 
 
 @torch.fx.wrap  # one node of a traced graph, as PyTorch's own layers are
@@ -168,7 +207,7 @@ def divisive_norm(a: Tensor, values: Sequence[Tensor], path: DivisivePath, relu:
         # Squares overflow float16, and bfloat16 cannot count channels past 256.
         wide = at_least_float32(a.relu() if relu else a)
         divisive = divisive_plain if path == "plain" else divisive_banded
-        return divisive(wide, **bounded(*(value.to(wide.dtype) for value in values))).to(a.dtype)
+        return divisive(wide, **bounded_for(wide, values)).to(a.dtype)
 
 
 def _kernels(a: Tensor, values: Sequence[Tensor], path: DivisivePath) -> Kernels | None:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from divnorm.nn.architecture import Pool
 from divnorm.nn.banded import band, divide, mix_channels
-from divnorm.nn.bounds import at_least, bounded
+from divnorm.nn.bounds import at_least, bounded_for
 from divnorm.nn.precision import at_least_float32, without_autocast
 
 
@@ -24,10 +24,10 @@ def terms(
     a: Tensor, values: list[Tensor], matrix: Tensor | None, exponent: float, pool: Pool, surround: int, relu: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """p, S, β and k of the output p / (k · (1 + S))^β. The pool "all" has one S for all channels."""
-    _check_shape(a, matrix, surround)
+    _check_shape(a, surround)
     with without_autocast(a):
         wide = at_least_float32(a.relu() if relu else a)
-        lam, alpha, beta, k = bounded(*(value.to(wide.dtype) for value in values)).values()
+        lam, alpha, beta, k = bounded_for(wide, values).values()
         drive = _power(wide, exponent)
         local = _local_mean(drive, surround) if surround > 1 else drive
         if pool == "all":
@@ -89,9 +89,7 @@ def _means_within(size: int, reach: int, like: Tensor) -> Tensor:
     return near / near.sum(dim=1, keepdim=True)
 
 
-def _check_shape(a: Tensor, matrix: Tensor | None, surround: int) -> None:
+def _check_shape(a: Tensor, surround: int) -> None:
     if not a.is_floating_point() or (a.dim() != 4 if surround > 1 else a.dim() < 2):
         shape = "(N, C, H, W) for a surround" if surround > 1 else "(N, C, ...)"
         raise ValueError(f"DivisiveNorm needs floats of shape {shape}, not {a.dtype} {tuple(a.shape)}")
-    if matrix is not None and a.shape[1] != len(matrix):
-        raise ValueError(f"This DivisiveNorm has a learned pool of {len(matrix)} channels, and was given {a.shape[1]}")
