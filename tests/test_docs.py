@@ -48,20 +48,10 @@ def test_links_lead_somewhere(page):
 def test_the_laptop_studys_page_has_the_answer_of_its_claims():
     with (ROOT / "results/recorded/laptop/claims.csv").open(encoding="utf-8") as file:
         sentences = answer(list(csv.DictReader(file)))
-    assert len(sentences) == 3 and " ".join(sentences) in " ".join(
-        (ROOT / "results/recorded/laptop/README.md").read_text().split()
-    )
-
-
-@pytest.mark.parametrize(("study", "corrected_away"), [("long", True), ("batch-pairs", False)])
-def test_the_answer_says_why_an_interval_clear_of_zero_has_no_verdict(study, corrected_away):
-    with (ROOT / "results/recorded" / study / "claims.csv").open(encoding="utf-8") as file:
-        assert ("does not survive the correction" in answer(list(csv.DictReader(file)))[0]) == corrected_away
+    assert " ".join(sentences) in " ".join((ROOT / "results/recorded/laptop/README.md").read_text().split())
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("results/recorded/*/claims*.csv")), ids=lambda file: file.stem)
-def test_no_recorded_verdict_rests_on_too_little(file):
-    claims = pd.read_csv(file)
-    judged = claims[claims.verdict != "not tested"]
-    assert claims.estimate.notna().any() and (judged.interval_over == "seeds").all() and (judged.n >= 3).all()
-    assert not any(re.search("Imagenette|trained differently|barely trained", note) for note in judged.note)
+def test_no_recorded_study_at_quarter_width_has_a_verdict(file):
+    claims = pd.read_csv(file).dropna(subset="estimate").query("outcome != 'number only'")
+    assert set(claims.verdict) == {"not tested"} and claims.outcome.str.contains("at width 0.25").all()

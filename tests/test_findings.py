@@ -109,7 +109,7 @@ def test_the_findings_give_the_plans_statistic_and_how_many_pairs_it_rests_on():
     low, high = scipy.stats.ttest_rel(final.DivisiveBatch, final.Batch).confidence_interval()
     mean = (final.DivisiveBatch - final.Batch).mean()
     statistic = f"{mean:+.2f} points (95% interval {low:+.2f} to {high:+.2f})".replace("-", "−")
-    assert f"Over {len(final)} pairs, the difference is {statistic}" in prose("docs/findings.md")
+    assert f"over {len(final)} pairs, the difference is {statistic}" in prose("docs/findings.md")
 
 
 def test_the_gains_from_fresh_running_statistics():

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections import Counter
 
 import pandas as pd
 import scipy.stats
 from helpers import ROOT, study
-from test_findings import RECORDED, final_accuracies, prose, row
+from test_findings import RECORDED, prose, row
 
-from divnorm.claims.conditions import can_decide
+from divnorm.claims.answer import word_of
 from divnorm.claims.table import CLAIMS
+from divnorm.report.answer import tally
+from divnorm.results.notes import listed
 from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 from divnorm.spec.published import PUBLISHED
@@ -18,6 +19,7 @@ from divnorm.spec.published import PUBLISHED
 ACCURACIES = CLEAN, AUGMENTED, TRAINING = "validation_accuracy", "validation_accuracy_augmented", "training_accuracy"
 QUARTER = Plan(study("long"))
 FULL = Plan(load_study(ROOT / "config", [RECORDED / "long/full-width.yaml"], with_local=False))
+FIVE_PAIRS = Plan(load_study(ROOT / "config", [RECORDED / "batch-pairs/batch-pairs.yaml"], with_local=False))
 FINDINGS, RUNS = "docs/findings.md", "results/recorded/long/README.md"
 
 
@@ -41,7 +43,7 @@ def records(plan):
 
 
 def differences(plan, model, baseline):
-    runs = records(plan)[[CLEAN, AUGMENTED]]
+    runs = records(plan)[[AUGMENTED, CLEAN]]
     return runs.loc[model] - runs.loc[baseline]
 
 
@@ -54,9 +56,10 @@ def run_rows():
 def effect_rows():
     for pair in pd.read_csv(RECORDED / "long/figures/effect.csv").drop_duplicates("base").itertuples():
         quarter, full = (differences(plan, pair.model, pair.base) for plan in (QUARTER, FULL))
-        yield row(
-            pair.base, *quarter.apply(t_interval), ", ".join(map("{:+.2f}".format, full.loc[0])), f"{pair.paper:+.2f}"
-        )
+        if pair.base == "Batch":
+            quarter = pd.concat([differences(FIVE_PAIRS, pair.model, pair.base), quarter])
+        at_full_width = ", ".join(map("{:+.2f}".format, full.loc[0]))
+        yield row(pair.base, len(quarter), *quarter.apply(t_interval), at_full_width, f"{pair.paper:+.2f}")
 
 
 def alpha_rows():
@@ -67,7 +70,7 @@ def alpha_rows():
 def beside_the_paper():
     table = records(FULL).xs(0, level=1)[list(ACCURACIES)]
     papers = pd.DataFrame({run.model: PUBLISHED["cifar100"][run.norms]._asdict() for run in FULL.runs.values()})
-    return table.join(papers.T)[[CLEAN, AUGMENTED, "validation", TRAINING, "training"]]
+    return table.join(papers.T)[["validation", AUGMENTED, CLEAN, "training", TRAINING]]
 
 
 def full_width_rows():
@@ -75,17 +78,18 @@ def full_width_rows():
         yield row(model, *map("{:.2f}".format, values))
 
 
-def judged_claims():
-    return pd.read_csv(RECORDED / "long/claims.csv").query("verdict != 'not tested'")
+def estimated_claims(study="long"):
+    claims = pd.read_csv(RECORDED / study / "claims.csv").dropna(subset="estimate")
+    return claims.assign(word=claims.outcome.map(word_of))
 
 
 def claim_rows(topic):
-    full = pd.read_csv(RECORDED / "long/full-width/claims.csv", index_col="id").direction.fillna("not measured")
-    for claim in judged_claims().query("not primary").itertuples():
+    full = estimated_claims("long/full-width").set_index("id").word
+    for claim in estimated_claims().query("not primary").itertuples():
         if claim.id.startswith(topic):
             numbers = interval(claim.estimate, claim.low, claim.high, "#.3g").replace("-", "−")
-            cells = claim.id.removesuffix("-cifar"), claim.claim.removesuffix(" (on CIFAR-100)"), numbers, claim.verdict
-            yield f"| {' | '.join(cells)} |" + ("" if topic == "R" else f" {full[claim.id]} |")
+            cells = claim.id.removesuffix("-cifar"), claim.claim.removesuffix(" (on CIFAR-100)"), numbers, claim.word
+            yield f"| {' | '.join(cells)} |" + ("" if topic == "R" else f" {full.get(claim.id, 'not measured')} |")
 
 
 def compared(measurement, where):
@@ -123,22 +127,31 @@ def test_the_readme_has_the_recorded_effects():
     assert rows_of_numbers("README.md") == list(effect_rows())
 
 
-def test_the_findings_count_the_rows_that_the_study_can_decide_and_their_verdicts():
-    verdicts = Counter(judged_claims().verdict)
-    assert sum(can_decide(claim, QUARTER) for claim in CLAIMS) == verdicts.total()
-    assert f"can decide {verdicts.total()} of the {len(CLAIMS)} rows" in prose(FINDINGS)
-    easy = judged_claims().query("verdict == 'reproduced'").note.str.contains("Untrained networks|are shuffled").sum()
-    assert all(f"Of those reproduced, {easy} also hold" in prose(page) for page in (FINDINGS, "README.md"))
-    counts = "{reproduced} are reproduced, {contradicted} contradicted and {inconclusive} inconclusive"
-    assert all(counts.format_map(verdicts) in prose(page) for page in (FINDINGS, "README.md"))
+def test_the_findings_count_the_outcomes():
+    claims = estimated_claims()
+    assert f"estimates {len(claims)} of the {len(CLAIMS)} rows" in prose(FINDINGS)
+    assert f"{tally(claims.to_dict('records'))}." in prose(FINDINGS)
+    easy = claims.query("word == 'agrees'").note.str.contains("Untrained networks|are shuffled")
+    assert f"shuffled: {listed(list(claims.id[easy.index[easy]]))}." in prose(FINDINGS)
 
 
-def test_the_pages_give_the_five_pairs_together_with_the_new_ones():
-    earlier, new = final_accuracies(), differences(QUARTER, "DivisiveBatch", "Batch")[CLEAN]
-    together = pd.concat([earlier.DivisiveBatch - earlier.Batch, new])
-    statistic = f"all {len(together)} pairs give {t_interval(together)}".replace("-", "−")
-    assert all(statistic in prose(page) for page in (FINDINGS, "README.md"))
-    assert f"p = {scipy.stats.ttest_1samp(new, 0).pvalue:.3f}" in prose(FINDINGS)
+def test_the_findings_give_the_planned_result_once_and_the_readme_never():
+    planned = differences(QUARTER, "DivisiveBatch", "Batch")
+    for statistic in planned.apply(t_interval).str.replace("-", "−"):
+        assert (prose(FINDINGS).count(statistic), prose("README.md").count(statistic)) == (1, 0)
+    assert f"p = {scipy.stats.ttest_1samp(planned[CLEAN], 0).pvalue:.3f}" in prose(FINDINGS)
+
+
+def test_the_pages_give_the_power_of_three_seeds():
+    primary = estimated_claims().query("primary")
+    for text in map(prose, (FINDINGS, "README.md")):
+        assert f"{primary.power.min():.0%} to {primary.power.max():.0%}" in text
+        assert f"{primary.seeds_needed.min():.0f} to {primary.seeds_needed.max():.0f} seeds" in text
+
+
+def test_the_findings_give_the_link_between_simulated_capacity_and_accuracy():
+    link = estimated_claims().set_index("id").loc["M6-cifar"]
+    assert interval(link.beside_estimate, link.beside_low, link.beside_high, ".2f") in prose(FINDINGS)
 
 
 def test_the_pages_say_how_far_full_width_is_from_the_paper():
@@ -162,7 +175,7 @@ def test_the_findings_count_the_intervals_that_exclude_zero():
 def test_the_findings_count_single_values_as_the_claims_notes_do():
     notes = pd.read_csv(RECORDED / "long/claims.csv", index_col="id").note
     at_full_width = pd.read_csv(RECORDED / "long/full-width/claims.csv", index_col="id").note
-    for note in (notes["G1a"], at_full_width["G1a"], notes["R2a-cifar"]):
+    for note in (notes["G1a"], at_full_width["G1a"]):
         assert " {} of {} ".format(*re.search(r"(\d+) of their (\d+) values", note).groups()) in prose(FINDINGS)
 
 

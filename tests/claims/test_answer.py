@@ -1,5 +1,6 @@
 """answer.csv, and the seeds that its rows would need."""
 
+import csv
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy
 from made_up import MadeUp
 
 from divnorm.claims.answer import STATEMENTS, answer_table, claim_behind
-from divnorm.claims.judge import COLUMNS, judge
+from divnorm.claims.judge import COLUMNS, correct_for_their_number, judge
 from divnorm.claims.power import power, seeds_needed
 from divnorm.claims.table import CLAIMS
 from divnorm.report.answer import answer
@@ -56,20 +57,23 @@ def test_no_seeds_are_given_without_a_spread_or_a_difference_in_the_paper(claim,
     assert "seeds_needed" not in judge(BY_ID[claim], with_differences(*differences))
 
 
+def sentences(*differences):
+    results = with_differences(*differences)
+    rows = [judge(claim, results if claim.id == "A1b" else None) for claim in CLAIMS if claim.primary]
+    correct_for_their_number(rows)
+    text = pd.DataFrame(rows, columns=COLUMNS).to_csv(float_format="%g")
+    return " ".join(answer(list(csv.DictReader(text.splitlines()))))
+
+
 def test_the_report_says_when_the_seeds_were_too_few():
-    def sentences(*differences):
-        results = with_differences(*differences)
-        rows = [judge(claim, results if claim.id == "A1b" else None) for claim in CLAIMS if claim.primary]
-        return " ".join(
-            answer(pd.DataFrame(rows, columns=COLUMNS).astype(object).fillna("").map(as_text).to_dict("records"))
-        )
-
-    def as_text(value):
-        return f"{value:g}" if isinstance(value, float) else str(value)
-
     chance, needed = power(0.92, 1, 3, 0.01), seeds_needed(0.92, 1, 0.01, at_least=3)
     assert f"only {chance:.0%} to confirm" in sentences(0, 1, 2) and f"would take {needed} seeds" in sentences(0, 1, 2)
     assert "too few seeds" not in sentences(1, 1.01, 1.02)
+
+
+def test_the_report_says_why_an_interval_clear_of_zero_has_no_verdict():
+    assert "That is inconclusive after Holm's correction." in sentences(0.8, 1, 1.2)
+    assert "Holm" not in sentences(1, 1.01, 1.02) + sentences(0, 1, 2)
 
 
 @cache

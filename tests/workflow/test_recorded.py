@@ -72,7 +72,7 @@ def test_make_draws_the_five_pairs_with_the_recorded_numbers(tmp_path):
 def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
     comparisons = "comparisons/cifar100/gratings", "comparisons/cifar100/corruptions"
     drawn = report_made_by("recorded-long", tmp_path).parent
-    assert_as_recorded(drawn, "claims", "figures/effect", *comparisons, among=RECORDED / "long")
+    assert_as_recorded(drawn, "claims", "answer", "figures/effect", *comparisons, among=RECORDED / "long")
     on_cifar = [pd.read_csv(file) for file in drawn.glob("figures/cifar100/fig*.csv")]
     assert len(on_cifar) == 19 and not any("not_drawn" in numbers for numbers in on_cifar)
     assert pd.read_csv(drawn / "figures/fig07.csv").not_drawn[0] == "The study does not sweep this model."
