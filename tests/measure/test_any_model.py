@@ -169,9 +169,9 @@ def test_a_measurement_is_in_full_float32_whatever_the_caller_allows(model, tens
     assert precisions().of.tolist() == ["tf32", "tf32"]
 
 
-# A GPU draws other noise for the attacks, and the last digits of the activations choose the simulation's projection.
+# The last digits of the activations choose the simulation's projection.
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias", "attacks", "manifolds_simulated"}))
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"shape_bias", "manifolds_simulated"}))
 def test_a_real_gpu_measures_what_a_cpu_does(name, folder, tensorfloat):
     torch.manual_seed(0)
     blocks = [(nn.Conv2d(inputs, 32, 3, stride=2), nn.ReLU(), divnorm.DivisiveNorm(k=1.0)) for inputs in (3, 32)]
