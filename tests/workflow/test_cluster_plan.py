@@ -76,7 +76,7 @@ def test_the_ladder_in_the_docs_has_each_studys_runs_and_claims(name):
 
 
 @pytest.mark.parametrize(
-    ("error", "is_final"),
+    ("error", "lasts"),
     [
         (UserError("no bfloat16"), True),
         (TypeError("in a user's layer"), True),
@@ -84,14 +84,16 @@ def test_the_ladder_in_the_docs_has_each_studys_runs_and_claims(name):
         (OSError(errno.ESTALE, "a file server's hiccup"), False),
         (MemoryError(), False),
         (RuntimeError("can't allocate memory"), False),
+        (RuntimeError("CUDA error: unspecified launch failure"), False),
+        (RuntimeError("mat1 and mat2 shapes cannot be multiplied"), True),
         (OutOfTime(), False),
     ],
 )
-def test_only_an_error_that_may_pass_is_tried_again(error, is_final, tmp_path, monkeypatch):
+def test_a_job_notes_an_error_that_more_time_or_memory_cannot_help(error, lasts, tmp_path, monkeypatch):
     monkeypatch.setenv("DIVNORM_FINAL_ERROR", str(tmp_path / "final"))
     with pytest.raises((SystemExit, type(error))), as_job():
         raise error
-    assert (tmp_path / "final").exists() == is_final
+    assert (tmp_path / "final").exists() == lasts
 
 
 def test_imagenet_gets_more_threads_and_room_for_its_packed_images():

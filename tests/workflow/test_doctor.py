@@ -16,7 +16,7 @@ from divnorm.errors import UserError
 from divnorm.networks.hardware import check_build
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.plan import Plan
-from divnorm.workflow.slurm import sbatch_options
+from divnorm.workflow.slurm_options import sbatch_options
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.workflow import costs, slurm
 from divnorm.workflow.resources import limits, site_resources, uses_gpu
+from divnorm.workflow.slurm_options import sbatch_options
+from divnorm.workflow.slurm_watch import watching
 
 Check = tuple[str, Callable[[], str]]  # its name; it returns what it found, or raises an error that says what to do
 MINUTES = 15
@@ -52,7 +54,7 @@ def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
 
     def largest(with_gpu: bool) -> str:
         most = {"runtime": site.max_minutes, "mem_mb": 1000 * site.max_memory_gb}
-        options = slurm.sbatch_options(threads, site_resources(site, gpu=with_gpu) | most)
+        options = sbatch_options(threads, site_resources(site, gpu=with_gpu) | most, site.omit)
         tried = subprocess.run(["sbatch", "--test-only", *options, "--wrap=true"], capture_output=True, text=True)
         if tried.returncode:
             raise UserError(
@@ -72,9 +74,10 @@ def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
     if not all(accepted):
         return False
     memory = max(limits(costs.training(plan.study, run, gpu), 1, site)["mem_mb"] for run in plan.runs.values())
-    options = slurm.sbatch_options(threads, site_resources(site, gpu=gpu) | {"runtime": MINUTES, "mem_mb": memory})
+    asked = site_resources(site, gpu=gpu) | {"runtime": MINUTES, "mem_mb": memory}
+    options = sbatch_options(threads, asked, site.omit)
     command = shlex.join([sys.executable, "-m", "divnorm", "doctor", *(f"--config={each}" for each in settings)])
-    with slurm.watching():
+    with watching():
         job = slurm.submit(command, ["--job-name=divnorm doctor", *options])
         console.print(f"Waiting for job {job}, which writes to {slurm.log_of(job)}. Ctrl-C cancels it.")
         while (status := slurm.status(job)) == "running":

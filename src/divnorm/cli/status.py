@@ -6,15 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.table import Table
 
 from divnorm.cli.hours import epochs_so_far, hours_left
 from divnorm.errors import UserError
+from divnorm.locks import WAITING, is_locked
 from divnorm.results.listing import RUNS, read_run_list
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import LOCK, is_finished, read_start, status_of
+from divnorm.workflow.slurm_watch import news
 
 ENDED_SILENTLY = (
     "it ended without a word: killed, out of memory or out of time. Slurm's logs are in .snakemake/slurm_logs."
@@ -46,6 +47,8 @@ def show(plan: Plan, console: Console) -> None:
     counts = Counter(each.state for each in progress.values())
     synthetic = " The data are SYNTHETIC." if any(spec.dataset.generated for spec in plan.datasets.values()) else ""
     console.print(f"\n{', '.join(f'{count} {state}' for state, count in counts.items())}.{synthetic}")
+    if lines := news():
+        console.print("\nOn Slurm:", *lines, sep="\n  ", markup=False)
     if hours := hours_left(plan, [run for run in plan.runs.values() if not is_finished(run.folder)]):
         console.print("\nTraining time left, summed over the jobs, where an epoch has been timed:", *hours, sep="\n  ")
     for reason, runs in slow_paths(plan).items():
@@ -65,9 +68,11 @@ def progress_of(run: Run, log: Path) -> Progress:
     if record:
         return Progress(status.replace("_", " "), record.epochs_completed, record.validation_accuracy)
     epoch, accuracy, seconds_each = epochs_so_far(run)
-    if _is_locked(run.folder / LOCK):
-        return Progress("running", epoch, accuracy, None, seconds_each and seconds_each * (run.recipe.epochs - epoch))
     text = _since_last_start(run, log)
+    if is_locked(run.folder / LOCK):
+        waiting = re.search(rf"({WAITING}.*)\n\Z", text)
+        seconds_left = seconds_each and seconds_each * (run.recipe.epochs - epoch)
+        return Progress("running", epoch, accuracy, waiting[1] if waiting else None, seconds_left)
     endings = re.findall(r"^\S+ \S+ (Error|Interrupted): (.*)", text, re.MULTILINE)
     if endings and endings[-1][0] == "Interrupted":
         return Progress("interrupted", epoch, accuracy)
@@ -98,15 +103,3 @@ def unused_runs(plan: Plan) -> list[Path]:
     for listing in set(results.glob(f"*/{RUNS}")) - {plan.folder / RUNS}:
         used |= {results / row["folder"] for row in read_run_list(listing.parent)}
     return sorted(folder for folder in results.glob("runs/*/*/seed*") if folder not in used and read_start(folder))
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        if path.exists():
-            with FileLock(path, blocking=False):
-                pass
-    except Timeout:
-        return True
-    except PermissionError:
-        pass  # someone else's results
-    return False

@@ -11,11 +11,11 @@ from urllib.request import url2pathname
 
 import certifi
 import pycurl
-from filelock import FileLock
 from tqdm import tqdm
 
 from divnorm.errors import UserError
 from divnorm.files import atomic, short_hash
+from divnorm.locks import locked
 
 ATTEMPTS = 5  # in a row that get no further, with pauses of 1, 2, 3 and 4 seconds
 SILENT_SECONDS = 60  # after which a connection counts as cut
@@ -32,7 +32,7 @@ def download(
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{short_hash(md5 or url)}.part")
     advice = f"Try again, or fetch it yourself and set {setting} to its path."
-    with FileLock(target.with_name(f".{target.name}.lock")):
+    with locked(target.with_name(f".{target.name}.lock"), "downloading this archive"):
         if target.exists() and _md5_of(target) == md5:
             return
         with atomic(target) as temporary:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 
 from divnorm.data.layouts.find import open_source, paths_read
 from divnorm.data.pictures import Source
@@ -19,6 +18,7 @@ from divnorm.data.shards import Shard, ShardSummary, grouped
 from divnorm.data.source_look import listing_of, look_at
 from divnorm.errors import UserError
 from divnorm.files import atomic, checksum, write_json
+from divnorm.locks import locked
 from divnorm.results.manifest import MANIFEST, Manifest, Split, SplitSummary, index_name, read_manifest
 from divnorm.results.version import made_by
 from divnorm.spec.datasets import DataSpec
@@ -61,7 +61,7 @@ def room_to_unpack(folder: Path) -> Iterator[Path]:
     """A path beside `folder` for a source's archive, under the lock of `folder`. What a killed job left is removed."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     scratch, lock = (folder.with_name(f".{folder.name}.{use}") for use in ("unpacked", "lock"))
-    with FileLock(lock):
+    with locked(lock, "packing these images"):
         shutil.rmtree(scratch, ignore_errors=True)
         try:
             yield scratch

@@ -6,11 +6,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from filelock import FileLock
-
 from divnorm.data.loader import Batches
 from divnorm.data.node_copy import on_node
 from divnorm.files import write_json
+from divnorm.locks import locked
 from divnorm.networks import hardware
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
@@ -54,7 +53,7 @@ def train(
 ) -> None:
     """Train or resume `run`. Waits for any other process that is writing it, and leaves a finished one alone."""
     run.folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(run.folder / LOCK), stop_requests() as stop:
+    with locked(run.folder / LOCK, "training this run"), stop_requests() as stop:
         if is_finished(run.folder):
             return
         check_not_orphaned(run.folder)

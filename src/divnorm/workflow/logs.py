@@ -2,14 +2,16 @@
 
 import errno
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from divnorm.errors import UserError
+from divnorm.locks import StillLocked
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow.slurm import forbid_retries, requeue_if_warned
+from divnorm.workflow.slurm import note_lasting_error, note_lock, requeue_if_warned
 
 log = logging.getLogger("divnorm")
 
@@ -48,17 +50,21 @@ def as_job() -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if not _may_pass(error):
-                forbid_retries(str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
+            if isinstance(error, StillLocked):
+                note_lock(error.path)
+            elif not _may_pass(error):
+                note_lasting_error(str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}")
             if not isinstance(error, UserError | OSError | Interrupted):
                 log.exception("Error: %s: %s", type(error).__name__, error)
             raise
 
 
 def _may_pass(error: Exception) -> bool:
-    """With more time or memory, or on another node. For a lack of memory or a fault of CUDA, torch has RuntimeError."""
+    """By itself, or with more time or memory, so that even the same node is worth another try."""
     if isinstance(error, OSError):
         return error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS)
     if isinstance(error, UserError) and isinstance(error.__cause__, MemoryError | OSError):
         return _may_pass(error.__cause__)
-    return isinstance(error, MemoryError | RuntimeError | Interrupted | OutOfTime)
+    if isinstance(error, RuntimeError):  # torch raises this for a lack of memory and for a mistake in a layer alike
+        return bool(re.search("memory|alloc|cuda|cudnn|cublas|worker|thread", str(error), re.IGNORECASE))
+    return isinstance(error, MemoryError | Interrupted | OutOfTime)

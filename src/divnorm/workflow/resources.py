@@ -1,6 +1,8 @@
 """What a rule asks of any executor, and of Slurm in particular."""
 
 import os
+import re
+import shlex
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +14,7 @@ from divnorm.spec.site import Slurm
 from divnorm.spec.study import Study
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.frozen import ON_CLUSTER
+from divnorm.workflow.slurm_options import as_resources
 
 WARNING_SECONDS = 120
 
@@ -46,7 +49,11 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
     asked["expected_seconds"] = expected_seconds  # for `divnorm plan`
     if on_cluster:  # our own submitting leaves `slurm_extra` to the user
         return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
-    # For a site's profile that uses Snakemake's Slurm plugin.
+    # For a site's profile that uses Snakemake's Slurm plugin. That always adds --gpus, whose type must be --gres's.
+    if in_gres := re.search(r"\bgpu:([\w.-]+):\d", asked.get("gres", "")):
+        asked["gpu_model"] = in_gres[1]
+    if "mem" in slurm.omit:
+        asked["mem_mb"] = 0
     extra = f"{asked.pop('slurm_options', '')} {f'--signal=TERM@{WARNING_SECONDS}' if warning else ''}".strip()
     return asked | ({"slurm_extra": extra} if extra else {})
 
@@ -64,9 +71,9 @@ def site_resources(slurm: Slurm, *, gpu: bool) -> dict[str, Any]:
         "gpu_model": slurm.gpu_type if gpu else None,
         "slurm_account": slurm.account,
         "slurm_partition": slurm.gpu_partition if gpu else slurm.cpu_partition,
-        "slurm_options": slurm.gpu_options if gpu else slurm.cpu_options,
     }
-    return {"gpu": int(gpu)} | {name: value for name, value in site.items() if value}
+    options = shlex.split((slurm.gpu_options if gpu else slurm.cpu_options) or "")
+    return {"gpu": int(gpu)} | {name: value for name, value in site.items() if value} | as_resources(options)
 
 
 def limits(cost: Cost, attempt: int, slurm: Slurm) -> dict[str, int]:

@@ -8,49 +8,42 @@ import json
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from divnorm.errors import UserError
-from divnorm.workflow.slurm_queue import GONE, OUTAGES, Entry, NoAnswer, cancel, look_up
+from divnorm.files import write_text
+from divnorm.workflow.slurm_options import as_resources, excluding, sbatch_options
+from divnorm.workflow.slurm_queue import GONE, OUTAGES, USUAL_REASONS, Entry, NoAnswer, cancel, jobs_of, look_up
+from divnorm.workflow.slurm_watch import LOGS, REFUSAL, Failure, Watch, folder
 
-LOGS = Path(".snakemake/slurm_logs")
-MAX_MINUTES = "DIVNORM_MAX_MINUTES"
-PATIENCE_SECONDS = 600  # with an error of squeue that is no outage
-_WATCHED, _FINAL = "DIVNORM_WATCHED_JOBS", "DIVNORM_FINAL_ERROR"
+SETTINGS = "DIVNORM_SLURM_SETTINGS"  # the study's `slurm`, as JSON
+LASTING_SECONDS = 120  # before a job is cancelled for the reason that it waits for
+PAUSE_SECONDS = 30  # before sbatch is tried again
+_FINAL = "DIVNORM_FINAL_ERROR"
 # Refusals that pass. Reporting them would use up a job's retries within seconds.
 _PASSING = (
     *OUTAGES,
+    "Resource temporarily unavailable",  # the whole cluster's queue is full
+    "Unable to create job record",
     "QOSMaxSubmitJobPerUserLimit",
     "AssocMaxSubmitJobLimit",
     "AssocGrpSubmitJobsLimit",
     "QOSGrpSubmitJobsLimit",
     "MaxSubmitJobsPerAccount",
 )
-# The resources have the names that they have in Snakemake's Slurm plugin.
-_OPTIONS = {
-    "slurm_account": "account",
-    "slurm_partition": "partition",
-    "clusters": "clusters",
-    "qos": "qos",
-    "constraint": "constraint",
-    "gres": "gres",
-    "runtime": "time",
-    "mem_mb": "mem",
-    "mem_mb_per_cpu": "mem-per-cpu",
-}
+_FIT = "fit `threads` and the settings under `slurm` in config/local.yaml, such as max_minutes, to the site."
 # Slurm warns this shell alone, which tells all the job's processes and waits for them.
 # The file that marks success outlasts Slurm's memory of the job.
 # Compiled kernels are cached on the node, for this job alone: jobs that share a cache can break it.
 _BATCH = """#!/usr/bin/env bash
+echo "This job starts on the node $SLURMD_NODENAME."
 succeeded={logs}/$SLURM_JOB_ID.done
 export {final}={logs}/$SLURM_JOB_ID.final
 caches=$(mktemp -d "${{SLURM_TMPDIR:-${{TMPDIR:-/tmp}}}}/divnorm-caches.XXXXXX") || exit
@@ -67,51 +60,8 @@ test -e "$succeeded"
 """
 
 
-def sbatch_options(threads: int, resources: Mapping[str, Any]) -> list[str]:
-    """Of two options with one name, sbatch takes the later."""
-    options = ["--nodes=1", "--ntasks=1", f"--cpus-per-task={resources.get('cpus_per_task', threads)}", "--requeue"]
-    options += [f"--{option}={resources[name]}" for name, option in _OPTIONS.items() if resources.get(name)]
-    options += [word for name in ("slurm_options", "slurm_extra") for word in shlex.split(resources.get(name, ""))]
-    line = f" {' '.join(options)}"
-    if " --mem-per-" in line:  # sbatch refuses both
-        options = [option for option in options if not option.startswith("--mem=")]
-    if resources.get("gpu") and not any(f" {start}" in line for start in ("--gres=gpu", "--gres gpu", "--gpus", "-G")):
-        model = resources.get("gpu_model")
-        options.append(f"--gpus={f'{model}:' if model else ''}{resources['gpu']}")
-    if seconds := resources.get("warning_seconds"):
-        options.append(f"--signal=B:TERM@{seconds}")
-    return options
-
-
-@contextmanager
-def watching() -> Iterator[None]:
-    """Around the process that submits jobs. When it stops, those that have not ended are cancelled.
-
-    Each such job has a file, which holds what squeue last said of it until `status` has read that.
-    """
-    os.environ[_WATCHED] = str((LOGS / f".watched-{uuid.uuid4().hex}").absolute())
-    try:
-        yield
-    finally:
-        cancel(_watched_jobs())
-        shutil.rmtree(_watched(), ignore_errors=True)
-
-
-def submit(commands: str, options: Sequence[str]) -> str:
-    """Returns the job's id, followed by `;CLUSTER` if one was named."""
-    LOGS.mkdir(parents=True, exist_ok=True)
-    script = _BATCH.format(logs=shlex.quote(str(LOGS.absolute())), final=_FINAL, commands=commands)
-    command = ["sbatch", "--parsable", "--export=ALL", f"--output={LOGS}/%j.log", "--open-mode=append", *options]
-    while (done := subprocess.run(command, input=script, capture_output=True, text=True)).returncode:
-        if not any(refusal in done.stderr for refusal in _PASSING):
-            raise UserError(f"Slurm refused `sbatch {shlex.join(options)}`: {done.stderr.strip()}")
-        print(f"{done.stderr.strip()}\nTrying again in 30 seconds.", file=sys.stderr)
-        time.sleep(30)
-    job = [line for line in done.stdout.splitlines() if line.partition(";")[0].isdigit()][-1]  # sites add greetings
-    for mark in (".done", ".final"):  # ids come round again
-        log_of(job).with_suffix(mark).unlink(missing_ok=True)
-    _watch(job)
-    return job
+class Refused(UserError):
+    """sbatch will not take this job."""
 
 
 def submit_or_adopt(jobscript: str) -> str:
@@ -119,24 +69,22 @@ def submit_or_adopt(jobscript: str) -> str:
     commands = Path(jobscript).read_text()
     job = json.loads(commands.partition("# properties = ")[2].partition("\n")[0])
     name = " ".join([job.get("rule") or job["groupid"], *job.get("wildcards", {}).values()])
-    work = json.dumps([name, sorted(job["output"] or [job["jobid"]])])  # a long list of outputs is left out
-    last_submitted = LOGS / ".submitted" / hashlib.sha256(work.encode()).hexdigest()[:16]
-    if last_submitted.exists() and (last := last_submitted.read_text()):
-        final = log_of(last).with_suffix(".final")
-        if not re.search(r" --attempt 1\b", commands):
-            if final.exists():
-                raise UserError(f"Job {last} is not tried again, since more time or memory cannot help.")
-        elif _is_still_queued(last, name):
-            print(f"Job {last}, from an earlier start, is still in the queue. Waiting for it.", file=sys.stderr)
-            _watch(last)
-            return last
-        last_submitted.unlink()
-    resources = job["resources"]
-    if job["type"] == "group" and "runtime" in resources and MAX_MINUTES in os.environ:  # the sum of its members'
-        resources["runtime"] = min(resources["runtime"], int(os.environ[MAX_MINUTES]))
-    submitted = submit(commands, [f"--job-name={name}", *sbatch_options(job["threads"], resources)])
-    last_submitted.parent.mkdir(exist_ok=True)
-    last_submitted.write_text(submitted)
+    outputs = sorted(job["output"] or [job["jobid"]])  # a long list of outputs is left out
+    work = hashlib.sha256(json.dumps([name, outputs]).encode()).hexdigest()[:16]
+    watch, last_submitted = Watch.read(), LOGS / ".submitted" / work
+    last = last_submitted.read_text() if last_submitted.exists() else ""
+    if any(failure.is_final for failure in watch.failures_of(work)):
+        raise UserError(f"Job {last} is not tried again, since more time, more memory or another node cannot help.")
+    if last and not watch.failures_of(work) and _is_still_queued(last, name):
+        print(f"Job {last}, from an earlier start, is still in the queue. Waiting for it.", file=sys.stderr)
+        write_text(folder() / last, work)
+        return last
+    resources, site = job["resources"], json.loads(os.environ.get(SETTINGS, "{}"))
+    if job["type"] == "group" and "runtime" in resources and site:  # the sum of its members'
+        resources["runtime"] = min(resources["runtime"], site["max_minutes"])
+    options = [f"--job-name={name}", *sbatch_options(job["threads"], resources, site.get("omit", ()))]
+    submitted = _submit_to_a_sound_node(commands, options, work, watch)
+    write_text(last_submitted, submitted)
     return submitted
 
 
@@ -148,91 +96,168 @@ def _is_still_queued(job: str, name: str) -> bool:
     return False
 
 
+def _submit_to_a_sound_node(commands: str, options: list[str], work: str, watch: Watch) -> str:
+    """Only Slurm knows which nodes suit a job. It refuses a job for which the exclusions leave no node."""
+    failures = watch.failures_of(work)
+    tried = frozenset(failure.node for failure in failures if failure.node)
+    for nodes in filter(None, dict.fromkeys([tried.union(watch.avoided_nodes()), tried])):
+        with suppress(Refused):
+            return submit(commands, excluding(nodes, options), work)
+    if tried and failures[-1].error is not None:
+        raise UserError(
+            f"The job failed on {', '.join(sorted(tried))}, and Slurm has no other node for it, so it is not tried "
+            f"again. {failures[-1].error}"
+        )
+    return submit(commands, options, work)
+
+
+def submit(commands: str, options: Sequence[str], work: str = "") -> str:
+    """Returns the job's id, followed by `;CLUSTER` if one was named."""
+    LOGS.mkdir(parents=True, exist_ok=True)
+    script = folder() / f"job-{uuid.uuid4().hex}.sh"
+    write_text(script, _BATCH.format(logs=shlex.quote(str(LOGS.absolute())), final=_FINAL, commands=commands))
+    try:
+        job = _sbatch(script, options)
+        for note in (log_of(job).with_suffix(suffix) for suffix in (".done", ".final", ".locked")):
+            if note.exists() and note.stat().st_mtime < script.stat().st_mtime:  # ids come round again
+                note.unlink()
+    finally:
+        script.unlink(missing_ok=True)
+        (folder() / REFUSAL).unlink(missing_ok=True)
+    write_text(folder() / job, work)
+    return job
+
+
+def _sbatch(script: Path, options: Sequence[str]) -> str:
+    """A busy controller can accept a job after sbatch has given up. The script's unique name finds such a job."""
+    command = ["sbatch", "--parsable", "--export=ALL", f"--output={LOGS}/%j.log", "--open-mode=append", *options]
+    said: set[str] = set()
+    accepted: list[str] = []
+    while not accepted:
+        done = subprocess.run([*command, script], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if not done.returncode:  # sites add greetings
+            accepted = [[line for line in done.stdout.splitlines() if line.partition(";")[0].isdigit()][-1]]
+        elif refusal := next((refusal for refusal in _PASSING if refusal in done.stderr), None):
+            message = f"Slurm takes no job just now ({refusal}). Trying again every {PAUSE_SECONDS} seconds."
+            write_text(folder() / REFUSAL, message)
+            if refusal not in said:
+                said.add(refusal)
+                print(message, file=sys.stderr)
+            time.sleep(PAUSE_SECONDS)
+            accepted = _copies(script, options) if refusal in OUTAGES else []
+        else:
+            raise Refused(f"Slurm refused `sbatch {shlex.join(options)}`: {done.stderr.strip()}")
+    if said.intersection(OUTAGES):  # a copy may have been accepted only after we looked
+        cancel(set(_copies(script, options)) - {accepted[0]})
+    return accepted[0]
+
+
+def _copies(script: Path, options: Sequence[str]) -> list[str]:
+    """Waits out an outage. Any other failure of squeue is left for `status` to report."""
+    while True:
+        try:
+            return jobs_of(script.name, as_resources(options).get("clusters", ""))
+        except NoAnswer as error:
+            if not error.is_outage:
+                return []
+        os.utime(folder())  # for `divnorm status`, the workflow is alive
+        time.sleep(PAUSE_SECONDS)
+
+
 def status(job: str) -> str:
     """`running`, `success` or `failed`. A job that can never start is cancelled, and has failed."""
-    entry, log = _latest_entry(job), log_of(job)
-    if not entry or not (entry.has_ended or entry.is_over_a_limit or entry.is_held_by_slurm):
-        return "running"
-    if not entry.has_ended:
-        cancel([job])
-    (_watched() / job).unlink(missing_ok=True)
-    if entry.state == "COMPLETED" or (entry.state == GONE and log.with_suffix(".done").exists()):
-        return "success"
-    final = log.with_suffix(".final")
-    if entry.is_over_a_limit:
-        final.touch()
-        message = (
-            f"it can never start in the partition {entry.partitions} ({entry.reason}), and was cancelled. In "
-            "config/local.yaml, fit `threads` and the settings under `slurm`, such as max_minutes, to the site."
-        )
-    elif entry.is_held_by_slurm:
-        message = f"Slurm held it ({entry.reason}), so it was cancelled."
+    watch = Watch.read()
+    entry = watch.entry(job)
+    if not entry or _goes_on(job, entry, watch):
+        result = "running"
+    elif entry.state == "COMPLETED" or (entry.state == GONE and _note(job, ".done") is not None):
+        result = "success"
     else:
-        message = f"{entry.state}. Its log is {log}. {final.read_text() if final.exists() else ''}".strip()
-    print(f"Slurm job {job}: {message}", file=sys.stderr)
-    return "failed"
+        result = "failed"
+        if not entry.has_ended:
+            cancel([job])
+        failure, message = _failure(job, entry, watch)
+        watch.failures.append(failure)
+        print(f"Slurm job {job}: {message}", file=sys.stderr)
+    if result != "running":
+        (folder() / job).unlink(missing_ok=True)
+    watch.write()
+    return result
 
 
-def _latest_entry(job: str) -> Entry | None:
-    """None if Slurm does not answer. The first job of a poll asks for all."""
-    file = _watched() / job
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.touch()
-    if not file.read_text():
-        _ask_about_all()
-    fields = json.loads(file.read_text())
-    file.write_text("")
-    return fields and Entry(*fields)
+def _goes_on(job: str, entry: Entry, watch: Watch) -> bool:
+    """Notes what the job waits for, and says so if that is unusual."""
+    is_stuck, reason, advice = entry.is_over_a_limit or entry.is_held_by_slurm, entry.waits_for, ""
+    watch.waiting.pop(job, None)
+    if watch.has_lasted(job, is_stuck, LASTING_SECONDS):
+        return False
+    if entry.has_ended:
+        if not (lock := _note(job, ".locked")):
+            return False
+        from divnorm.locks import is_locked
+
+        if not is_locked(Path(lock)):
+            return False
+        reason, advice = f"another process holds {lock}", "Meanwhile the job has given up its node."
+    elif is_stuck:
+        advice = f"If that lasts for {LASTING_SECONDS} seconds, the job is cancelled."
+    elif re.search("Limit|Max|Grp", reason):
+        advice = f"If the allocation is spent, or one job alone exceeds the limit, that will not pass. Then {_FIT}"
+    if reason:
+        watch.waiting[job] = reason
+        if reason not in USUAL_REASONS:
+            topic = reason.partition(", ")[0]  # a list of nodes may follow
+            watch.say_once(topic, f"Slurm job {job} ({entry.name}) waits: {reason}. {advice}".strip())
+    return True
 
 
-def _ask_about_all() -> None:
-    jobs, failing_since = _watched_jobs(), _watched() / ".failing"
-    try:
-        entries = look_up(jobs)
-        failing_since.unlink(missing_ok=True)
-    except NoAnswer as error:
-        entries = {}
-        if any(outage in str(error) for outage in OUTAGES):
-            failing_since.unlink(missing_ok=True)
-        elif not failing_since.exists():
-            failing_since.write_text(str(time.time()))
-        elif time.time() - float(failing_since.read_text()) > PATIENCE_SECONDS:
-            shutil.rmtree(_watched())  # so that the jobs are not cancelled
-            raise UserError(
-                f"squeue keeps failing: {error}\nRunning jobs go on. When squeue works, start the workflow again."
-            ) from error
-        print(f"Slurm does not answer ({error}). Asking again later.", file=sys.stderr)
-    for job in jobs:
-        (_watched() / job).write_text(json.dumps(entries.get(job)))
-
-
-def _watch(job: str) -> None:
-    _watched().mkdir(parents=True, exist_ok=True)
-    fresh = _watched() / f".{job}"  # a poll may be under way
-    fresh.write_text(json.dumps(Entry("PENDING")))
-    fresh.replace(_watched() / job)
-
-
-def _watched() -> Path:
-    return Path(os.environ.get(_WATCHED, LOGS / ".watched"))
-
-
-def _watched_jobs() -> list[str]:
-    return [file.name for file in _watched().glob("[0-9]*")]
+def _failure(job: str, entry: Entry, watch: Watch) -> tuple[Failure, str]:
+    """What to remember, and what to tell the user."""
+    failure = Failure((folder() / job).read_text(), time.time())
+    if entry.is_over_a_limit:
+        message = f"it can never start in the partition {entry.partitions} ({entry.reason}), and was cancelled."
+        return failure._replace(is_final=True), f"{message} Please {_FIT}"
+    if entry.is_held_by_slurm:
+        return failure, f"Slurm held it ({entry.reason}), so it was cancelled."
+    if lock := _note(job, ".locked"):
+        return failure, f"the other process has let go of {lock}, so a retry takes over."
+    starts = [] if entry.node else re.findall(r"starts on the node (\S+)\.", _note(job, ".log") or "")
+    node, error = entry.node or "".join(starts[-1:]), _note(job, ".final")
+    sentences = [f"{entry.state}{node and f' on the node {node}'}.", f"Its log is {log_of(job)}.", error]
+    is_final = error is not None and watch.has_shown_before(failure.work, error)
+    suspect = node if entry.may_be_the_nodes_fault else ""
+    if is_final:
+        sentences.append("That error has now shown twice, so the node is not at fault.")
+    elif suspect and failure.work:
+        sentences.append(f"Its retries and later jobs avoid {node}, if there are other nodes.")
+    return failure._replace(node=suspect, error=error, is_final=is_final), " ".join(filter(None, sentences))
 
 
 def log_of(job: str) -> Path:
     return LOGS / f"{job.partition(';')[0]}.log"
 
 
+def _note(job: str, suffix: str) -> str | None:
+    """What the job left beside its log."""
+    file = log_of(job).with_suffix(suffix)
+    return file.read_text(errors="replace") if file.exists() else None
+
+
 # Inside a job
 
 
-def forbid_retries(cause: str) -> None:
-    """On a full disk the file stays empty, and still counts."""
+def note_lasting_error(cause: str) -> None:
+    """More time or memory cannot help. On a full disk the file stays empty, and still counts."""
     if _FINAL in os.environ:
         with suppress(OSError):
             Path(os.environ[_FINAL]).write_text(cause)
+
+
+def note_lock(lock: Path) -> None:
+    """The job gave up waiting for this lock. `status` waits in its place, on the login node."""
+    if _FINAL in os.environ:
+        with suppress(OSError):
+            Path(os.environ[_FINAL]).with_suffix(".locked").write_text(str(lock.absolute()))
 
 
 def requeue_if_warned() -> None:

@@ -8,43 +8,65 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 GONE = "GONE FROM THE QUEUE"
-OUTAGES = "Unable to contact slurm controller", "Socket timed out", "Zero Bytes were transmitted", "in standby mode"
-_FAILED = {"BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT", GONE}
-# Reasons that lie in the request itself. Limits on all of a user's or an account's jobs pass as those jobs end.
+OUTAGES = (
+    "Unable to contact slurm controller",
+    "Socket timed out",
+    "Zero Bytes were transmitted",
+    "in standby mode",
+    "Unexpected message received",
+)
+_MAY_BE_THE_NODE = {"BOOT_FAIL", "FAILED", "NODE_FAIL", "TIMEOUT", GONE}
+_FAILED = {*_MAY_BE_THE_NODE, "CANCELLED", "DEADLINE", "OUT_OF_MEMORY", "PREEMPTED"}
+USUAL_REASONS = {"None", "Priority", "Resources", "BeginTime", "Prolog", "Cleaning", "SchedDefer"}
+# Reasons that lie in the request itself. Limits on all of a user's or an account's jobs may pass as those jobs end.
+# InvalidAccount is left out, since Slurm 23.11 without accounting says that of healthy jobs.
 _OVER_A_LIMIT = re.compile(
-    r"Partition(TimeLimit|Config)|MaxMemPerLimit|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
-    r"|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+"
+    r"Partition(TimeLimit|Config)|MaxMemPerLimit|BadConstraints|InvalidQOS|(Account|QOS)NotAllowed"
+    r"|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|Job's (account|QOS) not .*"
 )
 # After a fault of the node. A hold by a person is theirs to lift.
-_HELD_BY_SLURM = {"launch failed requeued held", "job requeued in held state", "JobHoldMaxRequeue"}
+_HELD_BY_SLURM = re.compile(r".* requeued held|job requeued in held state|JobHoldMaxRequeue")
 
 
 class NoAnswer(Exception):
     """squeue failed, which says nothing about any job."""
+
+    @property
+    def is_outage(self) -> bool:
+        return any(outage in str(self) for outage in OUTAGES)
 
 
 class Entry(NamedTuple):
     state: str = GONE
     reason: str = ""
     partitions: str = ""
+    node: str = ""
     name: str = ""
-
-    @property
-    def has_failed(self) -> bool:
-        return self.state in _FAILED
+    script: str = ""
 
     @property
     def has_ended(self) -> bool:
-        return self.has_failed or self.state == "COMPLETED"
+        return self.state in _FAILED or self.state == "COMPLETED"
+
+    @property
+    def may_be_the_nodes_fault(self) -> bool:
+        return self.state in _MAY_BE_THE_NODE
+
+    @property
+    def waits_for(self) -> str:
+        """Empty unless the job waits."""
+        if self.has_ended or self.state in ("RUNNING", "CONFIGURING", "COMPLETING"):
+            return ""
+        return self.reason if self.state in ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT") else self.state
 
     @property
     def is_over_a_limit(self) -> bool:
         """With several partitions, the reason may hold for only one of them."""
-        return self.state == "PENDING" and "," not in self.partitions and bool(_OVER_A_LIMIT.fullmatch(self.reason))
+        return "," not in self.partitions and bool(_OVER_A_LIMIT.fullmatch(self.waits_for))
 
     @property
     def is_held_by_slurm(self) -> bool:
-        return self.state in ("PENDING", "REQUEUE_HOLD", "SPECIAL_EXIT") and self.reason in _HELD_BY_SLURM
+        return bool(_HELD_BY_SLURM.fullmatch(self.waits_for))
 
 
 def look_up(jobs: Iterable[str]) -> dict[str, Entry]:
@@ -54,6 +76,16 @@ def look_up(jobs: Iterable[str]) -> dict[str, Entry]:
         listing = _listing(cluster)
         found |= {job: listing.get(number, Entry()) for job, number in numbers.items()}
     return found
+
+
+def jobs_of(script: str, clusters: str = "") -> list[str]:
+    """Those that were submitted from a file of this name. `clusters` is the value of sbatch's option."""
+    return [
+        f"{number};{cluster}".rstrip(";")
+        for cluster in clusters.split(",")
+        for number, entry in _listing([f"--clusters={cluster}"] if cluster else []).items()
+        if script in entry.script
+    ]
 
 
 def cancel(jobs: Iterable[str]) -> None:
@@ -73,7 +105,8 @@ def _by_cluster(jobs: Iterable[str]) -> Iterator[tuple[list[str], dict[str, str]
 
 def _listing(cluster: list[str]) -> dict[str, Entry]:
     """Each line is marked, since sites add greetings."""
-    options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=job|%i|%T|%r|%P|%j", *cluster]
+    columns = "job|%i|%T|%r|%P|%N|%j|%o"
+    options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", f"--format={columns}", *cluster]
     try:
         done = subprocess.run(
             ["squeue", *options], capture_output=True, text=True, errors="replace", timeout=120, env=_unfiltered()
@@ -82,7 +115,7 @@ def _listing(cluster: list[str]) -> dict[str, Entry]:
         raise NoAnswer(str(error) if isinstance(error, OSError) else OUTAGES[0]) from error
     if done.returncode:
         raise NoAnswer(done.stderr.strip())
-    rows = re.findall(r"job\|(\d+)\|(\w+)\|(.*?)\|(.*?)\|(.*)", done.stdout)
+    rows = re.findall(r"job\|(\d+)\|(\w+)\|(.*?)\|(.*?)\|(.*?)\|(.*?)\|(.*)", done.stdout)
     return {number: Entry(*fields) for number, *fields in rows}
 
 

@@ -31,6 +31,7 @@ from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
 from divnorm.workflow.layer_check import check_layers_at_start
 from divnorm.workflow.resources import local_gpus
+from divnorm.workflow.slurm_watch import watching
 
 NODE_CHECKED = f"{STATE}/nodes/{{dataset}}/{{site}}.checked"
 
@@ -55,10 +56,10 @@ def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
     os.environ |= {"DIVNORM_PACKAGE": str(package_alone()), "DIVNORM_PYTHON": sys.executable, ON_CLUSTER: ""}
     if workflow.has_resource_scope("divnorm_on_cluster"):  # the mark of our Slurm profile
         os.environ[ON_CLUSTER] = "yes"
-        os.environ[slurm.MAX_MINUTES] = str(study.slurm.max_minutes)
+        os.environ[slurm.SETTINGS] = study.slurm.model_dump_json()
         workflow.lift_the_limit_of_all_cores()
         until_exit = ExitStack()
-        until_exit.enter_context(slurm.watching())
+        until_exit.enter_context(watching())
         atexit.register(until_exit.close)
     elif study.device != "cpu":
         workflow.limit_by_default("gpu", local_gpus)
