@@ -77,7 +77,7 @@ def test_the_probe_neither_heeds_nor_changes_the_callers_state():
     [
         ("divisive", edit_the_gradient),
         ("divisive", changed(divisive, "divisive_plain", lambda b: 1.001 * b)),
-        ("divisive", changed(divisive, "bounded", without_gradient_of_lam)),
+        ("divisive", changed(divisive, "bounded_for", without_gradient_of_lam)),
         ("divisive", changed(plain, "reach", lambda radius: radius + 1)),
         *[("divisive", raised_bound(name)) for name in architecture.LOWER_BOUNDS],
         ("divisive exponent", changed(variants, "_power", steeper)),
