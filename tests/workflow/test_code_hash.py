@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, study
 
 from divnorm.errors import UserError
 from divnorm.workflow import code_hash as hashing
@@ -70,6 +70,15 @@ def test_measurements_and_figures_do_not_depend_on_each_other():
     assert [module for module in measurements if "divnorm.analysis.sparsity" in hashing.closure(module)] == [
         "divnorm.measure.gini"
     ]
+
+
+def test_no_other_function_gets_the_name_of_a_built_in_measurement():
+    rules = (ROOT / "workflow/rules/measure.smk").read_text()
+    in_rules = dict(re.findall(r'study.measurement\(\s*"(\w+)".*?code_of\("(.*?)"', rules, re.DOTALL))
+    assert in_rules == hashing.BUILT_IN_FUNCTIONS
+    assert hashing.Measurement.of(study(), "hoyer", "mine:hoyer 0", {}).code.function == "mine:hoyer"
+    with pytest.raises(UserError, match="give your function a name of its own"):
+        hashing.Measurement.of(study(), "gini", "mine:hoyer 0", {})
 
 
 def test_no_measurement_depends_on_training():

@@ -11,6 +11,9 @@ import pytest
 from helpers import ROOT
 from project import Project
 
+from divnorm.results.layer_probe import original_layers
+from divnorm.workflow.code_hash import built_in_layers_hash
+
 RECORDED = ROOT / "results/recorded"
 LAPTOP = "--config", "study=laptop"
 
@@ -89,6 +92,10 @@ def test_the_recorded_results_stay_small_enough_to_clone():
     assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 32e6
 
 
+def test_redrawing_them_need_not_import_torch_to_probe_the_layers():
+    assert original_layers()["code"] == built_in_layers_hash(), "run `python tools/renew_hashes.py layers`"
+
+
 def test_recorded_runs_need_neither_training_nor_images(recorded):
     assert recorded.snakemake("table2", "fig06", *LAPTOP, study=None).jobs == {"table": 1, "figure": 1}
     assert_as_recorded(recorded / "results/laptop", "tables/table2", "figures/fig06")
@@ -99,7 +106,10 @@ def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
     recorded.edit("src/divnorm/networks/hardware.py", "This study expects a GPU", "A GPU is expected")
     recorded.edit("src/divnorm/analysis/activity.py", "raise ValueError(", 'raise ValueError("Sorry. " + ')
     recorded.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
-    assert recorded.snakemake("fig06", "claims", *LAPTOP, study=None).jobs == {"figure": 1, "claims": 1}
+    outcome = recorded.snakemake("fig06", "claims", *LAPTOP, study=None)
+    assert outcome.jobs == {"figure": 1, "claims": 1} and "code of activity" not in outcome.text
+    assert outcome.text.count("The code of gini has changed, but the edit cannot take effect") == 1
+    assert "Older code of divnorm.measure.gini" in recorded.divnorm("explain", "fig06", fails=True).text
     assert_as_recorded(recorded / "results/laptop", "figures/fig06")
     notes = " ".join(pd.read_csv(recorded / "results/laptop/claims.csv").note)
     assert "The code of gini has changed since it measured 24 runs" in notes and "code of activity" not in notes

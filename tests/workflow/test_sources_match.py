@@ -14,7 +14,9 @@ from helpers import as_pickles, pictures
 from safetensors.numpy import load_file, save_file
 
 from divnorm import open_study
+from divnorm.cli.explain import _newest
 from divnorm.errors import UserError
+from divnorm.results.output import write_output_record
 
 TARGETS = "table2", "fig01", "fig06", "fig28_cifar100"
 RUN = "results/runs/*/Batch-*/seed0"
@@ -147,5 +149,13 @@ def test_explain_lists_what_is_behind_a_figure_and_notices_a_change(finished):
     ] == []
     assert "correlation" in finished.divnorm("explain", "fig28_cifar100", "tiny.yaml").text
     assert "Make it first" in finished.divnorm("explain", "fig17", fails=True).text
+    finished.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
+    assert "would run these rules again: gini, fig06" in finished.divnorm("explain", "fig06", fails=True).text
     halve(one(finished, f"{RUN}/measurements/gini-*.csv"))
     assert "OUT OF DATE" in finished.divnorm("explain", "fig06", fails=True).text
+
+
+def test_explain_finds_a_comparison(tmp_path):
+    (output := tmp_path / "comparisons/cifar100/gini.png").parent.mkdir(parents=True)
+    write_output_record([output], {"labels": {"part": "cifar100"}}, {})
+    assert _newest("compare_gini_cifar100", tmp_path) == output.with_suffix(".json")

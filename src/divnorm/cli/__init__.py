@@ -118,11 +118,11 @@ def explain(
     target: Annotated[str, typer.Argument(help="A table or figure, such as fig06; or claims, or report.")],
     study: Annotated[str | None, typer.Argument(help="A study's name or file. Default: the last to make it.")] = None,
 ) -> None:
-    """List the runs, weights, data, settings and code behind an output. Exits with 1 if it no longer matches them."""
+    """List the runs, weights, data, settings and code behind an output. Exits with 1 if it is out of date."""
     from divnorm.cli.explain import show
 
     plan = _plan(study, announce=False)
-    if not show(target, plan.folder if study else plan.study.results_dir / "*", _console()):
+    if not show(target, plan.folder, _console(), or_any_beside=not study):
         raise typer.Exit(1)
 
 

@@ -1,6 +1,8 @@
-"""`divnorm explain`: what an output was made from, by its own record."""
+"""`divnorm explain`: what an output was made from, by its own record, and whether it is still current."""
 
 import json
+import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,17 +10,20 @@ from typing import Any
 from rich.console import Console
 
 from divnorm.errors import UserError
-from divnorm.results.measurement import read_origin
+from divnorm.results.measurement import Origin, read_origin
 from divnorm.results.output import checksums, read_output_record
 from divnorm.results.record import FINISHED, Record, read_record, weights_name
 from divnorm.workflow.code_hash import Code
+from divnorm.workflow.frozen import ARGUMENTS
+from divnorm.workflow.internals import jobs_of_a_dry_run
 
 DIGITS = 12  # of a checksum
+PREFIXES = {"measurements": "measure_", "comparisons": "compare_"}  # of the targets whose outputs lie in these folders
 
 
-def show(target: str, studies: Path, console: Console) -> bool:
-    """`studies` is a study's folder, or a pattern for several. False if the output is out of date."""
-    made = read_output_record(_newest(target, studies))
+def show(target: str, study: Path, console: Console, *, or_any_beside: bool) -> bool:
+    """`study` is a study's folder. False if the output is out of date."""
+    made = read_output_record(output := _newest(target, study.with_name("*") if or_any_beside else study))
     code, stored = Code.parse(made["params"]["code"]), made["outputs"] | made["sources"]
     changed = [path for path, now in checksums(map(Path, stored)).items() if now != stored[path]]
     changed += [f"the code of {code.function}"] if str(code) != made["params"]["code"] else []
@@ -45,7 +50,33 @@ def show(target: str, studies: Path, console: Console) -> bool:
     for title, lines in sections.items():
         if lines:
             console.print(f"\n{title}", *dict.fromkeys(lines), sep="\n  ")
-    return True
+    problems = [*_work_due(made, is_of_study=output.is_relative_to(study)), *_of_older_code(made["params"], origins)]
+    if problems:
+        console.print("\nOUT OF DATE", *dict.fromkeys(problems), sep="\n  ")
+    return not problems
+
+
+def _work_due(made: dict[str, Any], *, is_of_study: bool) -> Iterator[str]:
+    """Only the workflow knows today's rules, settings and layers, so it is asked what it would do."""
+    if (arguments := made.get("arguments")) is None and not is_of_study:
+        raise UserError("To learn whether it is current, name its study after the target.")
+    output, study = next(iter(made["outputs"])), os.environ[ARGUMENTS] if arguments is None else arguments
+    try:
+        rules = dict.fromkeys(job["rule"] for job in jobs_of_a_dry_run(output, *shlex.split(study)))
+    except UserError as error:
+        yield f"The workflow would stop: {error}"
+        return
+    if rules:
+        yield f"`snakemake {shlex.quote(output)} {study}` would run these rules again: {', '.join(rules)}."
+
+
+def _of_older_code(params: dict[str, Any], origins: list[Origin]) -> Iterator[str]:
+    """The workflow has nothing to do about a measurement whose weights are gone."""
+    every = [params["labels"]] if "labels" in params else params.get("evidence", {}).values()
+    wanted = {measurement["code"] for labels in every for measurement in labels["measurements"].values()}
+    for origin in origins:
+        if wanted and origin.code not in wanted:
+            yield f"Older code of {origin.function} measured some runs, and their weights were gone."
 
 
 def _newest(target: str, studies: Path) -> Path:
@@ -61,10 +92,10 @@ def _newest(target: str, studies: Path) -> Path:
 
 
 def _records(target: str, folder: Path) -> list[Path]:
-    """fig06_imagenet and measure_gini_cifar100 lie in a folder of their data set."""
+    """fig06_imagenet, measure_gini_cifar100 and compare_gini_cifar100 lie in a folder of their data set."""
     found = [folder / home / f".{target}.json" for home in ("figures", "tables", "")]
     for path in folder.glob("*/*/.*.json"):
-        name = f"{'measure_' * (path.parents[1].name == 'measurements')}{path.stem[1:]}_"
+        name = f"{PREFIXES.get(path.parents[1].name, '')}{path.stem[1:]}_"
         if target.startswith(name):
             params = read_output_record(path.with_name(path.name[1:])).get("params", {})
             found += [path] if params.get("labels", {}).get("part") == target.removeprefix(name) else []

@@ -1,6 +1,7 @@
 """A figure, a table or another of a study's outputs: the record, hidden beside it, of what it was made from."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -32,6 +33,7 @@ def checksums(files: Iterable[Path]) -> dict[str, str | None]:
 
 def write_output_record(outputs: Sequence[Path], params: Mapping[str, Any], sources: Mapping[str, Any]) -> None:
     content = {"params": _plain(params), "sources": sources, "outputs": checksums(outputs), "made_by": made_by()}
+    content["arguments"] = os.environ.get("DIVNORM_STUDY_ARGUMENTS")  # those that chose the study
     write_json(record_path(outputs[0]), {"format_version": FORMAT_VERSION, **content})
 
 
