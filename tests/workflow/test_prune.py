@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from filelock import FileLock
-from helpers import as_folders, pictures
+from helpers import as_folders, pictures, rewrite_record
 from project import TINY
 from rich.filesize import decimal
 from typer.testing import CliRunner
@@ -110,6 +110,13 @@ def test_a_packed_set_is_kept_for_a_study_of_another_results_folder_and_when_its
         prune("generated.yaml", "--delete")
     prune("generated.yaml", "--delete", "--force")
     assert not manifest.exists()
+
+
+def test_a_run_of_another_layer_takes_force(finished, prune, spare):
+    forget_the_study(finished)
+    rewrite_record(spare, layer_probe={"divisive": [0.0] * 6})
+    with pytest.raises(UserError, match="the code of its layers has changed"):
+        prune("less.yaml", "--delete")
 
 
 def test_a_run_whose_images_are_gone_takes_force(finished, prune):

@@ -225,7 +225,7 @@ class StoredRuns:
         if not (record := self.record(run)):
             return Reason.SOURCES
         reason = why_due(path := run.folder / file, record, code.function, code.hash, remembered_checksum)
-        if not reason and record.status == "learned" and not weights_of(path).exists():
+        if not reason and not weights_of(path).exists() and path.stat().st_size:
             self._say_if_edited(path, record, code)
         return reason
 
