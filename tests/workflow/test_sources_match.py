@@ -112,7 +112,8 @@ def test_other_images_under_the_same_name_do_not_get_this_packing(finished):
     as_pickles(pictures(per_class=16, seed=1), finished / "other images")
     finished.write("other.yaml", extends="tiny.yaml", sources={"cifar100": "other images"})
     outcome = finished.snakemake("table2", study="other.yaml", fails=True)
-    assert "other images" in outcome.text.partition("Error:")[2] and outcome.jobs == {}
+    assert "holds other images" in outcome.text and outcome.jobs == {"pack": 1}
+    assert not (finished / "results/other/tables").exists()
 
 
 def test_other_images_in_another_data_folder_do_not_get_these_runs(finished):

@@ -95,7 +95,7 @@ def _is_large_and_samples_agree(spec: DataSpec, source: Source, packed: Path) ->
         for chunk in chunks[:: max(1, len(chunks) // SAMPLES_PER_SPLIT)]:
             for picture, image in islice(decoded([chunk], len(source.classes), []), 1):
                 of_its_class = stored.labels == stored.manifest.classes.index(source.classes[picture.label])
-                if encoded(spec, picture, image)[1] not in map(stored.content, np.flatnonzero(of_its_class)):
+                if encoded(spec, picture, image)[1] not in map(stored.content, np.flatnonzero(of_its_class).tolist()):
                     return False
     return True
 
