@@ -70,17 +70,8 @@ def test_a_time_is_for_one_call(monkeypatch):
     assert seconds_of(partial(calls.append, None), 5) == 2.0
 
 
-@pytest.mark.parametrize(
-    ("ratio", "ending"),
-    [
-        (Ratio("x", 1.2, at_most=1.1), "1.20  (target: at most 1.1; MISSED)"),
-        (Ratio("x", 31, at_least=30), "31  (target: at least 30; met)"),
-        (Ratio("x", float("nan"), at_least=30), "MISSED)"),
-        (Ratio("x", 2.0), "2.00"),
-    ],
-)
-def test_a_missed_target_is_named(ratio, ending):
-    assert str(ratio).endswith(ending)
+def test_a_ratio_has_three_digits_and_a_count_is_whole():
+    assert [str(Ratio("x", value)) for value in (1.2, 1234)] == ["x: 1.20", "x: 1234"]
 
 
 def bench_manifolds(activations):

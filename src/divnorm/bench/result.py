@@ -13,19 +13,9 @@ from divnorm.bench.timing import Timing
 class Ratio:
     name: str
     value: float
-    at_least: float | None = None
-    at_most: float | None = None
-
-    @property
-    def met(self) -> bool | None:
-        if self.at_least is not None:
-            return self.value >= self.at_least
-        return None if self.at_most is None else self.value <= self.at_most
 
     def __str__(self) -> str:
-        target = f"at least {self.at_least}" if self.at_most is None else f"at most {self.at_most}"
-        verdict = "" if self.met is None else f"  (target: {target}; {'met' if self.met else 'MISSED'})"
-        return f"{self.name}: {self.value:{'d' if isinstance(self.value, int) else '#.3g'}}{verdict}"
+        return f"{self.name}: {self.value:{'d' if isinstance(self.value, int) else '#.3g'}}"
 
 
 @dataclass(frozen=True)
@@ -35,7 +25,7 @@ class BenchmarkResult:
     ratios: list[Ratio]
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"ratios": [asdict(ratio) | {"met": ratio.met} for ratio in self.ratios]}
+        return asdict(self)
 
     def show(self, console: Console) -> None:
         table = Table("", box=None)

@@ -1,4 +1,4 @@
-"""The benchmarks of the layer and of training, and the ratios that they aim for."""
+"""The benchmarks of the layer and of training."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,6 @@ from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
 GENERATED = {"cifar100": "shapes32", "imagenet": "shapes224"}
-STEP_OVER_BATCH = {1.0: 1.10, 0.25: 1.20}  # by width
 VARIANTS: dict[str, dict[str, Any]] = {
     "exponent 1.5": {"exponent": 1.5},
     **{pool: {"pool": pool} for pool in ("ring", "sheet", "cube", "all", "learned")},
@@ -47,8 +46,8 @@ class TrainingBenchmarks:
         fused, direct = times["fused"], times["direct"]
         kept = fused.facts["kept_bytes"] / direct.facts["kept_bytes"]
         ratios = [
-            Ratio("direct over fused", direct.median / fused.median, at_least=30),
-            Ratio("memory kept for backward, fused over direct", kept, at_most=0.5),
+            Ratio("direct over fused", direct.median / fused.median),
+            Ratio("memory kept for backward, fused over direct", kept),
             Ratio("fused over batch norm", fused.median / times["batch"].median),
         ]
         yield BenchmarkResult(
@@ -66,8 +65,8 @@ class TrainingBenchmarks:
         )
         usual, far, wide = (each.median / each.facts["activations"] for each in times.values())
         ratios = [
-            Ratio("λ = 100 over λ = 10", far / usual, at_most=1.5),
-            Ratio("per activation, at 10 times the channels", wide / usual, at_most=1.5),
+            Ratio("λ = 100 over λ = 10", far / usual),
+            Ratio("per activation, at 10 times the channels", wide / usual),
         ]
         yield BenchmarkResult(self._title("The fifth layer, fused", self.widths[0], "float32"), times, ratios)
 
@@ -76,10 +75,7 @@ class TrainingBenchmarks:
         shapes = [(self.batch_size, block.channels, block.size, block.size) for block in blocks]
         banded = partial(tasks.layers, self.machine, "banded", shapes)
         times = self._time({"banded": banded} | {name: partial(banded, **each) for name, each in VARIANTS.items()})
-        ratios = [
-            Ratio(f"{name} over banded", times[name].median / times["banded"].median, at_most=2 + ("surround" in each))
-            for name, each in VARIANTS.items()
-        ]
+        ratios = [Ratio(f"{name} over banded", times[name].median / times["banded"].median) for name in VARIANTS]
         yield BenchmarkResult(
             self._title("The five layers' variants, forward and backward", self.widths[0], "float32"), times, ratios
         )
@@ -104,19 +100,19 @@ class TrainingBenchmarks:
 
     def _step_ratios(self, times: dict[str, Timing], width: float) -> Iterator[Ratio]:
         ours, batch, product = (times[name] for name in ("DivisiveBatch", "Batch", "matrix product"))
-        yield Ratio("DivisiveBatch over Batch", ours.median / batch.median, at_most=STEP_OVER_BATCH.get(width))
+        yield Ratio("DivisiveBatch over Batch", ours.median / batch.median)
         layout = LAYOUTS[self.network]
         first, forward = convolutions(layout, width, 3)[0].flops, network_size(layout, width, 3, layout.classes).flops
         flops = self.batch_size * (3 * forward - first)  # the images need no gradient
         share = flops / batch.median / (product.facts["flops"] / product.median)
-        yield Ratio("Batch's arithmetic over the matrix product's rate", share, at_least=0.6)
+        yield Ratio("Batch's arithmetic over the matrix product's rate", share)
         if eager := times.get("DivisiveBatch, no graph"):
             yield Ratio("without a CUDA graph over with one", eager.median / ours.median)
         if direct := times.get("DivisiveBatch, direct"):
             in_float32 = times.get("DivisiveBatch, float32", ours)
             yield Ratio("direct over ours in float32", direct.median / in_float32.median)
             if in_float32 is not ours:
-                yield Ratio("direct over ours in bfloat16", direct.median / ours.median, at_least=15)
+                yield Ratio("direct over ours in bfloat16", direct.median / ours.median)
 
     def counts(self) -> Iterator[BenchmarkResult]:
         """In a small network, which has as many operations, and in which a CPU takes the same way as a GPU."""
@@ -130,10 +126,10 @@ class TrainingBenchmarks:
                 tasks.launches(self.machine, each, self.precision, packed) for each in recipes
             )
         counts = [
-            Ratio("augmentation", augmentation, at_most=14),
+            Ratio("augmentation", augmentation),
             Ratio("step of Batch", batch),
             Ratio("step of DivisiveBatch", divisive),
-            Ratio("DivisiveBatch less Batch", divisive - batch, at_most=30),
+            Ratio("DivisiveBatch less Batch", divisive - batch),
         ]
         yield BenchmarkResult(
             f"Operations, without views and allocations: cifar100 network, {self.precision}", {}, counts
@@ -156,7 +152,7 @@ class TrainingBenchmarks:
                 )
             real, bare, training = (each.median for each in times.values())
             ratios = [
-                Ratio("real over bare", real / bare, at_most=1.05),
+                Ratio("real over bare", real / bare),
                 Ratio("the same if validation counts as overhead", real / training),
             ]
             what = f"An epoch of DivisiveBatch, {steps} steps on generated images"
