@@ -12,7 +12,7 @@ from divnorm.nn.fused import cuda_kernels as kernels
 
 def resources(kernel, *, as_in_training, **options):
     """Triton specialises a kernel for arguments that are 1 or multiples of 16. Otherwise it needs most registers."""
-    constants = {"RELU": True} | ({"inner": 1} if as_in_training else {})
+    constants = {"RELU": True, "EXACT": not as_in_training} | ({"inner": 1} if as_in_training else {})
     kinds = dict.fromkeys(["a", "b", "d_a", "d_b"], "*bf16" if as_in_training else "*fp32")
     kinds |= dict.fromkeys(["positions", "channels", "inner", "programs"], "i32") | dict.fromkeys(
         constants, "constexpr"

@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -48,6 +50,11 @@ def cuda_kernels():
     return load("cuda")
 
 
+def exact_products():
+    """The cheaper products for bfloat16 input have tests of their own, and would hide small faults here."""
+    return patch.object(cuda_kernels(), "_is_exact", lambda _: True)
+
+
 def laid_out(a, layout):
     if layout == "channels last":
         return a.movedim(1, -1).contiguous().movedim(-1, 1)
@@ -74,13 +81,44 @@ def test_agrees_with_the_plain_version(name, dtype, tolerance, shape, values, la
     torch.manual_seed(0)
     a, upstream = (3 * torch.randn(2, shape[0], shape[1], *shape[2])).to(dtype)
     a, upstream, values = laid_out(a, layouts[0]), laid_out(upstream.abs(), layouts[1]), torch.tensor(values)
-    (b, d_a, d_values), expected = run(name, a, values, upstream, relu), run("plain", a, values, upstream, relu)
+    with exact_products() if name == "cuda" else nullcontext():
+        (b, d_a, d_values), expected = run(name, a, values, upstream, relu), run("plain", a, values, upstream, relu)
     torch.testing.assert_close(b, expected[0], rtol=tolerance, atol=1e-30)
     # Gradients are differences of terms about this large, so rounding is judged against those.
     terms = upstream * expected[0]
     size = (2 * terms / a).nan_to_num(0).abs().max() * (1 + values[2])
     torch.testing.assert_close(d_a, expected[1], rtol=tolerance, atol=1e-5 * size)
     torch.testing.assert_close(d_values, expected[2], rtol=1e-4, atol=1e-5 * terms.sum() / min(1, values[0]))
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels last"])
+@pytest.mark.parametrize("values", [(1.0, 1.0, 1.0, 0.5), (10.0, 0.1, 1.0, 10.0), (3.1, 2.0, 2.5, 2.0)], ids=str)
+def test_the_cheaper_products_err_by_less_than_bfloat16_and_to_neither_side(layout, values, monkeypatch):
+    """On float32 tensors, whose rounding hides nothing. Each of a product's factors is rounded by at most 2⁻¹¹."""
+    monkeypatch.setattr(cuda_kernels(), "_is_exact", lambda _: False)
+    a, upstream = 2 * torch.randn(2, 2, 96, 8, 8, generator=torch.Generator().manual_seed(0))
+    a, upstream, values = laid_out(a, layout), upstream.abs(), torch.tensor(values)
+    (b, d_a, d_values), expected = run("cuda", a, values, upstream), run("plain", a, values, upstream)
+    errors = (b / expected[0] - 1) / values[2]
+    assert 2**-16 < errors.abs().max() < 2**-10 and errors.mean().abs() < 2**-13
+    assert (d_a - expected[1]).norm() < 2**-9 * expected[1].norm()
+    torch.testing.assert_close(d_values, expected[2], rtol=2**-8, atol=0)
+
+
+def test_a_gpus_own_nan_reaches_the_neighbours_in_the_cheaper_products(monkeypatch):
+    """All the bits of its fraction are set, so rounding it up would carry into the sign."""
+    monkeypatch.setattr(cuda_kernels(), "_is_exact", lambda _: False)
+    a = torch.ones(1, 8, 1)
+    a.view(torch.int32)[0, 3] = 0x7FFFFFFF
+    assert run("cuda", a, torch.ones(4), torch.ones_like(a))[0][0, 4].isnan().all()
+
+
+def test_the_check_of_first_use_covers_the_cheaper_products(monkeypatch):
+    cuda, device = cuda_kernels(), torch.device("cuda" if GPU else "cpu")
+    right = cuda._band
+    monkeypatch.setattr(cuda, "_band", lambda a, values: right(a, values) * (1 if cuda._is_exact(a) else 1.03))
+    passes = {dtype: choice.difference(cuda, device, dtype) <= most for dtype, most in choice.TOLERANCE.items()}
+    assert passes == {torch.float32: True, torch.bfloat16: False}
 
 
 @pytest.mark.parametrize("name", PATHS)

@@ -17,6 +17,8 @@ from divnorm.networks.gpu_locks import own_gpu
 from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.fused.choice import Unavailable, kernels_for
+from divnorm.nn.norms import ExactResponseNorm
+from divnorm.nn.response_norm import take_banded_path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
@@ -118,6 +120,18 @@ def choose_divisive_path(
     for layer in layers:
         layer.path = wanted
     return wanted if layers else None
+
+
+def speed_up_response_norms(model: torch.nn.Module, device: torch.device, precision: str) -> None:
+    """For training in bfloat16 on a GPU, where the time of PyTorch's LRN goes into moving memory."""
+    if device.type == "cpu" or precision != "bfloat16":
+        return
+    try:
+        for layer in model.modules():
+            if type(layer) is ExactResponseNorm:
+                take_banded_path(layer, device)
+    except Unavailable as error:
+        log_slow_path(f"PyTorch's own LRN is used, since {error}")
 
 
 def log_slow_path(reason: str) -> None:

@@ -2,8 +2,9 @@
 
 A program takes ROWS positions by COLUMNS channels of an (outer, channels, inner) array. Its pool is a sum of products
 with the square pieces of the banded matrix that are within reach. The pieces along a diagonal are all alike, so
-`fill_band` makes one for each diagonal. The products run on tensor cores, in three TensorFloat-32 parts that together
-have the precision of float32.
+`fill_band` makes one for each diagonal. The products run on tensor cores. For float32 input they are EXACT: three
+TensorFloat-32 parts together have the precision of float32. For bfloat16 input one part is enough, since it keeps three
+bits more than the input has.
 """
 
 # Triton compiles annotations too, and has none for a tensor.
@@ -49,13 +50,22 @@ def _piece(band, number):
 
 
 @triton.jit
-def fill_band(band, values, channels):
+def _factor(x, EXACT: tl.constexpr):
+    """Rounded to TensorFloat-32, unless EXACT. Tensor cores would cut the last bits off, and so shrink every pool."""
+    if not EXACT:
+        rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
+        x = tl.where(x == x, rounded, x)  # the carry would turn a GPU's NaN into zero
+    return x
+
+
+@triton.jit
+def fill_band(band, values, channels, EXACT: tl.constexpr):
     lam, _, _, _ = _bounded(values)
     shift, index = (tl.program_id(0) - tl.num_programs(0) // 2) * COLUMNS, tl.arange(0, COLUMNS)
     distance = tl.abs(shift + index[:, None] - index[None, :])
     weights = tl.where(distance <= _reach(lam, channels), tl.exp(-distance.to(tl.float32) / lam), 0.0)
-    tl.store(_piece(band, tl.program_id(0)), weights)
-    tl.store(_piece(band, tl.program_id(0)) + COLUMNS * COLUMNS, weights * distance.to(tl.float32))
+    tl.store(_piece(band, tl.program_id(0)), _factor(weights, EXACT))
+    tl.store(_piece(band, tl.program_id(0)) + COLUMNS * COLUMNS, _factor(weights * distance.to(tl.float32), EXACT))
 
 
 @triton.jit
@@ -77,16 +87,17 @@ def _read(pointers, exists, RELU: tl.constexpr):
 
 
 @triton.jit
-def _pool(source, band, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr):
-    """Σ s_{c+j} · band_j over |j| ≤ R."""
+def _pool(source, band, lam, positions, channels, inner, RELU: tl.constexpr, SQUARE: tl.constexpr, EXACT: tl.constexpr):
+    """Σ s_{c+j} · band_j over |j| ≤ R. Values that are not to be squared must be `_factor`s already."""
     own, columns, span = tl.program_id(1), tl.num_programs(1), tl.cdiv(_reach(lam, channels), COLUMNS)
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
     for column in range(tl.maximum(own - span, 0), tl.minimum(own + span + 1, columns)):  # Triton loads ahead
         offsets, exists = _place(column, positions, channels, inner)
         s = _read(source + offsets, exists, RELU)
         if SQUARE:
-            s = s * s
-        total = tl.dot(s, tl.load(_piece(band, column - own + columns - 1)), total, input_precision="tf32x3")
+            s = _factor(s * s, EXACT)
+        piece = tl.load(_piece(band, column - own + columns - 1))
+        total = tl.dot(s, piece, total, input_precision="tf32x3" if EXACT else "tf32")
     return total
 
 
@@ -96,19 +107,21 @@ def _own_sums(sums):
 
 
 @triton.jit
-def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr):
+def forward(a, b, band, values, positions, channels, inner, RELU: tl.constexpr, EXACT: tl.constexpr):
     lam, alpha, beta, k = _bounded(values)
-    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True, EXACT)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     tl.store(b + offsets, x * x * tl.exp(-beta * tl.log(k * (1 + alpha / lam * total))), exists)
 
 
 @triton.jit
-def backward_local(a, d_b, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
+def backward_local(
+    a, d_b, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr, EXACT: tl.constexpr
+):
     """What each activation's gradient needs of itself, and this program's share of three sums in function.py."""
     lam, alpha, beta, k = _bounded(values)
-    total = _pool(a, band, lam, positions, channels, inner, RELU, True)
+    total = _pool(a, band, lam, positions, channels, inner, RELU, True, EXACT)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
     x = _read(a + offsets, exists, RELU)
     divisor = 1 + alpha / lam * total
@@ -117,21 +130,23 @@ def backward_local(a, d_b, direct, v, sums, band, values, positions, channels, i
     gb = through_square * x * x
     through_divisor = -beta * gb / divisor
     tl.store(direct + offsets, through_square, exists)
-    tl.store(v + offsets, through_divisor, exists)
+    tl.store(v + offsets, _factor(through_divisor, EXACT), exists)
     tl.store(_own_sums(sums), tl.sum(gb))
     tl.store(_own_sums(sums) + 1, tl.sum(gb * log))
     tl.store(_own_sums(sums) + 2, tl.sum(through_divisor * total))
 
 
 @triton.jit
-def backward_pooled(a, d_a, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr):
+def backward_pooled(
+    a, d_a, direct, v, sums, band, values, positions, channels, inner, RELU: tl.constexpr, EXACT: tl.constexpr
+):
     """The gradient of `a`, and the fourth sum. The band is symmetric, so Σ v M is Σ s · (the weighted pool of v)."""
     lam, alpha, _, _ = _bounded(values)
     offsets, exists = _place(tl.program_id(1), positions, channels, inner)
-    total = _pool(v, band, lam, positions, channels, inner, False, False)
+    total = _pool(v, band, lam, positions, channels, inner, False, False, EXACT)
     x = _read(a + offsets, exists, RELU)
     tl.store(d_a + offsets, 2 * x * (_read(direct + offsets, exists, False) + alpha / lam * total), exists)
-    moment = _pool(v, band + COLUMNS * COLUMNS, lam, positions, channels, inner, False, False)
+    moment = _pool(v, band + COLUMNS * COLUMNS, lam, positions, channels, inner, False, False, EXACT)
     tl.store(_own_sums(sums) + 3, tl.sum(x * x * moment))
 
 
