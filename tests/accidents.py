@@ -31,7 +31,7 @@ def job(step, settings, begun):
     if step == "pack":
         jobs.pack("cifar100")
     elif step == "train":
-        jobs.train(run.id, study.data_dir / "receipt")
+        jobs.train(run.id, study.data_dir / "receipt", study.data_dir / "log")
     else:
         jobs.measure(run.id, study.data_dir / gini.file, GINI, repr(gini.settings))
 

@@ -37,3 +37,13 @@ def sizes(checkpoint):
 
 def untrained():
     return Small(4)
+
+
+class Meddler(nn.Linear):
+    """Changes its input in place, and draws numbers even when it is scored."""
+
+    def __init__(self, num_classes):
+        super().__init__(3, num_classes)
+
+    def forward(self, images):
+        return super().forward(images.mul_(2).mean(dim=(2, 3))) + torch.randn(len(images), self.out_features)

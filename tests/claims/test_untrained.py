@@ -59,7 +59,7 @@ def test_the_claims_about_sparsity_that_untrained_networks_satisfy_are_marked(te
 
 def test_the_claims_that_held_on_the_recorded_untrained_networks_are_marked():
     recorded = pd.read_csv(ROOT / "results/recorded/untrained.csv")
-    marked = {claim.id for claim in CLAIMS if HOLDS_UNTRAINED in claim.aside}
+    marked = {claim.id.removesuffix("-cifar") for claim in CLAIMS if HOLDS_UNTRAINED in claim.aside}
     for claim in CLAIMS:  # a row about ImageNet and its repetition share their note
         assert claim.id in set(recorded.id) or f"{claim.id}-cifar" in set(recorded.id)
-    assert set(recorded.id[recorded.by_interval == "reproduced"]) == marked
+    assert set(recorded.id[recorded.by_interval == "reproduced"].str.removesuffix("-cifar")) == marked

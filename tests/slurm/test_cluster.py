@@ -27,12 +27,13 @@ COMMAND = (
     *("--set-resources", "train:slurm_extra='--comment=mine'"),
 )
 # Put into the copy's training loop: it notes each step, and crawls for as long as the file `hold` exists.
-WATCH = """advance()
-                if self.label != "doctor":
-                    with Path("steps").open("a") as steps:
-                        job = __import__("os").getenv("SLURM_JOB_ID")
-                        print(self.folder, position.epoch, position.step, job, file=steps)
-                    time.sleep(3 * Path("hold").exists())"""
+STEP = "position.step += 1"
+WATCH = f"""{STEP}
+        if self.label != "a trial":
+            with Path("steps").open("a") as steps:
+                os = __import__("os")
+                print(self.folder, position.epoch, position.step, os.getenv("SLURM_JOB_ID"), os.getpid(), file=steps)
+            time.sleep(3 * Path("hold").exists() / (1 if self.is_alone else 3))"""
 
 
 def weights(project):
@@ -57,7 +58,7 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
 
     # Compiling the kernels anew for each job would double this test's time.
     project.prefix = [*cluster.within(project.folder), f"NUMBA_CACHE_DIR={tmp_path}/numba"]
-    project.edit("src/divnorm/train/loop.py", "advance()", WATCH)
+    project.edit("src/divnorm/train/member.py", STEP, WATCH)
     (project / "hold").touch()
     (project / "steps").touch()
 
@@ -133,3 +134,55 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     assert not_drawn == sorted(left_out + of_divisive_alone)
     assert len(list(project.folder.glob("results/tiny/figures/fig*.png"))) == 31
     assert "snakemake fig06 --configfile same.yaml" in (project / "results/tiny/report.html").read_text()
+
+
+@pytest.mark.slurm
+def test_a_group_of_runs_survives_a_kill_a_time_limit_and_a_requeue(start_cluster, tmp_path, tmp_path_factory, request):
+    cluster, project = start_cluster(), Project.fresh(tmp_path)
+    settings = STUDY | {"datasets": {"imagenet": None}, "only_models": ["NoNorm", "Batch", "Group"]}
+    project.write("tiny.yaml", **settings | {"training": STUDY["training"] | {"epochs": 2}}, save_every_seconds=0)
+    undisturbed = Project(shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project"))
+    alone = undisturbed.start("train_all")
+    request.addfinalizer(alone.terminate)
+
+    project.write("config/local.yaml", runs_per_job=9, slurm={"cpu_partition": "cpus"})
+    project.prefix = [*cluster.within(project.folder), f"NUMBA_CACHE_DIR={tmp_path}/numba"]
+    project.edit("src/divnorm/train/member.py", STEP, WATCH)
+    (project / "hold").touch()
+    (project / "steps").touch()
+    with (project / "log").open("w") as log:
+        snakemake = project.start("train_all", *COMMAND[1:5], stdout=log, stderr=subprocess.STDOUT)
+    request.addfinalizer(snakemake.terminate)
+
+    def steps():
+        return [line.split() for line in (project / "steps").read_text().splitlines()]
+
+    def job_that_goes_on():
+        """After two more steps of each run."""
+        before = len(steps())
+        cluster.wait_for("more steps", lambda: len(steps()) > before + 6 or snakemake.poll() is not None)
+        assert snakemake.poll() is None, (project / "log").read_text()
+        return steps()[-1][3]
+
+    killed = job_that_goes_on()
+    assert "3 running" in project.divnorm("status", "tiny.yaml").text and cluster.job(killed)["CPUs/Task"] == "1"
+    cluster("kill", "-KILL", steps()[-1][4])
+    cluster.wait_for("a retry", lambda: steps()[-1][3] != killed or snakemake.poll() is not None)
+
+    retry = job_that_goes_on()
+    cluster("scontrol", "update", f"JobId={retry}", f"TimeLimit={int(cluster.job(retry)['RunTime'][3:5]) + 2}")
+    cluster.wait_for("the warned job to requeue itself", lambda: cluster.job(retry)["Restarts"] == "1")
+    cluster("scontrol", "update", f"JobId={retry}", "TimeLimit=60", "StartTime=now")
+    assert job_that_goes_on() == retry
+    cluster("scontrol", "requeue", retry)
+    cluster.wait_for("the requeued job to end", lambda: cluster.job(retry)["JobState"] == "PENDING")
+    (project / "hold").unlink()
+    cluster("scontrol", "update", f"JobId={retry}", "StartTime=now")
+
+    assert snakemake.wait(timeout=600) == alone.wait() == 0, (project / "log").read_text()
+    assert len(weights(project)) == 3 and weights(project) == weights(undisturbed)
+    assert {step[3] for step in steps()} == {killed, retry}  # one submission for all three, and one retry
+    times_taken = Counter(tuple(step[:3]) for step in steps())
+    assert len(times_taken) == 3 * 2 * 32 and times_taken.total() <= len(times_taken) + 3  # the kill costs one batch
+    for log in project.folder.glob("results/tiny/logs/train/*/*/*.log"):
+        assert log.read_text().count("resuming at") == 3 and log.read_text().count("Interrupted") == 2

@@ -99,7 +99,7 @@ def test_all_models_see_the_same_images_for_a_seed(small_run, packed):
         trainer.model.register_forward_pre_hook(lambda _model, inputs: images.append(inputs[0]))
         for step, batch in enumerate(trainer.feed(2)):
             trainer.step(2, step, *batch)
-        assert sorted(np.concatenate(trainer.batches(2))) == list(range(44))
+        assert sorted(np.concatenate(trainer.feed.batches(2))) == list(range(44))
         return torch.cat(images)
 
     assert torch.equal(seen("NoNorm", 0), seen("DivisiveLayer", 0))
@@ -265,9 +265,8 @@ def test_without_kernels_a_run_falls_back_and_logs_why_unless_they_are_demanded(
     assert start.startswith(run.label) and re.fullmatch("Slow path: .*banded.*no kernels today", slow_path)
 
 
-def test_the_log_of_a_resumed_run_has_the_accuracy_of_every_epoch(small_run, packed, monkeypatch, run_log, caplog):
+def test_the_log_of_a_resumed_run_has_the_accuracy_of_every_epoch(small_run, packed, monkeypatch, run_log):
     train_until(monkeypatch, run := small_run(), packed, (3, 1), terminate_twice)
-    caplog.clear()  # as Snakemake deletes the log
     train(run, packed, **CPU)
     logged = re.findall(r"epoch (\d)/3: .* training ([\d.]+)%, validation ([\d.]+)%", "\n".join(run_log()))
     stored = pd.read_csv(run.folder / "history.csv")[["epoch", "training_accuracy", "validation_accuracy"]][1:]

@@ -62,7 +62,7 @@ def test_each_fault_of_the_site_is_named_with_its_remedy(findings, tmp_path):
 def test_a_wrong_fast_path_and_a_lost_save_are_found(findings, monkeypatch):
     forward = DivisiveNorm.forward
     monkeypatch.setattr(DivisiveNorm, "forward", lambda self, a: forward(self, a) * (1 + (self.path != "plain") / 100))
-    monkeypatch.setattr("divnorm.train.loop.save_state", lambda *_: None)
+    monkeypatch.setattr("divnorm.train.member.save_state", lambda *_: None)
     failed, _ = findings(datasets={"imagenet": None})
     assert failed.keys() == {"fast paths", "save and resume"} and "banded differs" in failed["fast paths"]
 

@@ -1,5 +1,11 @@
+# On a cluster, the jobs of a group take turns inside one submission.
+resource_scopes:
+    training_turns="local",
+
+
 # Only a receipt is declared, since Snakemake deletes outputs. `run` ends in the hash of the recipe and the seed, so
-# other settings are another job. For a finished run the job does nothing.
+# other settings are another job. For a finished run the job does nothing. Of the runs that train together, the first
+# job trains all. So a run's log is written by several jobs, and the `log` that Snakemake deletes is only a link to it.
 rule train:
     input:
         data=study.data,
@@ -8,17 +14,21 @@ rule train:
     output:
         study.trained,
     log:
-        study.log("train/{run}"),
+        study.log("train-job/{run}"),
     threads: study.threads
+    group:
+        study.training_group
     priority: study.priority
     resources:
-        **study.resources(costs.training, gpu=True, warning=True),
+        **study.resources(study.cost_of_training, gpu=True, warning=True),
+        training_turns=1,
     params:
         job=study.command,
+        log=study.training_log,
     conda:
         ENVIRONMENT
     shell:
-        "{params.job} --log {log:q} train {wildcards.run} {output:q} --threads {threads}"
+        "{params.job} --log {params.log:q} train {wildcards.run} {output:q} {log:q} --threads {threads}"
 
 
 # On a cluster, one short job goes before all training, and finds what would fail every run.

@@ -22,7 +22,7 @@ from divnorm.nn.architecture import LAYOUTS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Learner
-from divnorm.train.loop import Loop
+from divnorm.train.loop import train_alone
 from divnorm.train.trainer import Trainer
 
 Shape = tuple[int, int, int, int]
@@ -142,7 +142,7 @@ def epoch(machine: Machine, recipe: Recipe, precision: str, packed: Path, folder
     workers = machine.threads - 1 if trainer.device.type == "cuda" else 0
 
     def task() -> None:
-        if not Loop(trainer, validation, folder, "benchmark", (), float("inf"), threading.Event(), workers).run():
+        if not train_alone(trainer, validation, folder, threading.Event(), workers):
             raise ArithmeticError("The benchmark's run diverged, so its epoch was cut short.")
 
     return task
@@ -154,7 +154,7 @@ def bare_epoch(machine: Machine, recipe: Recipe, precision: str, packed: Path, *
     images, labels = next(trainer.feed(1))
 
     def task() -> None:
-        for indices in trainer.batches(1):
+        for indices in trainer.feed.batches(1):
             trainer.step(1, 0, images[: len(indices)], labels[: len(indices)])
         trainer.model.eval()
         with torch.no_grad():

@@ -149,7 +149,7 @@ def _notes(about: list[str], caveats: list[str]) -> dict[str, Any]:
 
 
 def _by_interval(claim: Claim, estimate: ClaimEstimate) -> str:
-    found = verdict(estimate.interval, claim.claimed)
+    found = verdict(estimate.interval, claim.claimed) if claim.is_judged else NUMBER_ONLY
     return INCONCLUSIVE if estimate.lacking and found == REPRODUCED else found
 
 

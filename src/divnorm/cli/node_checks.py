@@ -1,6 +1,5 @@
 """The doctor's checks of what computes. Each runs the code that jobs run."""
 
-import math
 import os
 import shutil
 import subprocess
@@ -27,7 +26,7 @@ from divnorm.results.plan import Plan, Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
-from divnorm.train.loop import Loop
+from divnorm.train.loop import train_alone
 from divnorm.train.resume import restore_state
 from divnorm.train.stopping import Interrupted
 from divnorm.train.trainer import Trainer
@@ -95,11 +94,11 @@ class Node:
             first, second = (Trainer(small, 0, data, precision, path, cuda_graph=graph) for _ in range(2))
             stop.set()
             with suppress(Interrupted):
-                Loop(first, validation, folder, "doctor", (), math.inf, stop).run()
+                train_alone(first, validation, folder, stop)
             restore_state(folder, second.state(), print)
             if not all(map(torch.equal, first.state().values(), second.state().values())):
                 raise UserError(f"What was saved in {folder.parent} did not come back. Move results_dir elsewhere.")
-            if not Loop(second, validation, folder, "doctor", (), math.inf, threading.Event()).run():
+            if not train_alone(second, validation, folder, threading.Event()):
                 raise UserError("A small run diverged. Try another node, or set training.precision to float32.")
         self._gave_up_graph = not second.cuda_graph
         return "a run that was stopped came back exactly, and finished"

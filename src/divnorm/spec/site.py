@@ -101,6 +101,8 @@ class Site(Section):
     memory_gb: PerPart[Count | None] = both(None)
     """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images.
     At most `slurm.max_memory_gb`."""
+    runs_per_job: Count | None = None
+    """The most runs that one job trains together, on the same batches. If not set, it is 9 on a GPU and 1 on a CPU."""
     save_every_seconds: Number = 120.0
-    """How often an unfinished run saves its state."""
+    """How often an unfinished run saves its state. A job that trains nine runs waits nine times as long."""
     slurm: Slurm = Slurm()

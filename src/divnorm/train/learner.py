@@ -29,6 +29,10 @@ class Stream(IntEnum):
     WEIGHTS, ORDER, CROPS, DROPOUT, SCORING = range(5)
 
 
+def rng_for(stream: Stream, seed: int, epoch: int = 0, step: int = 0) -> np.random.Generator:
+    return np.random.default_rng([stream, seed, epoch, step])
+
+
 class Learner:
     def __init__(
         self,
@@ -156,11 +160,8 @@ class Learner:
             )
         self.model.zero_grad()
 
-    def _rng(self, stream: Stream, epoch: int = 0, step: int = 0) -> np.random.Generator:
-        return np.random.default_rng([stream, self.seed, epoch, step])
-
     def _seed_torch(self, stream: Stream, epoch: int = 0, step: int = 0) -> None:
-        seed = int(self._rng(stream, epoch, step).integers(2**63))
+        seed = int(rng_for(stream, self.seed, epoch, step).integers(2**63))
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)

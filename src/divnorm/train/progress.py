@@ -21,6 +21,17 @@ def say(label: str, message: str) -> None:
 
 
 @contextmanager
+def logging_to(handler: logging.Handler | None) -> Iterator[None]:
+    """In place of the job's own log, if a handler is given."""
+    before = log.handlers
+    log.handlers = [handler] if handler else before
+    try:
+        yield
+    finally:
+        log.handlers = before
+
+
+@contextmanager
 def bar(label: str, done: int, total: int) -> Iterator[Callable[[], None]]:
     """Yield a function that advances the bar. Jobs that share a terminal take turns to show one."""
     with ExitStack() as stack:

@@ -1,6 +1,5 @@
 """A learner with its data: the batches of an epoch, and the score on a data set."""
 
-from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +9,10 @@ from torch.nn.functional import cross_entropy
 
 from divnorm.data.augment import Integers
 from divnorm.data.loader import Batches
-from divnorm.errors import UserError
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
+from divnorm.train.feed import Feed
 from divnorm.train.learner import Learner, Stream, divisive_layers
 
 # One draw adds nearly as much noise to an accuracy as there is between runs.
@@ -38,27 +37,12 @@ class Trainer(Learner):
         *,
         cuda_graph: bool = True,
     ) -> None:
-        self.data = data
-        self.steps_per_epoch = recipe.steps_per_epoch(len(data))
-        if not self.steps_per_epoch:
-            raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
+        self.data, self.feed = data, Feed(recipe, seed, data)
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path, cuda_graph=cuda_graph)
         self.scores_augmented = recipe.network.layout == "cifar100"  # as the paper did
         self._initial_filters = self._first_filters().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
-
-    def batches(self, epoch: int) -> list[Integers]:
-        order = self._rng(Stream.ORDER, epoch).permutation(len(self.data))
-        size = self.recipe.batch_size
-        return [order[step * size : (step + 1) * size] for step in range(self.steps_per_epoch)]
-
-    def feed(self, epoch: int, first_step: int = 0, workers: int = 0) -> Generator[tuple[Tensor, Tensor], None, None]:
-        """The images and labels of each remaining step of an epoch."""
-        draws = [(indices, self._rng(Stream.CROPS, epoch, step)) for step, indices in enumerate(self.batches(epoch))]
-        stream = self.data.augmented_stream(draws[first_step:], self.recipe.augmentation, workers)
-        for images, (indices, _) in zip(stream, draws[first_step:], strict=True):
-            yield self.data.standardise(images), self.data.labels(indices)
 
     def likeness_to_initial_filters(self) -> float:
         """The correlation of the first layer's weights with their initial values."""
@@ -72,7 +56,7 @@ class Trainer(Learner):
         """Each bounded λ, α, β and k, the share of this epoch's steps that found it below its bound, and any others."""
         names = [f"{block}_{name}" for block in self.divisive for name in LOWER_BOUNDS]
         values = [value.item() for layer in self.divisive.values() for value in layer.bounded().values()]
-        shares = [steps / self.steps_per_epoch for steps in self._steps_at_bound.tolist()]
+        shares = [steps / self.feed.steps_per_epoch for steps in self._steps_at_bound.tolist()]
         others = {name: weight.item() for name, weight in _other_scalars(self.model).items()}
         return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True)) | others
 
@@ -80,6 +64,7 @@ class Trainer(Learner):
     def score(self, data: Batches, draw: int | None = None) -> Score:
         """On clean images, or on one of the fixed draws of crops and flips."""
         self.model.eval()
+        self._seed_torch(Stream.SCORING)  # a user's layer may draw numbers here, and must not depend on another run's
         batches = list(data.in_order(self.recipe.batch_size))
         if draw is None:
             stream = map(data.plain, batches)

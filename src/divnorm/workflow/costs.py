@@ -4,6 +4,7 @@ Each job has a time that is expected, and a generous one for its limit. Training
 any other job that fails asks for twice the time and memory.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from divnorm.data.shapes import CLASSES
@@ -80,15 +81,18 @@ def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
     return Cost(2 + 0.5 * threads, images * 0.05 / threads, START_SECONDS + expected)
 
 
-def training(study: Study, run: Run, gpu: bool) -> Cost:
+def training(study: Study, run: Run, gpu: bool, group: Sequence[Run] = ()) -> Cost:
+    """The time is this run's share of its group's, and the memory is that of the whole group."""
     recipe, size, threads = run.recipe, network_size(run.recipe), study.threads_for(run.dataset)
     seconds = 3 * size.flops / _flops(study, run, gpu)
     expected = max(3 * size.flops / _expected_flops(study, run, gpu), FASTEST_STEP_SECONDS / recipe.batch_size)
     # Weights, gradients, momentum and the copies made while saving; activations, unless they are on a GPU.
     gigabytes = 4 + (24 * size.weights + (0 if gpu else 64 * size.units * recipe.batch_size)) / 1e9
+    others = [other for other in group if other.id != run.id]
+    gigabytes += 0 if gpu else sum(12 * network_size(other.recipe).weights for other in others) / 1e9
     if recipe.data.dataset.photos:
         seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads))
-        expected = max(expected, 1 / (EXPECTED_PHOTOS_PER_CORE_SECOND * max(1, threads - gpu)))
+        expected = max(expected, 1 / (EXPECTED_PHOTOS_PER_CORE_SECOND * max(1, threads - gpu) * (1 + len(others))))
         # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
         gigabytes += threads * recipe.batch_size / 128 + packed_bytes(study, recipe.data) / 1e9
         gigabytes += min(dataset_size(study, recipe.data)[2], 50_000) * 3 * 224**2 / 1e9  # decoded validation images

@@ -130,11 +130,32 @@ class Workflow:
         select = self._workflow.scheduler.job_selector
         self._workflow.scheduler.job_selector = lambda jobs: sorted(select(jobs), key=lambda job: -job.priority)
 
+    def submit_as_one_job(self, group: str) -> None:
+        """Snakemake would join only those jobs of a group that depend on each other."""
+        settings = self._workflow.group_settings
+        settings.group_components = {**settings.group_components, group: sys.maxsize}
+
+    def run_one_at_a_time(self, group_of: Callable[[Job], object]) -> None:
+        """Of the jobs that have the same group, if it is not None. For a workflow that runs its jobs here."""
+        scheduler = self._workflow.scheduler
+        select = scheduler.job_selector
+
+        def select_one_of_each(jobs: Any) -> Any:
+            def group(job: Any) -> object:
+                return job if job.is_group() else group_of(_job(job)) or job
+
+            busy = set(map(group, list(scheduler.running)))
+            free = {name: job for job in jobs if (name := group(job)) not in busy}
+            return select(set(free.values())) if free else []
+
+        scheduler.job_selector = select_one_of_each
+
     def jobs_to_run(self) -> list[Job]:
-        return [
-            Job(dict(job.wildcards.items()), list(map(str, job.input)), list(map(str, job.output)))
-            for job in self._workflow.dag.needrun_jobs()
-        ]
+        return list(map(_job, self._workflow.dag.needrun_jobs()))
+
+
+def _job(job: Any) -> Job:
+    return Job(dict(job.wildcards.items()), list(map(str, job.input)), list(map(str, job.output)))
 
 
 def jobs_of_a_dry_run(*arguments: str) -> list[dict[str, str]]:

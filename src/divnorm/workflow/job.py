@@ -18,12 +18,12 @@ from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, we
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import Record, is_finished, read_record, weights_name
 from divnorm.train.stopping import Interrupted
-from divnorm.workflow import preflight, stimuli
+from divnorm.workflow import groups, preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
 from divnorm.workflow.freshness import SOURCES, remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
 from divnorm.workflow.layer_check import check_layers
-from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
+from divnorm.workflow.logs import OutOfTime, as_job, log, log_handler, log_to
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -81,14 +81,18 @@ def fetch(run_id: str) -> None:
 
 
 @app.command()
-def train(run_id: str, receipt: Path, threads: int = 1) -> None:
+def train(run_id: str, receipt: Path, link_to_log: Path, threads: int = 1) -> None:
     plan = Plan(frozen_study())
     study, run = plan.study, plan.run_at(run_id)
+    _link_to(plan.training_log(run_id), link_to_log)
     if is_finished(run.folder):
-        log.info("finished before; writing its receipt again")
         discard_leftovers(run.folder)
     else:
-        from divnorm.train.execute import train
+        from divnorm.train.execute import Companion, train
+
+        def companion(other: Run) -> Companion:
+            layer_code = own_code_hash(other.recipe.network.imported)
+            return Companion(other, layer_code, log_handler(plan.training_log(other.id)))
 
         check_layers(plan)  # a layer may have been edited while the job was queued
         if manifest := read_manifest(plan.packed(run.dataset)):
@@ -96,6 +100,7 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
         train(
             run,
             plan.packed(run.dataset),
+            companions=[companion(plan.run_at(other)) for other in groups.companions_of(run_id)],
             device=study.device,
             threads=threads,
             keep_epochs=study.keep_epochs,
@@ -105,8 +110,8 @@ def train(run_id: str, receipt: Path, threads: int = 1) -> None:
             cuda_graph=study.cuda_graph,
             layer_code=own_code_hash(run.recipe.network.imported),
         )
-        if (weights := run.folder / weights_name()).exists():
-            remembered_checksum(weights)  # here, and not for all runs at once on the login node
+    if (weights := run.folder / weights_name()).exists():
+        remembered_checksum(weights)  # here, and not for all runs at once on the login node
     write_text(receipt, str(run.folder))
 
 
@@ -178,8 +183,12 @@ def _interruptible(steps: Sized) -> Iterator[None]:
 def link(weights: Path, output: Path) -> None:
     if not weights.exists():
         raise UserError(f"There is no {weights}: the run diverged, or its weights were removed.")
-    output.unlink(missing_ok=True)
-    output.symlink_to(os.path.relpath(weights.resolve(), output.parent.resolve()))
+    _link_to(weights, output)
+
+
+def _link_to(file: Path, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(file.resolve(), path.parent.resolve()))
 
 
 if __name__ == "__main__":

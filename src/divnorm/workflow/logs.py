@@ -35,11 +35,16 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(1) from None
 
 
-def log_to(file: Path) -> None:
+def log_handler(file: Path) -> logging.Handler:
+    file.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(file, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    return handler
+
+
+def log_to(file: Path) -> None:
     logging.raiseExceptions = False  # a full disk has its own message
-    log.addHandler(handler)
+    log.addHandler(log_handler(file))
     log.setLevel(logging.INFO)
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -23,15 +24,16 @@ from divnorm.results.record import weights_name
 from divnorm.spec.families import Choice, Selection, everything
 from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
-from divnorm.workflow import refuse_other_rules, start, stimuli
+from divnorm.spec.study import Study
+from divnorm.workflow import costs, groups, refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.freshness import Receipts, StoredRuns, sources_to_compare
 from divnorm.workflow.frozen import ON_CLUSTER, frozen_study, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
-from divnorm.workflow.internals import Rule, Workflow
+from divnorm.workflow.internals import Job, Rule, Workflow
 from divnorm.workflow.logs import plain_errors
 from divnorm.workflow.rerun_inputs import RerunInputs
-from divnorm.workflow.resources import resources
+from divnorm.workflow.resources import resources, uses_gpu
 
 
 class StudyFiles:
@@ -49,6 +51,7 @@ class StudyFiles:
         self.on_cluster = bool(environ.get(ON_CLUSTER))
         if self.on_cluster:  # here and not in the profile, whose limits do not reach the Snakemake inside a job
             self._workflow.limit_by_default("short_measurements", lambda: 1)
+            self._workflow.limit_by_default("training_turns", lambda: 1)
         self._rules = RuleIndex(self._workflow)
         self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
         self._rerun = RerunInputs(self.plan, self._workflow, self._rules, self.inputs, self._receipts, self._stored)
@@ -254,6 +257,24 @@ class StudyFiles:
     def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
         return resources(self.plan, estimate, gpu=gpu, warning=warning)
 
+    def cost_of_training(self, study: Study, run: Run, gpu: bool) -> Cost:
+        return costs.training(study, run, gpu, self._group_of(run))
+
+    def training_log(self, wildcards: Any, output: Any) -> str:
+        return str(self.plan.training_log(wildcards.run))
+
+    def training_group(self, wildcards: Any) -> str | None:
+        """Under our Slurm profile, the runs that train together are one submission."""
+        if not (self.on_cluster and self._is_main_process):
+            return None
+        if len(group := self._group_of(self.plan.run_at(wildcards.run))) == 1:
+            return None
+        self._workflow.submit_as_one_job(name := groups.name_of(group))
+        return name
+
+    def _group_of(self, run: Run) -> groups.Group:
+        return groups.groups_of(self.plan, uses_gpu(self.settings, on_cluster=self.on_cluster)).get(run.id, (run,))
+
     def threads(self, wildcards: Any) -> int:
         return self.settings.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
 
@@ -320,6 +341,25 @@ class StudyFiles:
         with plain_errors():
             start.prepare_jobs(self.plan, self._workflow, self._stored)
             self._list_measurements()
+            self._group_training()
+
+    def _group_training(self) -> None:
+        """A group's first job trains all its runs that the targets need. The other jobs then find their runs finished.
+
+        Another cluster's executor would start those jobs at once, each with a GPU. So there every run trains alone.
+        """
+
+        def group_of(job: Job) -> str | None:
+            is_training = job.outputs and job.outputs[0].endswith(".trained")
+            return groups.name_of(self._group_of(self.plan.run_at(job.wildcards["run"]))) if is_training else None
+
+        needed = defaultdict(list)
+        for job in self._workflow.jobs_to_run() if self.on_cluster or self._workflow.runs_jobs_here else ():
+            if name := group_of(job):
+                needed[name].append(self.plan.run_at(job.wildcards["run"]))
+        groups.announce(shared := [runs for runs in needed.values() if runs[1:]])
+        if shared and not self.on_cluster:
+            self._workflow.run_one_at_a_time(group_of)
 
     def after_jobs(self) -> None:
         with plain_errors():

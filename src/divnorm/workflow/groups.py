@@ -1,0 +1,56 @@
+"""Which runs train together in one job, on one feed of batches."""
+
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from divnorm.files import short_hash, write_if_changed
+from divnorm.results.plan import Plan, Run
+from divnorm.workflow.frozen import STATE
+
+RUNS_ON_A_GPU = 9  # all of the paper's models
+# What decides a run's batches and validation images. The precision is set for a whole process.
+_SHARED = {"data", "batch_size", "drop_last", "augmentation", "validation_resize", "precision"}
+_VARIABLE = "DIVNORM_TRAINING_GROUPS"
+Group = tuple[Run, ...]
+
+
+@cache
+def groups_of(plan: Plan, gpu: bool) -> dict[str, Group]:
+    """By the id of each run, its group, which includes it. A study's groups do not depend on what is finished."""
+    most, alike = plan.study.runs_per_job or (RUNS_ON_A_GPU if gpu else 1), defaultdict(list)
+    main = {run.id for runs in plan.main_runs.values() for run in runs}
+    for run in plan.runs.values():
+        # The sweep comes last, and a user's code could crash a whole process. So these get jobs of their own.
+        network = run.recipe.network
+        kind = run.id if network.pretrained else run.id in main, bool(network.imported)
+        alike[run.seed, run.recipe.model_dump_json(include=_SHARED), kind].append(run)
+    groups: dict[str, Group] = {}
+    for runs in alike.values():
+        size = math.ceil(len(runs) / math.ceil(len(runs) / most))  # ten runs are five and five, not nine and one
+        for start in range(0, len(runs), size):
+            groups |= dict.fromkeys((run.id for run in runs[start : start + size]), tuple(runs[start : start + size]))
+    return groups
+
+
+def name_of(group: Group) -> str:
+    first = group[0]
+    return f"train-{first.dataset}-seed{first.seed}-{short_hash([run.recipe.key for run in group])[:4]}"
+
+
+def announce(groups: Iterable[Iterable[Run]]) -> None:
+    """Tells every job that is started from this process which runs to train together."""
+    listed = sorted(sorted(run.id for run in group) for group in groups)
+    path = (STATE / f"groups-{short_hash(listed)}.json").absolute()
+    write_if_changed(path, json.dumps(listed))
+    os.environ[_VARIABLE] = str(path)
+
+
+def companions_of(run_id: str) -> list[str]:
+    """Inside a job: the other runs of its group that the targets need."""
+    groups = json.loads(Path(os.environ[_VARIABLE]).read_bytes()) if os.environ.get(_VARIABLE) else []
+    return [other for group in groups if run_id in group for other in group if other != run_id]
