@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -34,6 +35,9 @@ class Cluster:
 
     def job(self, number):
         return next(each for each in self.jobs() if each["JobId"] == number)
+
+    def is_idle(self):
+        return self("sinfo", "--Node", "--noheader", "--partition=cpus", "--format=%T", check=False) == "idle\n" * 3
 
     @staticmethod
     def wait_for(what, condition, seconds=600):
@@ -73,11 +77,32 @@ def start_cluster():
         yield lambda **options: stack.enter_context(private_cluster(**options))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def shared_cluster():
-    """With accounting, for a file's tests that leave it as they found it."""
     with private_cluster(accounting=True, cpus=8) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """With accounting, for tests that leave it as they found it."""
+    yield shared_cluster
+    shared_cluster("scancel", "--user=root")
+    shared_cluster.wait_for("idle nodes", shared_cluster.is_idle)
+
+
+@pytest.fixture
+def login(cluster, tmp_path, monkeypatch):
+    """Gives this process Slurm's commands, which greet the user and note each call."""
+    (tmp_path / "bin").mkdir()
+    for name in ("sbatch", "squeue", "scancel"):
+        real = shlex.join([*map(str, cluster.within(tmp_path)), name])
+        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\necho Welcome!\necho {name} >>calls\nexec {real} "$@"\n')
+        (tmp_path / "bin" / name).chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("DIVNORM_WATCHED_JOBS", str(tmp_path / ".snakemake/slurm_logs/.watched-test"))
+    return cluster
 
 
 @pytest.fixture
@@ -94,12 +119,12 @@ def _end(holder):
 
 
 def _when_ready(holder, state):
-    for _ in range(180):
+    for _ in range(600):
         time.sleep(0.5)
         if holder.poll() is not None:
             break
         if (state / "started").exists():
             cluster = Cluster(int(subprocess.check_output(["pgrep", "-P", str(holder.pid)])), state)
-            if "idle" in cluster("sinfo", check=False).split():
+            if cluster.is_idle():
                 return cluster
     unavailable((state / "log").read_text()[-2000:])

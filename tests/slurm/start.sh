@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A one-node Slurm with three pretend GPUs. Run it as root in new network, mount, UTS and PID namespaces.
+# A Slurm of three nodes, each with a pretend GPU and a disk of its own.
+# Run it as root in new network, mount, UTS and PID namespaces.
 # Usage: start.sh FOLDER none|slurmdbd
 set -euo pipefail
 state=$1 accounting=$2
@@ -11,20 +12,22 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo
 cd "$state"
 chmod 755 .
-mkdir controller node dev bin database
-for gpu in 0 1 2; do mknod "dev/gpu$gpu" c 1 3; done
+mkdir -p controller bin database n{1,2,3}/{spool,disk}
+mknod gpu0 c 1 3
 
-printf '#!/bin/sh\necho export SLURM_TMPDIR=%s/node\n' "$state" >prolog
-# Root would see into hidden partitions. An outage shows after a second instead of ten.
+printf '#!/bin/sh\necho export SLURM_TMPDIR=%s/$SLURMD_NODENAME/disk\n' "$state" >prolog
+# Root would see into hidden partitions. While the file `outage` exists, squeue gives up after a second.
 cat >bin/squeue <<SQUEUE
 #!/bin/sh
+echo >>$state/polls
 while test -e $state/pause; do sleep 0.2; done
-SLURM_CONF=$state/hasty.conf exec setpriv --reuid=nobody $(type -p squeue) "\$@"
+if test -e $state/outage; then export SLURM_CONF=$state/hasty.conf; fi
+exec setpriv --reuid=nobody $(type -p squeue) "\$@"
 SQUEUE
-printf '#!/bin/sh\ntest ! -e %s/broken\n' "$state" >node-prolog
+printf '#!/bin/sh\ntest ! -e %s/$SLURMD_NODENAME/broken\n' "$state" >node-prolog
 chmod +x prolog node-prolog bin/squeue
 
-echo "Name=gpu Type=toy-80gb File=$state/dev/gpu[0-2]" >gres.conf
+echo "Name=gpu Type=toy-80gb File=$state/gpu0" >gres.conf
 cat >slurm.conf <<CONF
 ClusterName=test
 SlurmctldHost=localhost
@@ -33,9 +36,9 @@ AuthInfo=socket=$state/munge.socket,cred_expire=10
 AccountingStorageType=accounting_storage/$accounting
 AccountingStoragePass=$state/munge.socket
 StateSaveLocation=$state/controller
-SlurmdSpoolDir=$state/node
+SlurmdSpoolDir=$state/%n/spool
 SlurmctldPidFile=$state/controller.pid
-SlurmdPidFile=$state/node.pid
+SlurmdPidFile=$state/%n/pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 TaskProlog=$state/prolog
@@ -49,15 +52,20 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 MinJobAge=3600
 GresTypes=gpu
-NodeName=localhost CPUs=${CPUS:-4} RealMemory=64000 Gres=gpu:toy-80gb:3 Features=fast
-PartitionName=gpus Nodes=localhost Hidden=YES
-PartitionName=cpus Nodes=localhost
-PartitionName=short Nodes=localhost MaxTime=6
-PartitionName=urgent Nodes=localhost PriorityTier=2
-PartitionName=wrong Nodes=localhost Default=YES State=INACTIVE
+NodeName=DEFAULT CPUs=${CPUS:-4} RealMemory=64000 Gres=gpu:toy-80gb:1 Features=fast
+NodeName=n1 NodeHostname=localhost Port=7101
+NodeName=n2 NodeHostname=localhost Port=7102
+NodeName=n3 NodeHostname=localhost Port=7103
+PartitionName=gpus Nodes=ALL Hidden=YES
+PartitionName=cpus Nodes=ALL
+PartitionName=short Nodes=ALL MaxTime=6
+PartitionName=single Nodes=n1
+PartitionName=urgent Nodes=ALL PriorityTier=2
+PartitionName=wrong Nodes=ALL Default=YES State=INACTIVE
 CONF
 { cat slurm.conf && echo MessageTimeout=1; } >hasty.conf
 
+scontrol --version >/dev/null # ends this script if the configuration cannot be read
 head -c 128 /dev/urandom >munge.key
 chmod 600 munge.key
 munged --force --key-file "$state/munge.key" --socket "$state/munge.socket" --pid-file "$state/munge.pid" \
@@ -79,6 +87,6 @@ if [[ $accounting == slurmdbd ]]; then
     printf '%s\n' AccountingStorageEnforce=associations,limits,qos "Prolog=$state/node-prolog" >>slurm.conf
 fi
 slurmctld -D &
-slurmd -D &
+for node in n1 n2 n3; do slurmd -D -N "$node" & done
 touch started
 wait

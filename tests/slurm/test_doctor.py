@@ -18,5 +18,5 @@ def test_the_doctor_finds_a_job_that_would_never_start_and_then_examines_a_node(
 
     project.write("config/local.yaml", slurm=site | {"cpu_partition": "cpus"}, node_dir="$SLURM_TMPDIR")
     text = project.divnorm("doctor", "tiny.yaml", "--slurm").text
-    assert f"ok      node_dir: {cluster.state}/node" in text and "ok      time for shapes224" in text
+    assert f"ok      node_dir: {cluster.state}/n1/disk" in text and "ok      time for shapes224" in text
     assert [(job["Partition"], job["JobState"]) for job in cluster.jobs()] == [("gpus", "COMPLETED")]

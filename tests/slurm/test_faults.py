@@ -58,20 +58,29 @@ def test_no_job_is_waited_for_in_vain(start_cluster, accounting, tmp_path):
     assert not cluster("squeue", "--noheader")  # the partition is hidden
     cluster("scancel", job)
 
-    cluster("scontrol", "update", f"JobId={attempt(2)}", "Requeue=0")
-    cluster("scontrol", "update", "NodeName=localhost", "State=DOWN", "Reason=test")
-    cluster("scontrol", "update", "NodeName=localhost", "State=RESUME")
+    job = attempt(2)
+    lost = cluster.job(job)["NodeList"]
+    cluster("scontrol", "update", f"JobId={job}", "Requeue=0")
+    cluster("scontrol", "update", f"NodeName={lost}", "State=DOWN", "Reason=test")
+    cluster("scontrol", "update", f"NodeName={lost}", "State=RESUME")
 
-    attempt(3)
-    cluster("sbatch", "--partition=urgent", "--exclusive", "--wrap=true")
+    third = cluster.job(attempt(3))
+    assert third["ExcNodeList"] == lost
+    cluster("sbatch", "--partition=urgent", f"--nodelist={third['NodeList']}", "--exclusive", "--wrap=true")
 
     attempt(4)
+    outages = log.read_text().count("does not answer")
     cluster("scontrol", "shutdown", "slurmctld")
-    cluster.wait_for("squeue to fail six times", lambda: log.read_text().count("does not answer") >= 6)
+    (cluster.state / "outage").touch()
+    polls = (cluster.state / "polls").read_text()
+    cluster.wait_for("squeue to fail six times", lambda: len((cluster.state / "polls").read_text()) > len(polls) + 6)
+    assert log.read_text().count("does not answer") == outages + 1
+    (cluster.state / "outage").unlink()
     cluster("slurmctld", "-c")  # without its memory of any job
 
     # The last attempt succeeds, and has left the queue by the time that Snakemake looks.
     job = attempt(5)
+    node = cluster.job(job)["NodeList"]
     (cluster.state / "pause").touch()
     (project / "go").touch()
     cluster.wait_for("it to end", lambda: cluster.job(job)["JobState"] == "COMPLETED")
@@ -80,7 +89,7 @@ def test_no_job_is_waited_for_in_vain(start_cluster, accounting, tmp_path):
     (cluster.state / "pause").unlink()
 
     assert snakemake.wait(timeout=240) == 0 and len(submitted()) == 5, log.read_text()
-    endings = re.findall(r"Slurm job \d+: (.*)\. Its log", log.read_text())
+    endings = re.findall(r"Slurm job \d+: (.*?)(?: on the node n\d)?\. Its log", log.read_text())
     assert endings == ["CANCELLED", "NODE_FAIL", "PREEMPTED", "GONE FROM THE QUEUE"]
     seen = (project / "shapes32.txt").read_text().splitlines()
-    assert {f"SLURM_TMPDIR={cluster.state}/node", f"SLURM_CONF={cluster.state}/slurm.conf"} <= set(seen)
+    assert {f"SLURM_TMPDIR={cluster.state}/{node}/disk", f"SLURM_CONF={cluster.state}/slurm.conf"} <= set(seen)

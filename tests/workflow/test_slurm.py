@@ -193,20 +193,15 @@ def test_a_site_can_omit_an_option(site, omitted, kept, monkeypatch):
     assert f" --{omitted}=" not in site.calls("sbatch")[0] and f" --{kept}=" in site.calls("sbatch")[0]
 
 
-def test_snakemakes_own_plugin_gets_as_resources_the_options_that_it_refuses(monkeypatch):
+@pytest.mark.parametrize(("gres", "model"), [("gpu:a100:1", "a100"), ("gpu:2080ti", "2080ti"), ("gpu:1", "")])
+def test_snakemakes_own_plugin_gets_as_resources_the_options_that_it_refuses(gres, model, monkeypatch):
+    """Slurm refuses --gres with --gpus if only one of them has a type."""
     monkeypatch.delenv("DIVNORM_ON_CLUSTER", raising=False)
-    options = "--qos=long -C 'a100|h100' --gres=gpu:a100:1 --nice=5"
-    plan = Plan(study(device="cuda", slurm={"gpu_options": options, "omit": ["mem"]}))
+    options = f"--qos=long -C 'a100|h100' --gres={gres} --nice=5"
+    plan = Plan(study(device="cuda", slurm={"gpu_options": options, "gpu_type": "h100", "omit": ["mem"]}))
     asked = resources(plan, lambda *_: Cost(1, 60), gpu=True, warning=True)
-    names = "qos", "constraint", "gres", "gpu_model", "mem_mb", "slurm_extra"
-    assert [asked[name] for name in names] == [
-        "long",
-        "a100|h100",
-        "gpu:a100:1",
-        "a100",
-        0,
-        "--nice=5 --signal=TERM@120",
-    ]
+    assert [asked[name] for name in ("qos", "constraint", "gres", "gpu_model")] == ["long", "a100|h100", gres, model]
+    assert (asked["mem_mb"], asked["slurm_extra"]) == (0, "--nice=5 --signal=TERM@120")
     with pytest.raises(UserError, match="--qos"):
         as_resources(["--qos"])
 
