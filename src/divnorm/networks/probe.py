@@ -72,7 +72,8 @@ def _cases(name: str) -> Iterator[tuple[nn.Module, Tensor]]:
         for options in variants[setting]:
             per_group = 8 if block % 2 else None
             norms = NormFactory([kind], [{}] * len(BLOCKS), 4, per_group, 0.75, BLOCKS, [options])
-            layer = _with_fixed_weights(nn.Sequential(*norms.layers(block, channels, SIDE).values()).float())
+            layer = nn.Sequential(*norms.layers(block, channels, SIDE).values())
+            _with_fixed_weights(layer.float())
             if kind == "divisive":
                 for scalar, start in zip(("lam", "alpha", "beta", "k"), scalars, strict=True):
                     nn.init.constant_(layer[0].get_parameter(scalar), start)
