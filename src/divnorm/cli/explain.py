@@ -16,6 +16,7 @@ from divnorm.results.record import FINISHED, Record, read_record, weights_name
 from divnorm.workflow.code_hash import Code
 from divnorm.workflow.frozen import ARGUMENTS
 from divnorm.workflow.internals import jobs_of_a_dry_run
+from divnorm.workflow.layer_check import has_todays_layers
 
 DIGITS = 12  # of a checksum
 PREFIXES = {"measurements": "measure_", "comparisons": "compare_"}  # of the targets whose outputs lie in these folders
@@ -51,6 +52,8 @@ def show(target: str, study: Path, console: Console, *, or_any_beside: bool) -> 
         if lines:
             console.print(f"\n{title}", *dict.fromkeys(lines), sep="\n  ")
     problems = [*_work_due(made, is_of_study=output.is_relative_to(study)), *_of_older_code(made["params"], origins)]
+    if not all(map(has_todays_layers, runs.values())):
+        problems.append("Some runs were trained with other built-in layers than today's.")
     if problems:
         console.print("\nOUT OF DATE", *dict.fromkeys(problems), sep="\n  ")
     return not problems

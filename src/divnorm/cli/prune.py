@@ -19,7 +19,6 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from divnorm.errors import UserError
-from divnorm.results.layer_probe import agree
 from divnorm.results.leftovers import WHILE_UNFINISHED
 from divnorm.results.listing import RUNS, read_run_list
 from divnorm.results.manifest import MANIFEST, Manifest, read_manifest
@@ -28,7 +27,7 @@ from divnorm.results.record import LOCK, MEASUREMENTS, Start, check_place, read_
 from divnorm.results.users import runs_ever_used_by, studies_that_use
 from divnorm.spec.datasets import DATASETS
 from divnorm.workflow.code_hash import own_code_hash
-from divnorm.workflow.layer_check import todays_probe
+from divnorm.workflow.layer_check import has_todays_layers
 
 # All that training and measuring write into a run's folder.
 _OF_A_RUN = re.compile(
@@ -114,9 +113,8 @@ def _own_start(folder: Path) -> Start | None:
 
 
 def _why_not_trainable(start: Start, plan: Plan) -> Iterator[str]:
-    today = todays_probe(set(start.layers))
-    has_our_layers = all(agree(numbers, today[name]) for name, numbers in start.layers.items())
-    if not has_our_layers or start.layer_code not in (None, own_code_hash(start.settings.network.imported)):
+    codes = None, own_code_hash(start.settings.network.imported)
+    if start.layer_code not in codes or not has_todays_layers(start):
         yield "the code of its layers has changed"
     data = start.settings.data
     manifest = _own_manifest(data.folder(plan.study.data_dir))

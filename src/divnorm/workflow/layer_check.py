@@ -6,7 +6,7 @@ from pathlib import Path
 
 from divnorm.errors import UserError
 from divnorm.files import write_json
-from divnorm.results.layer_probe import LayerProbe, original_layers
+from divnorm.results.layer_probe import LayerProbe, agree, original_layers
 from divnorm.results.plan import Plan
 from divnorm.results.record import Record, Start, check_layer_code, check_layer_probe, read_start, weights_name
 from divnorm.workflow.code_hash import built_in_layers_hash, own_code_hash
@@ -59,6 +59,12 @@ def _check_our_layers(runs: dict[Path, Start]) -> None:
         today = todays_probe(names)
         for folder, start in runs.items():
             check_layer_probe(folder, start, today)
+
+
+def has_todays_layers(start: Start) -> bool:
+    """Of those that are built in."""
+    today = todays_probe(set(start.layers))
+    return all(agree(numbers, today[name]) for name, numbers in start.layers.items())
 
 
 def todays_probe(names: set[str]) -> LayerProbe:
