@@ -33,11 +33,10 @@ def test_forcing_deleting_and_purging_train_nothing(finished):
 def test_changes_that_do_not_matter_run_nothing(finished):
     targets = "table2", "fig01", "fig06", "fig28_cifar100"
     shutil.rmtree(finished / ".snakemake")
-    (finished / "my images").rename(finished / "moved images")
     shutil.copytree(finished / "data", finished / "moved data", copy_function=shutil.copy)
     shutil.rmtree(finished / "data")
     settings = yaml.safe_load((finished / "tiny.yaml").read_text())
-    settings |= {"sources": {"cifar100": "moved images"}, "data_dir": "moved data", "threads": 2}
+    settings |= {"data_dir": "moved data", "threads": 2}
     finished.write("tiny.yaml", **reversed_keys(settings))
     finished.edit(
         "src/divnorm/analysis/sparsity.py", "# The i-th smallest", "# A new comment.\n    # The i-th smallest"
@@ -46,7 +45,7 @@ def test_changes_that_do_not_matter_run_nothing(finished):
     assert finished.snakemake(*targets).jobs == {}
 
     shutil.rmtree(finished / "moved data")
-    shutil.rmtree(finished / "moved images")
+    shutil.rmtree(finished / "my images")
     assert finished.snakemake(*targets).jobs == {}
 
 

@@ -110,10 +110,10 @@ def test_a_run_in_the_place_of_another_is_refused(place, finished):
 
 def test_other_images_under_the_same_name_do_not_get_this_packing(finished):
     as_pickles(pictures(per_class=16, seed=1), finished / "other images")
-    finished.write("other.yaml", extends="tiny.yaml", sources={"cifar100": "other images"})
-    outcome = finished.snakemake("table2", study="other.yaml", fails=True)
+    shutil.rmtree(finished / ".snakemake")  # the table is finished, and Snakemake has no reason of its own to look
+    outcome = finished.snakemake("table2", "--config", "sources={cifar100: other images}", fails=True)
     assert "holds other images" in outcome.text and outcome.jobs == {"pack": 1}
-    assert not (finished / "results/other/tables").exists()
+    assert finished.snakemake("table2", "-n").jobs == {}
 
 
 def test_other_images_in_another_data_folder_do_not_get_these_runs(finished):

@@ -9,7 +9,7 @@ from snakemake.io import ancient
 
 from divnorm.results.measurement import at_epoch, epoch_of, weights_of
 from divnorm.results.output import Reason, why_outdated
-from divnorm.results.plan import Plan
+from divnorm.results.plan import Plan, Run
 from divnorm.workflow.freshness import REASONS, Receipts, StoredRuns, input_that_forces_rerun, is_forcing, stored_files
 from divnorm.workflow.frozen import force, is_forced
 from divnorm.workflow.inputs import JobInputs, RuleIndex, measurement_made_in, selections_of
@@ -61,12 +61,15 @@ class RerunInputs:
             sources = stored_files(rule.input_files(but=check), self._plan.study.results_dir)
             reason = why_outdated(outputs, {name: rule.param(name) for name in rule.params}, sources)
         runs = [run for each in selections_of(rule).values() for run in self._inputs.ready(each)]
-        return [*self.because(reason, newest), *(self._inputs.packings_to_compare(runs) or self._last_packings(newest))]
+        return self.because_or_to_compare(reason, newest, runs)
 
-    def _last_packings(self, output: Path) -> list[str]:
-        """Those that the output waited for last time. To lose them as inputs would make it once more."""
-        inputs = self._workflow.inputs_last_time(str(output))
-        return [ancient(path) for path in inputs if path.endswith(".packed") and Path(path).exists()]
+    def because_or_to_compare(self, reason: Reason | None, output: Path, runs: list[Run]) -> list[str]:
+        """An output waits for any source of its runs to be compared. Snakemake makes a missing input only for a job
+        that has another reason to run, and afterwards it would rerun the job for losing that input."""
+        if packings := self._inputs.packings_to_compare(runs):
+            return [*self.because(reason or Reason.SOURCES, output), *packings]
+        earlier = [path for path in self._workflow.inputs_last_time(str(output)) if path.endswith(".packed")]
+        return [*self.because(reason, output), *(ancient(path) for path in earlier if Path(path).exists())]
 
     def because(self, reason: Reason | None, output: Path) -> list[str]:
         """Without a reason, the last one stays as an ancient input: Snakemake reruns a job that has lost an input."""
