@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
 from divnorm.networks.build import build_network
-from divnorm.networks.hardware import choose_divisive_path, log_slow_path
+from divnorm.networks.hardware import choose_divisive_path, log_slow_path, speed_up_response_norms
 from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
@@ -51,6 +51,7 @@ class Learner:
         is_ours = recipe.network.network in BUILT_IN_NETWORKS  # a user's may call `view`, which channels-last maps fail
         self.model.to(device, memory_format=torch.channels_last if is_ours else torch.contiguous_format)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
+        speed_up_response_norms(self.model, device, precision)
         if isinstance(self.model, AlexNet):
             fused = (self.divisive_path or path) in ("auto", "fused")
             streamline(self.model, cpu_kernels=device.type == "cpu" and fused)
