@@ -19,6 +19,7 @@ from rich.console import Console
 from torch.utils.flop_counter import FlopCounterMode
 
 from divnorm.claims.conditions import can_decide
+from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.table import CLAIMS
 from divnorm.cli.status import show
 from divnorm.errors import UserError
@@ -27,7 +28,7 @@ from divnorm.networks.hardware import log_slow_path
 from divnorm.results.plan import Plan
 from divnorm.results.record import Start, read_record
 from divnorm.spec.load import load_study
-from divnorm.workflow.costs import Cost, network_size, training
+from divnorm.workflow.costs import Cost, measuring_threads, network_size, training, training_threads
 from divnorm.workflow.logs import OutOfTime, as_job, log, log_to
 from divnorm.workflow.resources import limits
 from divnorm.workflow.start import priority
@@ -47,14 +48,17 @@ def test_the_paper_is_under_1000_jobs_and_the_plan_knows_their_cost(empty):
     assert Counter(job["rule"] for job in on_gpus) == {"check_node": 1, "train": 8 * 30 + 9 + 61, "attacks": 9 + 8 * 4}
     assert all(f"slurm_partition={'fast' if job in on_gpus else 'short'}" in job["resources"] for job in jobs)
     groups = re.findall(r"Group job (\S+)", text)
-    submitted = len(groups) + sum("short_measurements" not in job["resources"] for job in jobs)
-    assert 240 <= len(groups) == len(set(groups)) and submitted < 1000
+    submitted = len(groups) + sum(not re.search("short_measurements|training_turns", job["resources"]) for job in jobs)
+    assert 240 + 30 <= len(groups) == len(set(groups)) and submitted < 1000
 
     plan = empty.divnorm("plan", fails=True).text
     assert f"Slurm would get {submitted} jobs" in plan and "rest on assumptions" in plan
-    minutes = sum(int(re.search(r"runtime=(\d+)", job["resources"])[1]) for job in on_gpus if "run=" in str(job))
-    expected, at_limit, most = (float(each.replace(",", "")) for each in re.findall(r"([\d,.]+) GPU-hours and", plan))
-    assert at_limit == round(minutes / 60, 1) and 0 < expected < at_limit < most
+    core_hours = sum(
+        int(job.get("threads", 1)) * int(re.search(r"expected_seconds=(\d+)", job["resources"])[1]) / 3600
+        for job in jobs
+        if job["rule"] != "check_node" and "expected_seconds" in job["resources"]
+    )
+    assert float(re.search(r"GPU-hours and ([\d.]+) core-hours", plan)[1]) == pytest.approx(core_hours, abs=0.2)
     assert re.search(r"imagenet: train +9 +[\d.]+ +[\d,.]+\n", plan)
 
 
@@ -96,15 +100,25 @@ def test_a_job_notes_an_error_that_more_time_or_memory_cannot_help(error, lasts,
     assert (tmp_path / "final").exists() == lasts
 
 
-def test_imagenet_gets_more_threads_and_room_for_its_packed_images():
-    def asked(**settings):
+def test_a_job_asks_for_the_cores_that_it_can_use_and_imagenet_for_room_for_its_images():
+    def asked(together=9, **settings):
         plan = Plan(study("paper", seeds=1, **settings))
-        costs = [training(plan.study, plan.main_runs[name][0], True) for name in plan.datasets]
-        return [*map(plan.study.threads_for, plan.datasets)], [cost.gigabytes for cost in costs]
+        jobs = [(plan.study, runs[0], plan.study.device == "cuda", runs[:together]) for runs in plan.main_runs.values()]
+        threads = [*(training_threads(*job) for job in jobs), measuring_threads(plan.study, "imagenet")]
+        return threads, [training(*job).gigabytes for job in jobs]
 
     threads, (small, large) = asked()
-    assert threads == [8, 16] and small < 8 and large > 50  # 1.3 million photographs of 35 kB
-    assert asked(threads={"imagenet": 24}, memory_gb={"imagenet": 60}) == ([8, 24], [small, 60])
+    assert threads == [2, 5, 1] and small < 8 and large > 50  # 1.3 million photographs of 35 kB
+    assert [asked(together)[0][1] for together in (1, 4)] == [16, 10]
+    assert asked(threads={"imagenet": 24}, memory_gb={"imagenet": 60}) == ([2, 24, 1], [small, 60])
+    assert asked(device="cpu")[0] == [8, 16, 16]  # a run's last digits depend on these
+
+
+def test_only_the_pilot_leaves_out_simulated_capacity():
+    for name, runs in (("pilot", 0), ("paper", 4 * 4)):
+        plan = Plan(study(name))
+        assert len(plan.select(EVIDENCE["simulation on cifar100"])) == runs
+        assert len(plan.select(EVIDENCE["manifolds on cifar100"])) == 4 * 4
 
 
 def test_a_job_and_the_processes_that_it_starts_share_one_of_several_gpus(tmp_path):

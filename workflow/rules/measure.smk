@@ -130,7 +130,7 @@ rule gini:
         ),
     log:
         study.log("gini-{key}/{run}"),
-    threads: study.threads
+    threads: study.measuring_threads
     group:
         SHORT
     resources:
@@ -200,7 +200,7 @@ rule attacks:
         ),
     log:
         study.log("attacks-{key}/{run}"),
-    threads: study.threads
+    threads: study.measuring_threads
     resources:
         **study.resources(costs.attacks, gpu=True, warning=True),
     params:

@@ -10,6 +10,14 @@ rule:
         study.all_measurements,
 
 
+# After this, the rest of a study needs no GPU.
+rule:
+    name:
+        study.free_name("gpu_work")
+    input:
+        study.gpu_work,
+
+
 for name in study.measurement_names():
 
     rule:

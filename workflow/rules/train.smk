@@ -15,7 +15,7 @@ rule train:
         study.trained,
     log:
         study.log("train-job/{run}"),
-    threads: study.threads
+    threads: study.training_threads
     group:
         study.training_group
     priority: study.priority
@@ -37,7 +37,7 @@ rule check_node:
         touch(study.node_checked),
     log:
         study.log("check_node-{dataset}-{site}"),
-    threads: study.threads
+    threads: study.training_threads
     resources:
         **study.resources(costs.node_check, gpu=True),
     params:

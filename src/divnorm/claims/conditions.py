@@ -67,6 +67,7 @@ def can_decide(claim: Claim, plan: Plan) -> bool:
     seeds = [{run.seed for run in runs if run.norms == model} for model in models]
     return (
         claim.is_judged
+        and selection.is_in(plan.study)
         and plan.study.dataset_in(selection.part) == selection.part
         and min(map(len, seeds)) >= ENOUGH_SEEDS
         and not _other_recipes(models, recipes)

@@ -75,7 +75,8 @@ def judge(claim: Claim, results: Results | None, all_models: Results | None = No
     try:
         if results is None:
             left_out = "CIFAR-100, or sets repeat_on_cifar to 0" if selection.repeat else f"datasets.{selection.part}"
-            raise NotTested(f"The study leaves out {left_out}.")
+            also = ", or sets simulate_on_cifar to false" * (selection.repeat and selection.is_simulated)
+            raise NotTested(f"The study leaves out {left_out}{also}.")
         row["scale"] = scale_of(results, selection)
         if selection.sweep and results.inputs.planned_runs not in (None, len(results.records)):
             raise NotTested("The sweep is not finished.")

@@ -78,6 +78,7 @@ def doctor(
 @app.command()
 def plan(
     study: StudyName = None,
+    targets: Annotated[list[str] | None, typer.Argument(help="As for Snakemake. Default: all_figures.")] = None,
     config: Settings = None,
     time_steps: Annotated[
         bool, typer.Option("--time-steps", help="Time a few steps here to estimate the hours.")
@@ -86,7 +87,8 @@ def plan(
     """Show the jobs, disk and hours that a study still needs. Exits with 1 if something is missing."""
     from divnorm.cli.plan import show
 
-    if not show(_plan(study, config), _settings(study, config), _console(), time_steps=time_steps):
+    wanted = targets or ["all_figures"]
+    if not show(_plan(study, config), wanted, _settings(study, config), _console(), time_steps=time_steps):
         raise typer.Exit(1)
 
 

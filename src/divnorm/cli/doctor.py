@@ -15,8 +15,9 @@ from divnorm.cli import site_checks
 from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
-from divnorm.workflow import costs, slurm
-from divnorm.workflow.resources import limits, site_resources, uses_gpu
+from divnorm.workflow import costs, groups, slurm
+from divnorm.workflow.machine import uses_gpu
+from divnorm.workflow.resources import limits, site_resources
 from divnorm.workflow.slurm_options import sbatch_options
 from divnorm.workflow.slurm_watch import watching
 
@@ -50,11 +51,12 @@ def examine(plan: Plan, console: Console) -> bool:
 def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
     """Submits `divnorm doctor` as a training job is submitted, and waits for it."""
     site, gpu = plan.study.slurm, uses_gpu(plan.study, on_cluster=True)
-    threads = max(map(plan.study.threads_for, plan.datasets))
+    threads = max(groups.threads_of(plan, run, gpu) for run in plan.runs.values())
 
     def largest(with_gpu: bool) -> str:
         most = {"runtime": site.max_minutes, "mem_mb": 1000 * site.max_memory_gb}
-        options = sbatch_options(threads, site_resources(site, gpu=with_gpu) | most, site.omit)
+        cores = threads if with_gpu else max(map(plan.study.threads_for, plan.datasets))
+        options = sbatch_options(cores, site_resources(site, gpu=with_gpu) | most, site.omit)
         tried = subprocess.run(["sbatch", "--test-only", *options, "--wrap=true"], capture_output=True, text=True)
         if tried.returncode:
             raise UserError(

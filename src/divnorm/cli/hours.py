@@ -15,6 +15,8 @@ from divnorm.results.record import HISTORY, Record, Start, read_start
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
 from divnorm.workflow.costs import dataset_size
+from divnorm.workflow.groups import threads_of
+from divnorm.workflow.machine import uses_gpu
 
 WARM_UP_STEPS, TIMED_STEPS = 2, 3  # ten times as many on a GPU
 
@@ -63,7 +65,7 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
 
     if not (runs := [run for run in runs if run.recipe.epochs]):
         return "none, since pretrained models are not trained"
-    threads = plan.study.threads_for(runs[0].dataset)
+    threads = threads_of(plan, runs[0], uses_gpu(plan.study))
     device = hardware.set_up(plan.study.device, threads)
     machine, more = tasks.Machine(device.type, threads), 10 if device.type == "cuda" else 1
     per_image: dict[str, float] = {}

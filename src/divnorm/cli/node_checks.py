@@ -30,6 +30,8 @@ from divnorm.train.loop import train_alone
 from divnorm.train.resume import restore_state
 from divnorm.train.stopping import Interrupted
 from divnorm.train.trainer import Trainer
+from divnorm.workflow.groups import groups_of, threads_of
+from divnorm.workflow.machine import uses_gpu
 
 TOLERANCE = {"float32": 1e-4, "bfloat16": 2e-2}
 SMALL = {
@@ -51,7 +53,8 @@ class Node:
         self._plan, self._study = plan, plan.study
 
     def device(self) -> str:
-        self._device = hardware.set_up(self._study.device, self._study.threads_for(next(iter(self._plan.datasets))))
+        threads = threads_of(self._plan, next(iter(self._plan.runs.values())), uses_gpu(self._study))
+        self._device = hardware.set_up(self._study.device, threads)
         return f"{hardware.describe(self._device)['name']}; {hardware.software(self._device)}"
 
     def precision(self) -> str:
@@ -119,11 +122,13 @@ class Node:
     def hours(self, runs: list[Run]) -> str:
         if not runs[0].recipe.data.dataset.photos:
             return from_timed_steps(self._plan, runs)
-        threads = self._study.threads_for(runs[0].dataset)
-        loaded = self._photographs_per_second(runs[0], threads - 1 if self._device.type == "cuda" else 0)
+        gpu = self._device.type == "cuda"
+        threads, sharing = threads_of(self._plan, runs[0], gpu), len(groups_of(self._plan, gpu)[runs[0].id])
+        loaded = self._photographs_per_second(runs[0], threads - 1 if gpu else 0)
         return (
-            f"{from_timed_steps(self._plan, runs, loaded)}. The loader alone gives {loaded:,.0f} generated photographs "
-            f"a second with `threads` at {threads}; if that is what limits the runs, raise it."
+            f"{from_timed_steps(self._plan, runs, sharing * loaded)}. The loader alone gives {loaded:,.0f} generated "
+            f"photographs a second with `threads` at {threads}{f', for {sharing} runs at once' * (sharing > 1)}; "
+            "if that is what limits the runs, raise it."
         )
 
     def _photographs_per_second(self, run: Run, workers: int) -> float:

@@ -66,6 +66,7 @@ _NO_EFFECT = {
     *Site.model_fields,
     "name",
     "partial",
+    "simulate_on_cifar",
     "keep_epochs",
     "style",
     "measurements",

@@ -79,7 +79,9 @@ class Plan:
 
     def select(self, selection: Selection) -> list[Run]:
         """A model without divisive normalization has nothing to sweep, and joins the sweep with its main runs."""
-        runs = self.main_runs.get(self.study.dataset_in(selection.part) or "", [])
+        if not selection.is_in(self.study):
+            return []
+        runs = self.main_runs[str(self.study.dataset_in(selection.part))]
         if selection.sweep:
             runs = self.sweep_runs + [run for run in runs if not run.recipe.network.divisive]
         runs = [run for run in runs if selection.models(run.traits.marked)]

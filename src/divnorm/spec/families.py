@@ -48,7 +48,12 @@ class Selection:
     where_possible: bool = False  # not the runs that lack both a measurement and the weights to make it
 
     def is_in(self, study: Study) -> bool:
-        return bool(study.dataset_in(self.part)) and (study.repeat_on_cifar > 0 or not self.repeat)
+        is_repeated = study.repeat_on_cifar > 0 and (study.simulate_on_cifar or not self.is_simulated)
+        return bool(study.dataset_in(self.part)) and (is_repeated or not self.repeat)
+
+    @property
+    def is_simulated(self) -> bool:
+        return "manifolds_simulated" in self.measurements
 
 
 def exactly(*wanted: Norms) -> Choice:

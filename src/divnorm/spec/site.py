@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from divnorm.nn.architecture import DivisivePath
-from divnorm.spec.fields import ByDataset, Count, Number, PerPart, Section, TargetName, UserPath, both, per_part
+from divnorm.spec.fields import ByDataset, Count, Number, PerPart, Section, TargetName, UserPath, both
 
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -95,9 +95,11 @@ class Site(Section):
     """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
     cuda_graph: bool = True
     """On a GPU, replay the step of training as a CUDA graph, once that has matched ordinary steps."""
-    threads: PerPart[Count] = per_part(8, 16)
-    """CPU threads of a job that packs images or runs a network. Beside a GPU, all but one decode photographs. On a
-    CPU, a run's last digits depend on it."""
+    threads: PerPart[Count | None] = both(None)
+    """CPU threads of a job that packs images or runs a network: if not set, 8 for `cifar100` and 16 for `imagenet`.
+    On a CPU, a run's last digits depend on it. A study on GPUs takes fewer: one for a built-in measurement, two to
+    train on small images, and, if this is not set, those that keep the GPU fed with photographs. There, all threads
+    but one decode."""
     memory_gb: PerPart[Count | None] = both(None)
     """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images.
     At most `slurm.max_memory_gb`."""

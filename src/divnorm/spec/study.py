@@ -27,6 +27,7 @@ from divnorm.spec.recipe_sections import Divisive, ModelException, Network, Pack
 from divnorm.spec.site import Site, Text
 from divnorm.spec.style import Style
 
+USUAL_THREADS = {"cifar100": 8, "imagenet": 16}
 PAPER_MODELS = {
     "NoNorm": [],
     "LRN": ["lrn"],
@@ -115,6 +116,8 @@ class Study(Site):
     repeat_on_cifar: Whole = 4
     """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
     which are measured for it. 0 leaves that out."""
+    simulate_on_cifar: bool = True
+    """Whether capacity is simulated on those seeds too, which takes about 10 core-hours for each seed at full width."""
     style: Style = Style()
     measurements: dict[TargetName, CustomMeasurement] = Field(default={})
     """Your own measurements, by name: a `function` (an import path), its `settings`, the `datasets` and `models` it
@@ -144,7 +147,8 @@ class Study(Site):
         return next((part for part in self.parts if self.dataset_in(part) == dataset), "cifar100")
 
     def threads_for(self, dataset: str) -> int:
-        return self.threads[self.part_of(dataset)]
+        part = self.part_of(dataset)
+        return self.threads[part] or USUAL_THREADS[self.like(part)]
 
     def seeds_in(self, part: str) -> list[int]:
         seeds = self.seeds[part]

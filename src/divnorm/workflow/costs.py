@@ -4,6 +4,7 @@ Each job has a time that is expected, and a generous one for its limit. Training
 any other job that fails asks for twice the time and memory.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,19 +15,25 @@ from divnorm.results.plan import Run
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.recipe import Recipe
 from divnorm.spec.study import Study
+from divnorm.workflow.machine import uses_gpu
 
 # Slow enough for an old GPU and an old core.
 GPU_FLOPS, CORE_FLOPS, PHOTOS_PER_CORE_SECOND = 5e12, 2e10, 300
-# What is expected of an H100 and a recent core. docs/performance.md has measured times to set beside them.
-EXPECTED_GPU_FLOPS, EXPECTED_CORE_FLOPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1e14, 5e10, 600
-FASTEST_STEP_SECONDS, START_SECONDS = 0.004, 30
+# Measured on an H100; see docs/performance.md. A step of 128 images, as a mean over the paper's models, and at quarter
+# width, where it is mostly launches; an epoch over its steps; and the photographs that a core beside it loads.
+STEP_SECONDS, FASTEST_STEP_SECONDS, MEASURED_BATCH = {"cifar100": 0.0027, "imagenet": 0.0087}, 0.001, 128
+EPOCH_OVER_STEPS, EXPECTED_PHOTOS_PER_CORE_SECOND = 1.19, 1240
+EXPECTED_CORE_FLOPS, START_SECONDS, SHORT_START_SECONDS = 5e10, 30, 10
+# Decoders are counted to keep up with that GPU on a usual node, whose cores load 600 a second, with a quarter to spare.
+PHOTOS_PER_DECODER_SECOND = 450
+CORES_BESIDE_A_GPU = 2  # where nothing is decoded: one starts the kernels, and one is for the rest of the job
 # On one core at the paper's size, which is its network for ImageNet and 50 classes of 100 images in 5,000 dimensions:
 # a sample of the mean-field measure at every ReLU; the simulation's points at every ReLU; its 20 trials at one.
 MEAN_FIELD_SAMPLE_SECONDS, SIMULATED_POINTS_SECONDS, SIMULATED_LAYER_SECONDS = 120, 170, 240
 # The work that those times stand for: a pass of the sample through the network, and `_gram_flops`.
 PAPERS_PASS_FLOPS, PAPERS_GRAM_FLOPS, PAPERS_POINTS, PAPERS_TRIALS, RELUS = 7.56e12, 2.61e13, 5000, 20, 7
 LEAST_MEAN_FIELD_SECONDS = 5  # the measures themselves, which do not depend on the network
-SHARE_OF_THREADS_USED = 0.5  # by measurements
+SHARE_OF_THREADS_USED = 0.5  # by a measurement that has several
 # A packed photograph of 256 x 341 at quality 90, and an original of ImageNet, roughly.
 PHOTO_BYTES, ORIGINAL_BYTES = 35_000, 115_000
 GUESSED_SIZE = 100, 50_000, 10_000
@@ -81,17 +88,33 @@ def packing(study: Study, spec: DataSpec, _gpu: bool) -> Cost:
     return Cost(2 + 0.5 * threads, images * 0.05 / threads, START_SECONDS + expected)
 
 
+def training_threads(study: Study, run: Run, gpu: bool, group: Sequence[Run] = ()) -> int:
+    """Beside a GPU, the decoders that it needs and one more. The runs of a group share each decoded batch."""
+    most = study.threads_for(run.dataset)
+    if not gpu or not run.recipe.data.dataset.photos:
+        return min(most, CORES_BESIDE_A_GPU) if gpu else most
+    seconds_an_image = sum(_seconds_on_a_gpu(each.recipe) for each in group or [run])
+    needed = 1 + math.ceil(1 / (seconds_an_image * PHOTOS_PER_DECODER_SECOND))
+    return study.threads[study.part_of(run.dataset)] or min(most, needed)
+
+
+def measuring_threads(study: Study, dataset: str) -> int:
+    """Further threads are idle half of the time, and a study on GPUs has measurements enough to fill any cores."""
+    return 1 if uses_gpu(study) else study.threads_for(dataset)
+
+
 def training(study: Study, run: Run, gpu: bool, group: Sequence[Run] = ()) -> Cost:
     """The time is this run's share of its group's, and the memory is that of the whole group."""
-    recipe, size, threads = run.recipe, network_size(run.recipe), study.threads_for(run.dataset)
-    seconds = 3 * size.flops / _flops(study, run, gpu)
-    expected = max(3 * size.flops / _expected_flops(study, run, gpu), FASTEST_STEP_SECONDS / recipe.batch_size)
+    recipe, size, threads = run.recipe, network_size(run.recipe), training_threads(study, run, gpu, group)
+    seconds = 3 * size.flops / (GPU_FLOPS if gpu else CORE_FLOPS * threads)
+    on_a_cpu = max(3 * size.flops / (EXPECTED_CORE_FLOPS * threads), FASTEST_STEP_SECONDS / recipe.batch_size)
+    expected = EPOCH_OVER_STEPS * _seconds_on_a_gpu(recipe) if gpu else on_a_cpu
     # Weights, gradients, momentum and the copies made while saving; activations, unless they are on a GPU.
     gigabytes = 4 + (24 * size.weights + (0 if gpu else 64 * size.units * recipe.batch_size)) / 1e9
     others = [other for other in group if other.id != run.id]
     gigabytes += 0 if gpu else sum(12 * network_size(other.recipe).weights for other in others) / 1e9
     if recipe.data.dataset.photos:
-        seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads))
+        seconds = max(seconds, 1 / (PHOTOS_PER_CORE_SECOND * threads * (1 + len(others))))
         expected = max(expected, 1 / (EXPECTED_PHOTOS_PER_CORE_SECOND * max(1, threads - gpu) * (1 + len(others))))
         # Slurm counts the files that a job reads against its memory. Without room, each epoch reads the disk again.
         gigabytes += threads * recipe.batch_size / 128 + packed_bytes(study, recipe.data) / 1e9
@@ -99,7 +122,9 @@ def training(study: Study, run: Run, gpu: bool, group: Sequence[Run] = ()) -> Co
     gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
     _, training_images, validation_images = dataset_size(study, recipe.data)
     images = recipe.epochs * training_images or validation_images
-    return Cost(gigabytes, seconds * images, START_SECONDS + expected * images)
+    # The validation images go only forward, which is a third of a step.
+    passes = images + recipe.epochs * validation_images / 3
+    return Cost(gigabytes, seconds * images, START_SECONDS + expected * passes)
 
 
 def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
@@ -108,7 +133,7 @@ def one_pass(study: Study, run: Run, gpu: bool) -> Cost:
     return Cost(
         max(4, 2 + size.units * 5e-7),
         images * (size.flops / _flops(study, run, gpu) + size.units * 2e-7),
-        START_SECONDS / 3 + images * size.flops / _expected_flops(study, run, gpu, SHARE_OF_THREADS_USED),
+        SHORT_START_SECONDS + images * size.flops / _expected_flops(study, run, gpu),
     )
 
 
@@ -138,8 +163,7 @@ def simulation(study: Study, run: Run, _gpu: bool) -> Cost:
 
 
 def _of_manifolds(study: Study, run: Run, core_seconds_a_sample: float) -> Cost:
-    cores = max(1, SHARE_OF_THREADS_USED * study.threads_for(run.dataset))
-    seconds = study.analyses.manifolds.samples * core_seconds_a_sample / cores
+    seconds = study.analyses.manifolds.samples * core_seconds_a_sample / _busy_cores(study, run)
     gigabytes = min(11, 5 + _points(study, run) * network_size(run.recipe).units / 4e8)
     return Cost(gigabytes, 3 * seconds, START_SECONDS + seconds)
 
@@ -155,10 +179,25 @@ def _gram_flops(study: Study, run: Run) -> float:
     return points * size.flops + points**2 * size.units + 4 * RELUS * points**3
 
 
+def _seconds_on_a_gpu(recipe: Recipe) -> float:
+    """For each image of a step. Another network is taken to do as many operations a second as the paper's."""
+    return max(3 * network_size(recipe).flops / _gpu_flops(recipe), FASTEST_STEP_SECONDS / recipe.batch_size)
+
+
+def _gpu_flops(recipe: Recipe) -> float:
+    layout = architecture.LAYOUTS[recipe.network.layout]
+    papers = architecture.network_size(layout, 1, 3, layout.classes)
+    return 3 * papers.flops * MEASURED_BATCH / STEP_SECONDS[recipe.network.layout]
+
+
 def _flops(study: Study, run: Run, gpu: bool) -> float:
-    return GPU_FLOPS if gpu else CORE_FLOPS * study.threads_for(run.dataset)
+    """Of a measurement, for its time limit."""
+    return GPU_FLOPS if gpu else CORE_FLOPS * measuring_threads(study, run.dataset)
 
 
-def _expected_flops(study: Study, run: Run, gpu: bool, share_of_threads: float = 1) -> float:
-    cores = max(1, share_of_threads * study.threads_for(run.dataset))
-    return EXPECTED_GPU_FLOPS if gpu else EXPECTED_CORE_FLOPS * cores
+def _expected_flops(study: Study, run: Run, gpu: bool) -> float:
+    return _gpu_flops(run.recipe) if gpu else EXPECTED_CORE_FLOPS * _busy_cores(study, run)
+
+
+def _busy_cores(study: Study, run: Run) -> float:
+    return max(1, SHARE_OF_THREADS_USED * measuring_threads(study, run.dataset))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from divnorm.files import short_hash, write_if_changed
 from divnorm.results.plan import Plan, Run
+from divnorm.workflow.costs import training_threads
 from divnorm.workflow.frozen import STATE
 
 RUNS_ON_A_GPU = 9  # all of the paper's models
@@ -37,6 +38,11 @@ def groups_of(plan: Plan, gpu: bool) -> dict[str, Group]:
     return groups
 
 
+def threads_of(plan: Plan, run: Run, gpu: bool) -> int:
+    """Of the job that trains a run with its whole group."""
+    return training_threads(plan.study, run, gpu, groups_of(plan, gpu).get(run.id, ()))
+
+
 def name_of(group: Group) -> str:
     first = group[0]
     return f"train-{first.dataset}-seed{first.seed}-{short_hash([run.recipe.key for run in group])[:4]}"
@@ -50,7 +56,11 @@ def announce(groups: Iterable[Iterable[Run]]) -> None:
     os.environ[_VARIABLE] = str(path)
 
 
+def are_announced() -> bool:
+    return bool(os.environ.get(_VARIABLE))
+
+
 def companions_of(run_id: str) -> list[str]:
     """Inside a job: the other runs of its group that the targets need."""
-    groups = json.loads(Path(os.environ[_VARIABLE]).read_bytes()) if os.environ.get(_VARIABLE) else []
+    groups = json.loads(Path(os.environ[_VARIABLE]).read_bytes()) if are_announced() else []
     return [other for group in groups if run_id in group for other in group if other != run_id]

@@ -13,6 +13,7 @@ from snakemake.iocontainers import Wildcards
 from snakemake.utils import available_cpu_count
 
 from divnorm.errors import UserError
+from divnorm.workflow.turns import Room, Turn, choose
 
 
 class Rule:
@@ -32,6 +33,11 @@ class Rule:
         """That of `report(...)` around its outputs."""
         marked = self._rule.output[0].flags.get("report")
         return marked.category if marked and isinstance(marked.category, str) else None
+
+    @property
+    def asks_for_a_gpu(self) -> bool:
+        asked = self._rule.resources.get("gpu")
+        return bool(getattr(asked, "value", asked))
 
     def input_files(self, *, but: object = None) -> list[str]:
         """Of a rule without wildcards."""
@@ -150,8 +156,43 @@ class Workflow:
 
         scheduler.job_selector = select_one_of_each
 
+    def put_the_gpus_work_first(self, memory_mb: int) -> None:
+        """For a workflow that runs its jobs here. Priorities cannot keep cores free for a job that is not yet ready."""
+        scheduler, dag = self._workflow.scheduler, self._workflow.dag
+        select, limits = scheduler.job_selector, scheduler.global_resources
+        machine = Room(limits.get("gpu", 1), limits["_cores"], limits.get("mem_mb", memory_mb))
+        on_gpus = [job for job in dag.needrun_jobs() if _need(job).gpus]
+        awaited = set(dag.bfs(dag.dependencies, *on_gpus))
+
+        def select_in_turn(ready: Any) -> Any:
+            running = set(scheduler.running)
+            to_come = [job for job in on_gpus if not dag.finished(job) and job not in scheduler.failed]
+            turns = {job: Turn(_need(job), job.priority, job in awaited) for job in {*ready, *running, *to_come}}
+            chosen = set(choose(machine, *([turns[job] for job in jobs] for jobs in (ready, running, to_come))))
+            return select({job for job in ready if turns[job] in chosen}) if chosen else []
+
+        scheduler.job_selector = select_in_turn
+
+    def work_out_resources_again(self) -> None:
+        """Snakemake keeps those that it worked out before it knew which jobs are needed."""
+        dag = self._workflow.dag
+        for job in dag.needrun_jobs():
+            for each in filter(None, (job, dag.get_job_group(job))):
+                each._resources = each._scheduler_resources = None
+
     def jobs_to_run(self) -> list[Job]:
         return list(map(_job, self._workflow.dag.needrun_jobs()))
+
+
+def usable_cores() -> int:
+    """Those that `cores: all` stands for."""
+    return int(available_cpu_count())
+
+
+def _need(job: Any) -> Room:
+    """An amount that depends on a file that is not yet made counts as 0."""
+    amounts = (job.resources.get(name) for name in ("gpu", "_cores", "mem_mb"))
+    return Room(*(amount if isinstance(amount, int) else 0 for amount in amounts))
 
 
 def _job(job: Any) -> Job:

@@ -16,7 +16,7 @@ from divnorm.results.record import check_fingerprint, check_place, is_finished, 
 from divnorm.spec.datasets import BLURRED
 from divnorm.workflow.freshness import sources_to_compare
 from divnorm.workflow.frozen import arguments_with
-from divnorm.workflow.resources import local_gpus
+from divnorm.workflow.machine import local_gpus
 
 if TYPE_CHECKING:
     from divnorm.data.layouts.find import SourceSurvey

@@ -3,30 +3,18 @@
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
 from divnorm.results.plan import Plan
 from divnorm.spec.site import Slurm
-from divnorm.spec.study import Study
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.frozen import ON_CLUSTER
+from divnorm.workflow.machine import uses_gpu
 from divnorm.workflow.slurm_options import as_resources
 
 WARNING_SECONDS = 120
-
-
-@cache
-def local_gpus() -> int:
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return len([name for name in visible.split(",") if name.strip() not in ("", "-1")])
-    with suppress(OSError, subprocess.SubprocessError):
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=True, timeout=30).stdout
-        return sum(line.startswith("GPU ") for line in listing.splitlines())
-    return 0
 
 
 def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: bool) -> dict[str, Any]:
@@ -45,7 +33,8 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
     def expected_seconds(wildcards: Any) -> int:
         return round(cost(wildcards.get("run"), wildcards.get("dataset")).expected)
 
-    asked = site_resources(slurm, gpu=gpu) | {name: partial(limit, name) for name in ("mem_mb", "runtime")}
+    asked: dict[str, Any] = site_resources(slurm, gpu=gpu)
+    asked |= {name: partial(limit, name) for name in ("mem_mb", "runtime")}
     asked["expected_seconds"] = expected_seconds  # for `divnorm plan`
     if on_cluster:  # our own submitting leaves `slurm_extra` to the user
         return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
@@ -56,13 +45,6 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
         asked["mem_mb"] = 0
     extra = f"{asked.pop('slurm_options', '')} {f'--signal=TERM@{WARNING_SECONDS}' if warning else ''}".strip()
     return asked | ({"slurm_extra": extra} if extra else {})
-
-
-def uses_gpu(study: Study, *, on_cluster: bool) -> bool:
-    if study.device != "auto":
-        return study.device == "cuda"
-    slurm = study.slurm
-    return bool(slurm.gpu_partition or slurm.gpu_type or slurm.gpu_options or (not on_cluster and local_gpus()))
 
 
 def site_resources(slurm: Slurm, *, gpu: bool) -> dict[str, Any]:

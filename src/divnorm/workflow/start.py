@@ -30,7 +30,7 @@ from divnorm.workflow.frozen import ON_CLUSTER, STATE, as_arguments, freeze, pac
 from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
 from divnorm.workflow.layer_check import check_layers_at_start
-from divnorm.workflow.resources import local_gpus
+from divnorm.workflow.machine import local_gpus
 from divnorm.workflow.slurm_watch import watching
 
 NODE_CHECKED = f"{STATE}/nodes/{{dataset}}/{{site}}.checked"

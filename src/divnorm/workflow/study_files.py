@@ -32,8 +32,9 @@ from divnorm.workflow.frozen import ON_CLUSTER, frozen_study, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
 from divnorm.workflow.internals import Job, Rule, Workflow
 from divnorm.workflow.logs import plain_errors
+from divnorm.workflow.machine import local_memory_mb, uses_gpu
 from divnorm.workflow.rerun_inputs import RerunInputs
-from divnorm.workflow.resources import resources, uses_gpu
+from divnorm.workflow.resources import resources
 
 
 class StudyFiles:
@@ -258,7 +259,7 @@ class StudyFiles:
         return resources(self.plan, estimate, gpu=gpu, warning=warning)
 
     def cost_of_training(self, study: Study, run: Run, gpu: bool) -> Cost:
-        return costs.training(study, run, gpu, self._group_of(run))
+        return costs.training(study, run, gpu, self._trained_with(run))
 
     def training_log(self, wildcards: Any, output: Any) -> str:
         return str(self.plan.training_log(wildcards.run))
@@ -275,8 +276,22 @@ class StudyFiles:
     def _group_of(self, run: Run) -> groups.Group:
         return groups.groups_of(self.plan, uses_gpu(self.settings, on_cluster=self.on_cluster)).get(run.id, (run,))
 
+    def _trained_with(self, run: Run) -> groups.Group:
+        """Those of its group that the targets need. Until the jobs are known, that is the whole group."""
+        if not groups.are_announced():
+            return self._group_of(run)
+        return run, *map(self.plan.run_at, groups.companions_of(run.id))
+
     def threads(self, wildcards: Any) -> int:
         return self.settings.threads_for(wildcards.get("dataset") or wildcards.run.partition("/")[0])
+
+    def training_threads(self, wildcards: Any) -> int:
+        """For a job that has no run, those of its data set's first run."""
+        run = self.plan.run_at(wildcards.run) if wildcards.get("run") else self.plan.main_runs[wildcards.dataset][0]
+        return costs.training_threads(self.settings, run, uses_gpu(self.settings), self._trained_with(run))
+
+    def measuring_threads(self, wildcards: Any) -> int:
+        return costs.measuring_threads(self.settings, wildcards.run.partition("/")[0])
 
     def priority(self, wildcards: Any) -> int:
         return start.priority(self.plan, self.plan.run_at(wildcards.run))
@@ -296,12 +311,24 @@ class StudyFiles:
 
     def all_measurements(self, _wildcards: Any) -> list[str]:
         """Those behind the figures and the claims, and the user's own."""
+        return self._measurement_files(lambda _name: True)
+
+    def gpu_work(self, wildcards: Any) -> list[str]:
+        """Every run, and those of `all_measurements` that get a GPU."""
+        on_gpus = {measurement_made_in(rule.outputs) for rule in self._rules.all if rule.asks_for_a_gpu}
+        return [*self.all_runs(wildcards), *self._measurement_files(on_gpus.__contains__)]
+
+    def _measurement_files(self, is_wanted: Callable[[str], bool]) -> list[str]:
         own = [
             Selection(part, everything, (name,))
             for name, each in self.settings.measurements.items()
             for part in each.datasets
         ]
-        selections = [each for each in (*self._selections(), *own) if each.measurements]
+        selections = [
+            replace(each, measurements=names)
+            for each in (*self._selections(), *own)
+            if each.is_in(self.settings) and (names := tuple(filter(is_wanted, each.measurements)))
+        ]
         files = dict.fromkeys(path for selection in selections for path in self.inputs.files(selection))
         return [*files, *map(self._receipts.data, sources_to_compare(self.plan))]
 
@@ -341,6 +368,8 @@ class StudyFiles:
         with plain_errors():
             start.prepare_jobs(self.plan, self._workflow, self._stored)
             self._list_measurements()
+            if self._workflow.runs_jobs_here and uses_gpu(self.settings):
+                self._workflow.put_the_gpus_work_first(local_memory_mb())
             self._group_training()
 
     def _group_training(self) -> None:
@@ -358,6 +387,7 @@ class StudyFiles:
             if name := group_of(job):
                 needed[name].append(self.plan.run_at(job.wildcards["run"]))
         groups.announce(shared := [runs for runs in needed.values() if runs[1:]])
+        self._workflow.work_out_resources_again()
         if shared and not self.on_cluster:
             self._workflow.run_one_at_a_time(group_of)
 

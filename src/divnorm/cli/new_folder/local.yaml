@@ -11,7 +11,7 @@ study: paper
 # results_dir: /scratch/me/results
 
 # For `--profile slurm`.
-# threads: {cifar100: 8, imagenet: 16}
+# threads: {imagenet: 8}
 # slurm:
 #   account: lab
 #   gpu_partition: gpu
