@@ -39,7 +39,7 @@ def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: 
     if on_cluster:  # our own submitting leaves `slurm_extra` to the user
         return asked | ({"warning_seconds": WARNING_SECONDS} if warning else {})
     # For a site's profile that uses Snakemake's Slurm plugin. That always adds --gpus, whose type must be --gres's.
-    if in_gres := re.search(r"\bgpu\b(?::(?!\d+(?:,|$))([\w.-]+))?", asked.get("gres", "")):
+    if in_gres := re.search(r"\bgpu\b(?::(?!\d+(?:,|$))([\w.-]+))?", str(asked.get("gres", ""))):
         asked["gpu_model"] = in_gres[1] or ""
     if "mem" in slurm.omit:
         asked["mem_mb"] = 0

@@ -144,7 +144,7 @@ def _sbatch(script: Path, options: Sequence[str]) -> str:
                 said.add(refusal)
                 print(message, file=sys.stderr)
             time.sleep(PAUSE_SECONDS)
-            accepted = _copies(script, options) if refusal in OUTAGES else []
+            accepted = _copies(script, options) if said.intersection(OUTAGES) else []
         else:
             raise Refused(f"Slurm refused `sbatch {shlex.join(options)}`: {done.stderr.strip()}")
     if said.intersection(OUTAGES):  # a copy may have been accepted only after we looked
