@@ -166,8 +166,8 @@ class StudyFiles:
         with plain_errors():
             self._stored.record(run)
             has_moved = link.exists() and link.resolve() != (run.folder / weights_name()).resolve()
-            because = self._rerun.because(Reason.SOURCES if has_moved else None, link)
-            return [self.inputs.run_file(run), *because, *self.inputs.packings_to_compare([run])]
+            because = self._rerun.because_or_to_compare(Reason.SOURCES if has_moved else None, link, [run])
+            return [self.inputs.run_file(run), *because]
 
     def check(self) -> Callable[[Any], list[str]]:
         """An input that makes the rule run if its stored result is damaged, or does not match its sources."""
