@@ -208,7 +208,7 @@ def test_the_settings_tell_which_rows_can_be_decided():
 
     assert decidable("demo") == decidable("laptop") == decidable("long") == set()
     on_cifar = {claim.id for claim in CLAIMS if is_on_cifar(claim) and not claim.id.startswith("S")}
-    assert decidable("pilot") == on_cifar - {"M3a-cifar"}
+    assert decidable("pilot") == on_cifar - {"M3a-cifar", "M3b-cifar"}  # it simulates no capacity
     assert {"A3b", "S2a", "F3b"} <= decidable("confirm") - decidable("paper")
     assert {"A1a", "F3a-cifar", "M1a-cifar", "R2a-cifar"} <= decidable("paper")
 

@@ -9,6 +9,7 @@ from divnorm.bench.tasks import operations
 from divnorm.data.loader import Batches
 from divnorm.networks import hardware
 from divnorm.nn.divisive import DivisiveNorm
+from divnorm.nn.response_norm import BandedResponseNorm
 from divnorm.results.record import read_record
 from divnorm.train.cuda_graph import TRIALS
 from divnorm.train.execute import train
@@ -74,6 +75,13 @@ def test_a_step_never_waits(any_gpu, trainer_of, model, path):
         trainer.step(1, 1, *next(trainer.feed(1, 1)))
     finally:
         torch.cuda.set_sync_debug_mode("default")
+    assert 0 < trainer.running_score()[0] < 10
+
+
+def test_lrn_in_bfloat16_is_a_banded_product_that_a_graph_replays(any_gpu, trainer_of):
+    trainer = trainer_of("LRN", "bfloat16")
+    take_steps(trainer, [(1, 0), (1, 1)])
+    assert type(trainer.model.block1.lrn) is BandedResponseNorm and trainer.cuda_graph
     assert 0 < trainer.running_score()[0] < 10
 
 

@@ -116,6 +116,16 @@ def test_snakemake_measures_beside_a_pretended_gpu_and_never_keeps_it_waiting(em
     assert before and all(first.end <= second.start for first, second in pairwise(before))
 
 
+def test_a_run_without_the_rest_of_its_group_gets_the_decoders_that_it_needs(empty, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    (empty / "src/divnorm/workflow/job.py").write_text(PRETENDED_JOB)
+    empty.write("photos.yaml", extends="paper", datasets={"cifar100": None, "imagenet": "shapes224"})
+    with (empty / "Snakefile").open("a") as rules:
+        rules.write('\nrule lone:\n    input: study.runs("imagenet", exactly(("batch",)))\n')
+    empty.snakemake("lone", "--cores", "32", study="photos.yaml")
+    assert re.findall(r"train (\d+)", (empty / "jobs.txt").read_text()) == ["16"]  # nine runs would share five
+
+
 def test_plan_takes_targets_and_gives_the_time_by_the_clock(empty, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     empty.edit("profiles/slurm/config.yaml", "jobs: 50", "jobs: 7")
