@@ -44,8 +44,8 @@ def _headline(row: Mapping[str, str]) -> list[str]:
         else "no interval over seeds"
     )
     found = (
-        f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy by {signed(row['estimate'])} "
-        f"points ({seeds}), where the paper has {signed(row['paper'])}."
+        f"On CIFAR-100, adding divisive normalization to batch norm changed accuracy on augmented images by "
+        f"{signed(row['estimate'])} points ({seeds}), where the paper has {signed(row['paper'])}."
     )
     # Without the reason, an interval clear of 0 would read as a verdict.
     _, _, reason = row["outcome"].partition(", ")
