@@ -40,3 +40,21 @@ use rule fig01 as corrupted_accuracy with:
         code=code_of("divnorm.figures.corruptions:by_level"),
         caption="Accuracy under noise, blur, low contrast, overexposure and JPEG, as a share of that on clean images.",
     localrule: True
+
+
+# Only a study that has lesions or controls has this figure.
+if asking_why := study.asking_why():
+
+    use rule fig01 as why with:
+        input:
+            gini=asking_why[0],
+            check=study.check(),
+        output:
+            report(study.figure("why"), CAPTION, category="Beyond the paper"),
+        log:
+            study.log("why"),
+        params:
+            code=code_of("divnorm.figures.why:draw"),
+            pairs=lambda _wildcards, pairs=asking_why[1]: pairs,
+            caption="What each lesion of a trained network, and each control of the layer, does to accuracy and sparsity.",
+        localrule: True

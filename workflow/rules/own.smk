@@ -56,7 +56,7 @@ for name, own in study.settings.figures.items():
         name:
             study.free_name(name)
         input:
-            study.measurements(own.measurements, own.dataset, epochs=own.epochs),
+            study.measurements(own.measurements, own.dataset, epochs=own.epochs, lesions=True),
             check=study.check(),
         output:
             report(study.figure(name), category="Your own"),

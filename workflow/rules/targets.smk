@@ -51,7 +51,7 @@ for part in study.settings.parts:
     # measure_gini_cifar100 and so on: one measurement of all runs, in one file.
     for name in study.measurement_names():
         variants[f"measure_{name}_{part}"] = (
-            [study.measurements(name, part)],
+            [study.measurements(name, part, lesions=True)],
             study.path(f"measurements/{dataset}/{name}.csv"),
             {"code": code_of("divnorm.report.gather:write"), "labels": study.labels},
         )

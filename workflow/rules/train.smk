@@ -6,10 +6,12 @@ resource_scopes:
 # Only a receipt is declared, since Snakemake deletes outputs. `run` ends in the hash of the recipe and the seed, so
 # other settings are another job. For a finished run the job does nothing. Of the runs that train together, the first
 # job trains all. So a run's log is written by several jobs, and the `log` that Snakemake deletes is only a link to it.
+# A lesion is a run of no epochs, which waits for its parent.
 rule train:
     input:
         data=study.data,
         pretrained=study.fetch,
+        parent=study.parent,
         node=study.checked_node,
     output:
         study.trained,

@@ -139,7 +139,9 @@ def _run(folder: Path, record: Record) -> str:
     name = weights_name()
     digest = f"SHA-256 {record.files[name][:DIGITS]}" if name in record.files else "no checksum recorded"
     maker = _maker({"version": record.versions["divnorm"], "commit": record.commit})
+    parent = record.parent and record.parent.weights
+    lesion = f"; a lesion of the weights with SHA-256 {parent[:DIGITS]}" if parent else ""
     return (
         f"{folder}: {record.status.replace('_', ' ')}, {record.precision}, by {maker}; "
-        f"{name}{'' if (folder / name).exists() else ' is not here'} ({digest})"
+        f"{name}{'' if (folder / name).exists() else ' is not here'} ({digest}){lesion}"
     )

@@ -64,7 +64,7 @@ def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | Non
     from divnorm.networks import hardware
 
     if not (runs := [run for run in runs if run.recipe.epochs]):
-        return "none, since pretrained models are not trained"
+        return "none, since pretrained models and lesions are not trained"
     threads = threads_of(plan, runs[0], uses_gpu(plan.study))
     device = hardware.set_up(plan.study.device, threads)
     machine, more = tasks.Machine(device.type, threads), 10 if device.type == "cuda" else 1

@@ -113,7 +113,7 @@ def _own_start(folder: Path) -> Start | None:
 
 
 def _why_not_trainable(start: Start, plan: Plan) -> Iterator[str]:
-    codes = None, own_code_hash(start.settings.network.imported)
+    codes = None, own_code_hash(start.settings.imported)
     if start.layer_code not in codes or not has_todays_layers(start):
         yield "the code of its layers has changed"
     data = start.settings.data

@@ -1,5 +1,7 @@
 """From a recipe to a network with its initial weights."""
 
+from typing import Any
+
 from torch import nn
 
 from divnorm.errors import UserError
@@ -9,6 +11,17 @@ from divnorm.nn.initial_weights import he_normal
 from divnorm.nn.norms import NormFactory
 from divnorm.nn.other_networks import own_network, standard_network
 from divnorm.spec.recipe import NetworkRecipe
+
+
+class _NumberedNorms(NormFactory):
+    """Each divisive layer is told its `block`, by which a lesion finds it in any network."""
+
+    def layers(self, block: int, *arguments: Any, **options: Any) -> dict[str, nn.Module]:
+        layers = super().layers(block, *arguments, **options)
+        for layer in layers.values():
+            if vars(layer)["operation_kind"] == "divisive":
+                vars(layer)["block"] = block
+        return layers
 
 
 def build_network(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
@@ -25,7 +38,7 @@ def build_network(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
 
 def _architecture(recipe: NetworkRecipe, num_classes: int) -> nn.Module:
     layout, name = LAYOUTS[recipe.layout], recipe.network
-    norms = NormFactory(
+    norms = _NumberedNorms(
         recipe.norms,
         recipe.divisive,
         recipe.groups,

@@ -14,9 +14,10 @@ from divnorm.errors import UserError
 from divnorm.files import atomic
 from divnorm.networks.build import build_network
 from divnorm.networks.hardware import exact_float32
+from divnorm.networks.lesions import apply_lesion
 from divnorm.networks.pretrained import pretrained_network
 from divnorm.networks.probe import probe_layers
-from divnorm.results.record import FORMAT_VERSION, check_file, check_layer_probe, read_record, weights_name
+from divnorm.results.record import FORMAT_VERSION, Start, check_file, check_layer_probe, read_record, weights_name
 
 PROBE_IMAGES, PROBE_CLASSES = 2, 16
 # Of the largest output. Other hardware and the layer's other paths differ by far less.
@@ -39,13 +40,7 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
         raise UserError(f"{folder} has no {path.name}{': the run diverged' if record.status == 'diverged' else ''}.")
     check_file(folder, record, path.name)
     check_layer_probe(folder, record, probe_layers(record.layers))
-    with torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's generator alone
-        recipe = record.settings.network
-        model = (
-            pretrained_network(recipe.network, with_weights=False)
-            if recipe.pretrained
-            else build_network(recipe, len(record.data.classes))
-        )
+    model = network_of(record)
     try:
         model.load_state_dict(load(path.read_bytes()))
     except SafetensorError as error:
@@ -55,16 +50,33 @@ def load_trained(folder: Path, epoch: int | None = None) -> nn.Module:
     if epoch not in (None, record.settings.epochs):
         if record.probe and (folder / weights_name()).exists():
             load_trained(folder)  # the probe is of the last weights
-    elif record.probe:
-        gaps = np.subtract(record.probe, probe(model, record.settings.data.dataset.side))
-        if np.abs(gaps).max() > PROBE_TOLERANCE * np.abs(record.probe).max():
-            raise _changed_network(folder)
-    facts = {name: tuple(values) for name, values in record.input_spec}
-    inputs = {"image_size": record.settings.data.dataset.side, "validation_resize": record.settings.validation_resize}
+    elif record.probe and not has_outputs(model, record.probe, record.settings.data.dataset.side):
+        raise _changed_network(folder)
+    return model.eval()
+
+
+def network_of(start: Start) -> nn.Module:
+    """A run's network, ready for its stored tensors."""
+    recipe = start.settings.network
+    with torch.random.fork_rng(devices=[]):  # building draws weights; leave the caller's generator alone
+        model = (
+            pretrained_network(recipe.network, with_weights=False)
+            if recipe.pretrained
+            else build_network(recipe, len(start.data.classes))
+        )
+    facts = {name: tuple(values) for name, values in start.input_spec}
+    inputs = {"image_size": start.settings.data.dataset.side, "validation_resize": start.settings.validation_resize}
     for name, value in (facts | inputs).items():
         if not hasattr(model, name):  # a user's network may have a use for the name
             setattr(model, name, value)
-    return model.eval()
+    if lesion := start.settings.lesion:
+        apply_lesion(model.eval(), lesion, start.seed)
+    return model
+
+
+def has_outputs(model: nn.Module, outputs: list[float], side: int) -> bool:
+    """Whether its `probe` gives these, but for rounding."""
+    return bool(np.abs(np.subtract(outputs, probe(model, side))).max() <= PROBE_TOLERANCE * np.abs(outputs).max())
 
 
 @torch.no_grad()

@@ -89,9 +89,10 @@ class Comparison:
         about = f"{self.model} against {self.baseline} on {self.dataset}"
         if lost := [str(seed) for seed in self.pairs if seed not in self.accuracies()]:
             yield f"{about} leaves out seed {', '.join(lost)}, where a run diverged or has no accuracy."
-        for name, seeds in zip((self.model, self.baseline), self.failed, strict=True):
-            if seeds:
-                yield f"{FAILED} {about} includes seed {', '.join(map(str, seeds))}, where {name} failed to learn."
+        for side, (name, seeds) in enumerate(zip((self.model, self.baseline), self.failed, strict=True)):
+            for status, fault in (("failed_to_learn", "failed to learn"), ("diverged", "overflows")):
+                if own := [str(seed) for seed in seeds if self.pairs[seed][side].status == status]:
+                    yield f"{FAILED} {about} includes seed {', '.join(own)}, where {name} {fault}."
         if self.accuracies(AUGMENTED) and any(
             one.settings.augmentation != other.settings.augmentation for one, other in self.pairs.values()
         ):

@@ -31,12 +31,17 @@ def warnings_of(results: Results) -> list[str]:
 
 def notes_of(results: Results, *, failed_count: bool = False) -> list[str]:
     """With `failed_count`, the runs that failed to learn are among the numbers, and only diverged ones are missing."""
-    trained = [record for record in results.records.values() if not record.pretrained]
+    trained = [record for record in results.records.values() if record.settings.epochs]
     learned = f"{sum(record.status == 'learned' for record in trained)} of {len(trained)} runs learned."
     return [
         f"Study {results.inputs.study}: {_scale(results)}.",
-        *([learned] if trained or not (results.pretrained or results.inputs.without_weights) else []),
+        *(
+            [learned]
+            if trained or not (results.pretrained or results.lesions or results.inputs.without_weights)
+            else []
+        ),
         *(f"{model} is {results.traits[model].network}, which was trained elsewhere." for model in results.pretrained),
+        *about_lesions(results),
         *failures(results, failed_count=failed_count),
         *stabilized(results),
         *mixed_arithmetic(results),
@@ -44,9 +49,28 @@ def notes_of(results: Results, *, failed_count: bool = False) -> list[str]:
     ]
 
 
+def about_lesions(results: Results) -> Iterator[str]:
+    if results.lesions:
+        yield "A lesion edits a trained network and estimates any batch norm's statistics again. Nothing is retrained."
+    for model in results.lesions:
+        if count := _overflows(results, model):
+            yield (
+                f"The outputs of {model} are not finite for some images in {counted(count, 'run')}. Those images count "
+                "as wrong, and such a run has an accuracy but no measurement."
+            )
+
+
+def _overflows(results: Results, model: str) -> int:
+    """Only a lesion can diverge and still have an accuracy."""
+    records = [results.records[run.id] for run in results.inputs.runs if run.model == model]
+    return sum(record.status == "diverged" and record.validation_accuracy is not None for record in records)
+
+
 def failures(results: Results, among: Among = None, *, failed_count: bool = False) -> Iterator[str]:
     used = ("learned", "failed_to_learn") if failed_count else ("learned",)
     for model in (model for model in results.traits if among is None or model in among):
+        if failed_count and _overflows(results, model):
+            continue
         counts = results.statuses(model)
         if lost := [f"{count} {status.replace('_', ' ')}" for status, count in counts.items() if status not in used]:
             left = sum(counts[status] for status in used)
@@ -104,7 +128,7 @@ def barely_trained(results: Results, among: Among = None) -> Iterator[str]:
     if (most := max(filter(None, likeness), default=0)) > UNTRAINED_ABOVE:
         yield f"The filters are barely trained: the first layer's correlate at up to {most:.4f} with their start."
     elif None in likeness:  # not recorded; only the paper's own length of training is known to be enough
-        settings, images = records[0].settings, records[0].data.training_images
+        settings, images = records[0].settings.as_trained, records[0].data.training_images
         steps = settings.epochs * settings.steps_per_epoch(images)
         if steps < (papers := PAPERS_STEPS[settings.network.layout]):
             yield f"The filters may be barely trained, after {steps:,} steps of the paper's {papers:,}."
@@ -154,7 +178,7 @@ def _scale(results: Results) -> str:
     size = len(data.classes), data.training_images, data.validation_images
     standard = "" if inputs.full_size in (None, size) else "NOT the standard set: "
     about = f"{inputs.dataset} ({standard}{size[0]:,} classes, {size[1]:,} training and {size[2]:,} validation images)"
-    if not (recipes := [record.settings for record in results.records.values() if not record.pretrained]):
+    if not (recipes := [record.settings.as_trained for record in results.records.values() if not record.pretrained]):
         return about
     trained = [model for model in results.traits if model not in results.pretrained]
     seeds = [len({run.seed for run in inputs.runs if run.model == model}) for model in trained]

@@ -1,6 +1,6 @@
 """The runs and data sets that a study needs, and where their files are."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -29,6 +29,7 @@ class Run:
     stored_as: str | None = None  # the name that its folder starts with, if that is another model's
     changes: tuple[str, ...] = ()  # as in Traits
     varied: dict[str, Any] = field(default_factory=dict, hash=False)  # its values of `vary`
+    parent: "Run | None" = None  # the run that it is a lesion of
 
     @property
     def model(self) -> str:
@@ -84,7 +85,7 @@ class Plan:
         runs = self.main_runs[str(self.study.dataset_in(selection.part))]
         if selection.sweep:
             runs = self.sweep_runs + [run for run in runs if not run.recipe.network.divisive]
-        runs = [run for run in runs if selection.models(run.traits.marked)]
+        runs = [run for run in runs if selection.models(run.traits.marked) and (selection.lesions or not run.parent)]
         runs = [run for run in runs if selection.named is None or run.model in selection.named]
         for name in selection.measurements:
             if (own := self.study.measurements.get(name)) and own.models is not None:
@@ -120,6 +121,20 @@ class Plan:
     def archive(self, dataset: str) -> Path:
         return self.study.data_dir / "downloads" / f"{dataset}.tar.gz"
 
+    def pairs_that_ask_why(self, dataset: str) -> list[tuple[str, str]]:
+        """Each lesion with its baselines under `compare`, or else with its control. Then the trained controls, which
+        are the pairs of `compare` that set a variant of the layer against the layer or another variant."""
+        runs = {run.model: run for run in self.main_runs[dataset]}
+        compared = self.pairs.get(dataset, [])
+        lesions = [
+            pair
+            for lesion, control in self._labelled(_lesions_and_controls(self.study, dataset), dataset)
+            for pair in [pair for pair in compared if pair[0] == lesion] or [(lesion, control)]
+        ]
+        # Sorting is stable, so the lesions that `compare` leaves out come last.
+        lesions.sort(key=lambda pair: compared.index(pair) if pair in compared else len(compared))
+        return lesions + [pair for pair in compared if _is_trained_control(runs[pair[0]], runs[pair[1]])]
+
     def _pairs(self) -> dict[str, list[tuple[str, str]]]:
         """By data set, the models that the comparisons set against each other. Data sets without any are left out."""
         known = dict.fromkeys([*self.study.models, *(run.model for runs in self.main_runs.values() for run in runs)])
@@ -130,6 +145,10 @@ class Plan:
         return {dataset: pairs for dataset in self.datasets if (pairs := self._pairs_on(dataset))}
 
     def _pairs_on(self, dataset: str) -> list[tuple[str, str]]:
+        usual = [*_with_and_without_divisive(self.study), *_lesions_and_controls(self.study, dataset)]
+        return self._labelled(self.study.compare or usual, dataset)
+
+    def _labelled(self, names: Iterable[Sequence[str]], dataset: str) -> list[tuple[str, str]]:
         """Under `vary`, a pair of plain names stands for one pair under each combination."""
         models = {run.model: run for run in self.main_runs[dataset]}
 
@@ -137,7 +156,7 @@ class Plan:
             return [run for run in models.values() if name.lower() in (run.model.lower(), run.name.lower())]
 
         pairs = []
-        for first, second in self.study.compare or _with_and_without_divisive(self.study):
+        for first, second in names:
             found = list(product(named(first), named(second)))
             pairs += [(one.model, other.model) for one, other in found if len(found) == 1 or _varied_alike(one, other)]
         return [(first, second) for first, second in dict.fromkeys(pairs) if first != second]
@@ -150,6 +169,12 @@ class Plan:
                 # The claims rest only on the combination that the study has without `vary`.
                 varied = () if settings == usual else (f"vary={label('', values)}",)
                 found = self._seeds(model, settings, study.seeds_in(part), (*study.model(model).options, *varied))
+                if lesion := study.lesion(model):
+                    parents = self._seeds(lesion.parent, settings.as_trained, study.seeds_in(part))
+                    changes = *found[0].changes, f"lesion={lesion.edit}"
+                    found = [
+                        replace(run, changes=changes, parent=each) for run, each in zip(found, parents, strict=True)
+                    ]
                 runs += [replace(run, varied=values) for run in found] if values else found
         for model in study.pretrained if study.like(part) == "imagenet" else ():
             runs += self._seeds(model, pretrained_recipe(study, model, part), [0])
@@ -181,8 +206,23 @@ def _varied_alike(one: Run, other: Run) -> bool:
     return all(other.varied.get(name, value) == value for name, value in one.varied.items())
 
 
+def _is_trained_control(one: Run, other: Run) -> bool:
+    """Whether both are trained, with the same network and normalizations. One may square in place of the layer."""
+    first, second = (["divisive" if norm == "square" else norm for norm in run.norms] for run in (one, other))
+    are_alike = first == second and one.traits.network == other.traits.network and one.varied == other.varied
+    return are_alike and "divisive" in first and not (one.parent or other.parent)
+
+
 def _with_and_without_divisive(study: Study) -> Iterator[tuple[str, str]]:
-    models = {name: study.model(name) for name in study.models}
+    models = {name: study.model(name) for name in study.models if not study.lesion(name)}
     for name, model in models.items():
         base = Model(model.network, tuple(norm for norm in model.norms if norm.name != "divisive"))
         yield from ((name, other) for other in models if models[other] == base != model)
+
+
+def _lesions_and_controls(study: Study, dataset: str) -> Iterator[tuple[str, str]]:
+    """A lesion's control is the `intact` lesion of its parent, or failing that the parent."""
+    lesions = {name: lesion for name in study.models_in(study.part_of(dataset)) if (lesion := study.lesion(name))}
+    intact = {lesion.parent: name for name, lesion in lesions.items() if lesion.edit == "intact"}
+    for name, lesion in lesions.items():
+        yield name, lesion.parent if lesion.edit == "intact" else intact.get(lesion.parent, lesion.parent)

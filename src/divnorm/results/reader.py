@@ -119,6 +119,10 @@ class Results(Reader[RunRef]):
         return [model for model, traits in self.traits.items() if traits.pretrained]
 
     @property
+    def lesions(self) -> list[str]:
+        return list(dict.fromkeys(run.model for run in self.inputs.runs if self.records[run.id].parent))
+
+    @property
     def seeds(self) -> int:
         return len({run.seed for run in self.inputs.runs if not run.traits.pretrained}) or 1
 

@@ -56,6 +56,17 @@ class Start(BaseModel):
         names = layers_in(self.settings.network)
         return {name: numbers for name, numbers in original_layers()["probe"].items() if name in names}
 
+    @property
+    def input_spec(self) -> InputSpec:
+        return InputSpec(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
+
+
+class Parent(BaseModel):
+    """Of the run that a lesion was made from."""
+
+    weights: str | None  # their checksum; a run that diverged has none
+    arithmetic: str
+
 
 class Record(Start):
     """run.json. It is written last, so a run is finished exactly when it exists."""
@@ -73,6 +84,7 @@ class Record(Start):
     probe: list[float] | None = None  # the outputs on a fixed input, of a network that has parts from elsewhere
     likeness_to_initial_filters: float | None = None  # a correlation, of the first layer's weights
     pretrained: InputSpec | None = None
+    parent: Parent | None = None
     augmented_draws: int | None = None  # how many the augmented accuracy is the mean of; one if this is absent
 
     @property
@@ -83,11 +95,12 @@ class Record(Start):
 
     @property
     def arithmetic(self) -> str:
-        return f"{self.precision} on a {self.devices}"
+        """That trained its weights."""
+        return self.parent.arithmetic if self.parent else f"{self.precision} on a {self.devices}"
 
     @property
     def input_spec(self) -> InputSpec:
-        return self.pretrained or InputSpec(classes=self.data.classes, mean=self.data.mean, std=self.data.std)
+        return self.pretrained or super().input_spec
 
 
 StartOrRecord = TypeVar("StartOrRecord", bound=Start)
@@ -145,6 +158,45 @@ def check_alike(runs: Mapping[Path, Start], same_layer_code: Collection[str]) ->
         if start.layer_code and start.layer_code not in same_layer_code:
             other = first_of.setdefault(start.settings.key, folder)
             check_layer_code(folder, start.layer_code, str(other), runs[other].layer_code)
+    _check_lesions_share_weights({folder: run for folder, run in runs.items() if isinstance(run, Record)})
+
+
+def _check_lesions_share_weights(runs: Mapping[Path, Record]) -> None:
+    """With their parent, if it is among the runs, and with each other."""
+    if not (lesions := {folder: run for folder, run in runs.items() if run.parent}):
+        return
+    known = {
+        (run.settings.key, run.seed): (folder, run.files.get(weights_name()))
+        for folder, run in runs.items()
+        if run.files and not run.parent
+    }
+    for folder, run in lesions.items():
+        assert run.parent
+        other, weights = known.setdefault((run.settings.as_trained.key, run.seed), (folder, run.parent.weights))
+        if weights != run.parent.weights:
+            raise _lesion_of_other_weights(folder, f"does not rest on the same trained weights as {other}")
+
+
+def check_parent(folder: Path, lesion: Parent, parent: Path, checksum_of: Callable[[Path], str] = checksum) -> None:
+    """Stop unless the lesion in `folder` was made from the run in `parent`. Training again can give other weights."""
+    if not is_finished(parent):
+        raise _lesion_of_other_weights(folder, f"was made from a run that is no longer in {parent}")
+    record = read_record(parent)
+    can_tell = record.files or record.status == "diverged" or (parent / weights_name()).exists()
+    if can_tell and weights_checksum(parent, record, checksum_of) != lesion.weights:
+        raise _lesion_of_other_weights(folder, f"was made from other weights than those of {parent}")
+
+
+def _lesion_of_other_weights(folder: Path, problem: str) -> UserError:
+    return UserError(
+        f"The lesion {folder} {problem}. Nothing was changed. Put the earlier parent back, or move all its lesions "
+        "away to have them made again."
+    )
+
+
+def weights_checksum(folder: Path, record: Record, checksum_of: Callable[[Path], str] = checksum) -> str | None:
+    weights = folder / weights_name()
+    return record.files.get(weights.name) or (checksum_of(weights) if weights.exists() else None)
 
 
 def check_layer_probe(folder: Path, start: Start, probe: LayerProbe, whose: str = "today's") -> None:
@@ -160,9 +212,9 @@ def check_layer_probe(folder: Path, start: Start, probe: LayerProbe, whose: str 
 def check_layer_code(folder: Path, trained_with: str, other: str, code: str | None) -> None:
     if trained_with != code:
         raise UserError(
-            f"{folder} was trained with other code of your layer or network than {other}. Nothing was changed. Undo "
-            f"the edit, or move the runs of the old code out of {folder.parent} to train with the new one. If both "
-            f"train and compute the same, add `same_layer_code: ['{trained_with}']` to the study."
+            f"{folder} was trained with other code of your layer, network or lesion than {other}. Nothing was changed. "
+            f"Undo the edit, or move the runs of the old code out of {folder.parent} to train with the new one. If "
+            f"both train and compute the same, add `same_layer_code: ['{trained_with}']` to the study."
         )
 
 

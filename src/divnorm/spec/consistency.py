@@ -1,5 +1,6 @@
 """Checks that involve several settings, made once all sources are combined."""
 
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,6 +10,7 @@ from divnorm.nn.architecture import LAYOUTS, STANDARD_CHANNELS, scaled
 from divnorm.spec.analyses import EVERY_DATASET
 from divnorm.spec.datasets import DATASETS
 from divnorm.spec.fields import PARTS, PerPart
+from divnorm.spec.lesions import POOL_LESIONS, Lesion
 from divnorm.spec.study import PAPER_MODELS, Study
 
 RESERVED_NAMES = ("runs", "recorded", "logs")
@@ -29,6 +31,9 @@ def checked(study: Study) -> Study:
     parts = [part for part in study.parts if study.dataset_in(part)]
     if not parts:
         raise UserError("datasets: both are left out, so there is nothing to do.")
+    for name in study.models:
+        if lesion := study.lesion(name):
+            _check_lesion(study, name, lesion)
     for part in parts:
         _check_network(study, part)
     _check_pretrained(study, parts)
@@ -94,6 +99,11 @@ def _respelled(study: Study) -> Study:
     def names(models: list[str], setting: str) -> list[str]:
         return [model_named(model, study, setting) for model in models]
 
+    def written(model: str) -> Any:
+        if not (lesion := study.lesion(model)):
+            return study.models[model]
+        return replace(lesion, parent=model_named(lesion.parent, study, f"models.{model}.from")).written
+
     exceptions = {
         part: dict(zip(names(list(by_model), f"exceptions.{part}"), by_model.values(), strict=True))
         for part, by_model in study.exceptions.items()
@@ -106,10 +116,33 @@ def _respelled(study: Study) -> Study:
             "stabilizer": study.stabilizer.model_copy(
                 update={"without": names(study.stabilizer.without, "stabilizer.without")}
             ),
-            "models": {model: study.models[model] for model in (*PAPER_MODELS, *sorted(study.models))},
+            "models": {model: written(model) for model in (*PAPER_MODELS, *sorted(study.models))},
             "sweep": study.sweep.model_copy(update={"models": names(study.sweep.models, "sweep.models")}),
         }
     )
+
+
+def _check_lesion(study: Study, name: str, lesion: Lesion) -> None:
+    setting, parent = f"models.{name}", lesion.parent
+    if parent not in study.models or study.lesion(parent):
+        kind = "a lesion itself" if parent in study.models else "pretrained"
+        raise UserError(f"{setting}: {parent} is {kind}. `from` should name a model that the study trains.")
+    if lesion.edit in POOL_LESIONS:
+        if not (blocks := study.model(parent).divisive_blocks):
+            raise UserError(
+                f"{setting}: `{lesion.edit}` changes the pool of the divisive layer, which {parent} does not have. "
+                "Lesion a model that has `divisive`, or give the import path of an edit of your own."
+            )
+        if lacking := sorted(set(lesion.blocks or ()) - blocks):
+            raise UserError(
+                f"{setting}: {parent} has no divisive layer in block {lacking[0]}. Take it out of `blocks`."
+            )
+    of_training = {f"exceptions.{part}": list(models) for part, models in study.exceptions.items()}
+    for other, models in (
+        of_training | {"sweep.models": study.sweep.models, "stabilizer.without": study.stabilizer.without}
+    ).items():
+        if name in models:
+            raise UserError(f"{other}: {name} is a lesion, and is not trained. Name its parent, {parent}.")
 
 
 def _check_network(study: Study, part: str) -> None:

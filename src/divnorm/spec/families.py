@@ -20,7 +20,7 @@ class Traits:
     norms: Norms
     network: str = "alexnet"
     pretrained: bool = False
-    # The options of its normalizations, and any values of `vary` that are not the study's own, as NAME=TEXT.
+    # The options of its normalizations, its lesion, and values of `vary` that are not the study's own, as NAME=TEXT.
     changes: tuple[str, ...] = ()
 
     @property
@@ -46,6 +46,7 @@ class Selection:
     named: tuple[str, ...] | None = None  # only the models of these names
     epochs: bool = False  # the measurements of the kept epochs too
     where_possible: bool = False  # not the runs that lack both a measurement and the weights to make it
+    lesions: bool = False  # the lesioned models too, which are none of the paper's business
 
     def is_in(self, study: Study) -> bool:
         is_repeated = study.repeat_on_cifar > 0 and (study.simulate_on_cifar or not self.is_simulated)

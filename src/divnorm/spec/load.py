@@ -18,7 +18,7 @@ from divnorm.spec.study import Study
 from divnorm.spec.vary import count_combinations, crossed
 from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
-BUILT_IN = ("pilot", "paper", "confirm", "laptop", "long", "demo", "authors-code")
+BUILT_IN = ("pilot", "paper", "confirm", "laptop", "long", "demo", "authors-code", "why")
 MAX_RUNS = 100_000  # the paper's study has a few hundred
 
 

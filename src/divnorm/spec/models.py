@@ -10,8 +10,9 @@ from pydantic import AfterValidator, Field, JsonValue, PlainValidator, Validatio
 
 from divnorm.errors import suggestion
 from divnorm.nn.architecture import BLOCKS, BUILT_IN_NETWORKS, BUILT_IN_NORMS, CANONICAL_NORMS, LOWER_BOUNDS, Pool
-from divnorm.spec.fields import IMPORT_PATH, Count, Listed, Positive, Section, untyped
-from divnorm.spec.recipe_sections import Block, SomeInitialValues
+from divnorm.spec.fields import IMPORT_PATH, Count, Listed, Positive, untyped
+from divnorm.spec.lesions import Lesion
+from divnorm.spec.recipe_sections import Placement, SomeInitialValues
 
 
 def _odd(size: int) -> int:
@@ -24,12 +25,6 @@ def _scalars(names: list[str]) -> list[str]:
     if unknown := [name for name in names if name not in LOWER_BOUNDS]:
         raise ValueError(f"should name some of {', '.join(LOWER_BOUNDS)}, not {unknown[0]}")
     return [name for name in LOWER_BOUNDS if name in names]
-
-
-class Placement(Section):
-    blocks: (
-        Annotated[list[Block], Listed, Field(min_length=1), AfterValidator(lambda each: sorted(set(each)))] | None
-    ) = None
 
 
 class DivisiveOptions(SomeInitialValues, Placement):
@@ -81,6 +76,10 @@ class Model:
         return tuple(f"{name}={json.dumps(options, sort_keys=True)}" for name, options in self.norms if options)
 
     @property
+    def divisive_blocks(self) -> set[int]:
+        return {block for name, options in self.norms if name == "divisive" for block in options.get("blocks", BLOCKS)}
+
+    @property
     def has_canonical_norm(self) -> bool:
         return any(name in CANONICAL_NORMS for name in self.names)
 
@@ -130,8 +129,10 @@ def _pretrained(source: str) -> str:
     return source
 
 
+def _shortest(written: Any) -> Any:
+    return (Lesion if Lesion.is_one(written) else Model).read(written).written
+
+
 _Entry = str | dict[str, JsonValue]
-WrittenModel = Annotated[
-    Any, PlainValidator(lambda value: Model.read(value).written, json_schema_input_type=list[_Entry] | _Entry)
-]
+WrittenModel = Annotated[Any, PlainValidator(_shortest, json_schema_input_type=list[_Entry] | _Entry)]
 PretrainedSource = Annotated[str, AfterValidator(_pretrained)]

@@ -7,6 +7,7 @@ from divnorm.files import short_hash
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, BUILT_IN_NORMS, LOWER_BOUNDS
 from divnorm.spec.datasets import DataSpec
 from divnorm.spec.fields import Augmentation, Init, PaperPart, Precision, Section
+from divnorm.spec.lesions import POOL_LESIONS
 
 # Raise it when a change of code alters what training computes; tests/train/test_pinned.py tells when.
 RECIPE_VERSION = 1
@@ -37,6 +38,13 @@ class NetworkRecipe(Section):
         return tuple(name for name in names if name not in (*BUILT_IN_NORMS, *BUILT_IN_NETWORKS))
 
 
+class LesionRecipe(Section):
+    edit: str
+    blocks: tuple[int, ...] | None = None
+    images: int  # at most, on which batch norm's statistics are estimated again
+    parents_epochs: int
+
+
 class Recipe(Section):
     """Fields at their default are left out of the key.
 
@@ -60,10 +68,22 @@ class Recipe(Section):
     training_accuracy: Literal["running", "after-epoch"] = "running"
     calibrate: bool = False
     clip_norm: float | None = None
+    lesion: LesionRecipe | None = None  # then it has no epochs, and its other settings are its parent's
 
     @property
     def key(self) -> str:
         return short_hash(self.model_dump(mode="json", exclude_defaults=True))
+
+    @property
+    def as_trained(self) -> "Recipe":
+        """The recipe that trained its weights, which for a lesion is the parent's."""
+        return self.model_copy(update={"epochs": self.lesion.parents_epochs, "lesion": None}) if self.lesion else self
+
+    @property
+    def imported(self) -> tuple[str, ...]:
+        """The import paths of the network's parts that are not ours, and of a user's lesion."""
+        edits = (self.lesion.edit,) if self.lesion and self.lesion.edit not in POOL_LESIONS else ()
+        return *self.network.imported, *edits
 
     @property
     def is_stabilized(self) -> bool:

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from divnorm.nn.architecture import LOWER_BOUNDS
 from divnorm.spec.fields import (
     Augmentation,
     Count,
     Init,
+    Listed,
     Names,
     Number,
     PerPart,
@@ -74,6 +75,12 @@ class SomeInitialValues(Section):
 
     def given(self) -> dict[str, float | list[float]]:
         return self.model_dump(exclude_none=True)
+
+
+class Placement(Section):
+    blocks: (
+        Annotated[list[Block], Listed, Field(min_length=1), AfterValidator(lambda each: sorted(set(each)))] | None
+    ) = None
 
 
 class ModelException(Section):

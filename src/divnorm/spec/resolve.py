@@ -5,12 +5,13 @@ from typing import Any
 from divnorm.nn.architecture import BLOCKS, LAYOUTS, LOWER_BOUNDS
 from divnorm.spec.datasets import BLURRED, DATASETS, GENERATOR_VERSION, DataSpec
 from divnorm.spec.fields import PerPart, Section
-from divnorm.spec.recipe import RECIPE_VERSION, NetworkRecipe, Recipe
+from divnorm.spec.recipe import RECIPE_VERSION, LesionRecipe, NetworkRecipe, Recipe
 from divnorm.spec.recipe_sections import ModelException
 from divnorm.spec.study import Study
 
 # In place of the settings that cannot change a network, and so must not change its key.
 _AS_IT_COMES: dict[str, Any] = {"width": 1.0, "second_filter": 3, "conv_init": "pytorch", "linear_init": "pytorch"}
+IMAGES_AFTER_A_LESION = 8192
 
 
 def data_spec(study: Study, part: str) -> DataSpec:
@@ -57,6 +58,12 @@ def network_recipe(study: Study, name: str, part: str, cell: dict[str, float] | 
 
 
 def recipe(study: Study, name: str, part: str, cell: dict[str, float] | None = None) -> Recipe:
+    if lesion := study.lesion(name):
+        parent = recipe(study, lesion.parent, part)
+        edit = LesionRecipe(
+            edit=lesion.edit, blocks=lesion.blocks, images=IMAGES_AFTER_A_LESION, parents_epochs=parent.epochs
+        )
+        return parent.model_copy(update={"epochs": 0, "lesion": edit})
     data, model = data_spec(study, part), study.model(name)
     settings = _values_in(study.training, part)
     # A user's own network may have any normalization inside it, and its own initial weights.

@@ -22,6 +22,7 @@ from divnorm.spec.fields import (
     per_part,
     untyped,
 )
+from divnorm.spec.lesions import Lesion
 from divnorm.spec.models import Model, PretrainedSource, WrittenModel
 from divnorm.spec.recipe_sections import Divisive, ModelException, Network, Packing, Stabilizer, Training
 from divnorm.spec.site import Site, Text
@@ -81,12 +82,12 @@ class Study(Site):
     """Runs of each model: a number, for seeds from 0, or a list of seeds. At most 1,000."""
     models: dict[Name, WrittenModel] = PAPER_MODELS
     """Each model's normalizations in order: `divisive`, `batch`, `group`, `layer`, `instance`, `lrn`, `square`, or
-    an import path. See docs/models.md for their options and for other networks. An entry adds a model, or replaces
-    the one of that name."""
+    an import path. See docs/models.md for their options and for other networks, and docs/lesions.md for `{from: ...,
+    lesion: ...}`. An entry adds a model, or replaces the one of that name."""
     pretrained: dict[Name, PretrainedSource] = Field(default={})
     """Models that are measured on the photographs and never trained, by name: `timm:NAME`, or an import path."""
     only_models: Annotated[Names, Field(min_length=1)] | None = None
-    """If set, the other `models` are left out, but for those that a later file adds."""
+    """If set, the other `models` are left out, but for those that a later file adds and the parents of lesions."""
     imagenet_only: Names = Field(default=["LRN"])
     """Models that are not trained on CIFAR-100."""
     network: Network = Network()
@@ -102,7 +103,7 @@ class Study(Site):
     combination is trained. An empty list stops varying a setting."""
     compare: list[Pair] = Field(default=[])
     """Pairs of models for the target `comparison`, which takes the second's accuracy from the first's. Without any,
-    it compares each model that has `divisive` with the same model without it."""
+    it compares each model that has `divisive` with the same model without it, and each lesion with its control."""
     keep_epochs: Annotated[list[Whole], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
     same_layer_code: Annotated[list[Text], Listed] = Field(default=[])
@@ -155,8 +156,15 @@ class Study(Site):
         return list(range(seeds)) if isinstance(seeds, int) else seeds
 
     def model(self, name: str) -> Model:
-        return Model.read(self.models[name])
+        """For a lesion, its parent."""
+        return Model.read(self.models[lesion.parent if (lesion := self.lesion(name)) else name])
+
+    def lesion(self, name: str) -> Lesion | None:
+        return Lesion.read(self.models[name]) if Lesion.is_one(self.models.get(name)) else None
 
     def models_in(self, part: str) -> list[str]:
         left_out = [] if self.like(part) == "imagenet" else self.imagenet_only
-        return [model for model in self.models if model in (self.only_models or self.models) and model not in left_out]
+        chosen = set(self.only_models or self.models).difference(left_out)
+        parents = {model: lesion.parent for model in chosen if (lesion := self.lesion(model))}
+        chosen |= set(parents.values())
+        return [model for model in self.models if model in chosen and {model, parents.get(model)}.isdisjoint(left_out)]

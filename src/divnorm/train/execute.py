@@ -36,13 +36,15 @@ from divnorm.results.record import (
     weights_name,
 )
 from divnorm.train import progress
+from divnorm.train.lesioned import store_lesioned
 from divnorm.train.loop import Loop
 from divnorm.train.member import Member
 from divnorm.train.pretrained import store_pretrained
 from divnorm.train.records import describe_start, finish, write_predictions
 from divnorm.train.resume import has_saved_state
+from divnorm.train.scoring import AUGMENTED_DRAWS, Score
 from divnorm.train.stopping import Interrupted, stop_requests
-from divnorm.train.trainer import AUGMENTED_DRAWS, Score, Trainer
+from divnorm.train.trainer import Trainer
 
 
 class Companion(NamedTuple):
@@ -89,6 +91,10 @@ def train(
         packed = on_node(packed, node_dir) if node_dir else packed
         resize = run.recipe.validation_resize
         data, validation = (Batches(packed, split, where, resize=resize) for split in ("train", "validation"))
+        if run.parent:
+            store_lesioned(run, packed, data, validation, precision, divisive_path, layer_code)
+            return
+
         options = keep_epochs, save_every_seconds, divisive_path, cuda_graph
         job = _Job(run, packed, data, validation, threads, precision, stop, *options)
         job.train([Companion(run, layer_code), *(each for each in companions if not is_finished(each.run.folder))])

@@ -13,8 +13,9 @@ import torch
 from divnorm.data.loader import Batches
 from divnorm.train import progress
 from divnorm.train.member import Member
+from divnorm.train.scoring import Score
 from divnorm.train.stopping import Interrupted
-from divnorm.train.trainer import Score, Trainer
+from divnorm.train.trainer import Trainer
 
 
 @dataclass

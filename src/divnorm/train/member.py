@@ -22,7 +22,8 @@ from divnorm.networks.weights import save_tensors
 from divnorm.results.record import AUGMENTED, CLEAN, HISTORY, weights_name
 from divnorm.train import progress
 from divnorm.train.resume import Position, restore_state, save_state
-from divnorm.train.trainer import Score, Trainer
+from divnorm.train.scoring import Score
+from divnorm.train.trainer import Trainer
 
 # Looking at the loss makes the host wait for the device.
 STEPS_BETWEEN_CHECKS = 50

@@ -1,29 +1,15 @@
 """A learner with its data: the batches of an epoch, and the score on a data set."""
 
-from dataclasses import dataclass
-
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from divnorm.data.augment import Integers
 from divnorm.data.loader import Batches
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
 from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
 from divnorm.train.feed import Feed
 from divnorm.train.learner import Learner, Stream, divisive_layers
-
-# One draw adds nearly as much noise to an accuracy as there is between runs.
-AUGMENTED_DRAWS = 10
-
-
-@dataclass(frozen=True)
-class Score:
-    loss: float
-    accuracy: float  # percent
-    predictions: Integers
+from divnorm.train.scoring import Score, score_of, scores_augmented
 
 
 class Trainer(Learner):
@@ -39,7 +25,7 @@ class Trainer(Learner):
     ) -> None:
         self.data, self.feed = data, Feed(recipe, seed, data)
         super().__init__(recipe, seed, len(data.manifest.classes), data.device, precision, path, cuda_graph=cuda_graph)
-        self.scores_augmented = recipe.network.layout == "cifar100"  # as the paper did
+        self.scores_augmented = scores_augmented(recipe)
         self._initial_filters = self._first_filters().clone()
         if recipe.calibrate:
             calibrate(self.model, next(self.feed(epoch=0))[0])
@@ -60,27 +46,13 @@ class Trainer(Learner):
         others = {name: weight.item() for name, weight in _other_scalars(self.model).items()}
         return dict(zip(names + [f"{name}_at_bound" for name in names], values + shares, strict=True)) | others
 
-    @torch.no_grad()
     def score(self, data: Batches, draw: int | None = None) -> Score:
         """On clean images, or on one of the fixed draws of crops and flips."""
         self.model.eval()
         self._seed_torch(Stream.SCORING)  # a user's layer may draw numbers here, and must not depend on another run's
-        batches = list(data.in_order(self.recipe.batch_size))
-        if draw is None:
-            stream = map(data.plain, batches)
-        else:
-            # The run's seed is left out, so that every run is scored on the same crops.
-            rng = np.random.default_rng([Stream.SCORING, draw])
-            stream = map(data.cropper(self.recipe.augmentation, rng), batches)
-        losses, predictions = [], []
-        for indices, images in zip(batches, stream, strict=True):
-            logits = self.logits(data.standardise(images))
-            losses.append(cross_entropy(logits, data.labels(indices), reduction="sum"))
-            predictions.append(logits.argmax(dim=1))
+        score = score_of(self.logits, self.recipe, data, draw)
         self.model.train()
-        predicted = torch.cat(predictions).cpu().numpy()
-        correct = int((predicted == data.packed.labels).sum())
-        return Score(torch.stack(losses).double().sum().item() / len(data), 100 * correct / len(data), predicted)
+        return score
 
 
 def _other_scalars(model: nn.Module) -> dict[str, Tensor]:

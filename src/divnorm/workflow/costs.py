@@ -122,7 +122,9 @@ def training(study: Study, run: Run, gpu: bool, group: Sequence[Run] = ()) -> Co
     gigabytes = study.memory_gb[study.part_of(run.dataset)] or gigabytes
     _, training_images, validation_images = dataset_size(study, recipe.data)
     images = recipe.epochs * training_images or validation_images
-    # The validation images go only forward, which is a third of a step.
+    # Images that go only forward cost a third of a step. A lesion is scored on clean images and on ten draws.
+    if recipe.lesion:
+        images = (recipe.lesion.images + 11 * validation_images) // 3
     passes = images + recipe.epochs * validation_images / 3
     return Cost(gigabytes, seconds * images, START_SECONDS + expected * passes)
 

@@ -28,6 +28,7 @@ from divnorm.results.record import (
     Record,
     check_file,
     check_not_orphaned,
+    check_parent,
     is_finished,
     status_of,
     weights_name,
@@ -218,6 +219,8 @@ class StoredRuns:
             for name in (HISTORY, PREDICTIONS, weights_name()):
                 if record and (name == HISTORY or (run.folder / name).exists()):
                     check_file(run.folder, record, name, remembered_checksum)
+            if record and record.parent and run.parent:
+                check_parent(run.folder, record.parent, run.parent.folder, remembered_checksum)
         return self._records[run.id]
 
     def why_due(self, run: Run, file: str, code: Code) -> Reason | None:

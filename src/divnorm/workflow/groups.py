@@ -27,8 +27,9 @@ def groups_of(plan: Plan, gpu: bool) -> dict[str, Group]:
     main = {run.id for runs in plan.main_runs.values() for run in runs}
     for run in plan.runs.values():
         # The sweep comes last, and a user's code could crash a whole process. So these get jobs of their own.
+        # A run of no epochs, which is pretrained or a lesion, is always alone.
         network = run.recipe.network
-        kind = run.id if network.pretrained else run.id in main, bool(network.imported)
+        kind = run.id in main if run.recipe.epochs else run.id, bool(network.imported)
         alike[run.seed, run.recipe.model_dump_json(include=_SHARED), kind].append(run)
     groups: dict[str, Group] = {}
     for runs in alike.values():

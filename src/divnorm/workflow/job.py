@@ -108,7 +108,7 @@ def train(run_id: str, receipt: Path, link_to_log: Path, threads: int = 1) -> No
             node_dir=study.node_dir,
             divisive_path=study.divisive_path,
             cuda_graph=study.cuda_graph,
-            layer_code=own_code_hash(run.recipe.network.imported),
+            layer_code=own_code_hash(run.recipe.imported),
         )
     if (weights := run.folder / weights_name()).exists():
         remembered_checksum(weights)  # here, and not for all runs at once on the login node

@@ -49,7 +49,7 @@ def _stored(plan: Plan) -> dict[Path, Start]:
 
 def _check_users_layers(plan: Plan, runs: dict[Path, Start]) -> None:
     for folder, start in runs.items():
-        today = own_code_hash(start.settings.network.imported)
+        today = own_code_hash(start.settings.imported)
         if today and start.layer_code and start.layer_code not in plan.study.same_layer_code:
             check_layer_code(folder, start.layer_code, "today's", today)
 

@@ -21,6 +21,7 @@ from divnorm.results.measurement import weights_of
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import MEASUREMENTS, is_finished
 from divnorm.results.users import note_what_is_used
+from divnorm.spec.lesions import POOL_LESIONS
 from divnorm.spec.load import load_study
 from divnorm.spec.site import Site
 from divnorm.workflow import notices, preflight, slurm, stimuli
@@ -49,6 +50,7 @@ def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
     for function in [
         *(own.function for own in study.measurements.values()),
         *(own.function for own in study.figures.values()),
+        *(lesion.edit for lesion in map(study.lesion, study.models) if lesion and lesion.edit not in POOL_LESIONS),
     ]:
         str(Code(function))  # a wrong import path is named before anything trains
     write_reasons()

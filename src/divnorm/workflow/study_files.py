@@ -117,6 +117,11 @@ class StudyFiles:
         self._workflow.forget_how_it_was_made(self._receipts.fetched(run.id))
         return [self._receipts.fetched(run.id)]
 
+    def parent(self, wildcards: Any) -> list[str]:
+        """Nothing unless the run is a lesion."""
+        run = self.plan.run_at(wildcards.run)
+        return [self._receipts.run(run.parent.id)] if self._is_main_process and run.parent else []
+
     def checked_node(self, wildcards: Any) -> list[str]:
         """Nothing unless a run is about to be trained under our Slurm profile, on a site that has yet to pass."""
         is_due = self._is_main_process and not self._stored.record(self.plan.run_at(wildcards.run))
@@ -126,8 +131,8 @@ class StudyFiles:
         wanted = stimuli.are_downloaded(self.plan, self.plan.run_at(wildcards.run))
         return [self._receipts.packing(stimuli.NAME, "once", "downloaded")] if wanted else []
 
-    def runs(self, part: str, models: Choice = everything, *, sweep: bool = False) -> Runs:
-        return Runs(Selection(part, models, sweep=sweep), self.inputs.files)
+    def runs(self, part: str, models: Choice = everything, *, sweep: bool = False, lesions: bool = False) -> Runs:
+        return Runs(Selection(part, models, sweep=sweep, lesions=lesions), self.inputs.files)
 
     def measurements(
         self,
@@ -137,14 +142,15 @@ class StudyFiles:
         *,
         epochs: bool = False,
         where_possible: bool = False,
+        lesions: bool = False,
     ) -> Runs:
-        """With `epochs`, those of `keep_epochs` too.
+        """With `epochs`, those of `keep_epochs` too. With `lesions`, those of the lesioned models too.
 
         A run that lacks both a measurement and its weights stops the workflow. With `where_possible` it is left out,
         and the figure says so.
         """
         names = [names] if isinstance(names, str) else names
-        selection = Selection(part, models, tuple(names), epochs=epochs, where_possible=where_possible)
+        selection = Selection(part, models, tuple(names), epochs=epochs, where_possible=where_possible, lesions=lesions)
         return Runs(selection, self.inputs.files)
 
     def compared(self, measurement: str | None = None) -> dict[str, Runs]:
@@ -152,9 +158,20 @@ class StudyFiles:
         names, found = (measurement,) if measurement else (), {}
         for dataset in self.plan.pairs:
             if models := tuple(model for pair in self.pairs_on(dataset, measurement) for model in pair):
-                selection = Selection(self.settings.part_of(dataset), measurements=names, named=models)
+                selection = Selection(self.settings.part_of(dataset), measurements=names, named=models, lesions=True)
                 found[f"on_{dataset}"] = Runs(selection, self.inputs.files)
         return found
+
+    def asking_why(self) -> tuple[Runs, list[list[str]]] | None:
+        """The Gini index of the lesions, the controls and their baselines, on the first data set that has any. And
+        their pairs on all data sets."""
+        found = {name: pairs for name in self.plan.datasets if (pairs := self.plan.pairs_that_ask_why(name))}
+        if not found:
+            return None
+        every = list(dict.fromkeys(pair for pairs in found.values() for pair in pairs))
+        part, models = self.settings.part_of(next(iter(found))), tuple(model for pair in every for model in pair)
+        selection = Selection(part, measurements=("gini",), named=models, where_possible=True, lesions=True)
+        return Runs(selection, self.inputs.files), list(map(list, every))
 
     def evidence(self) -> dict[str, Runs]:
         """What the claims rest on."""
@@ -239,7 +256,8 @@ class StudyFiles:
 
     def pairs_on(self, dataset: str, measurement: str | None = None) -> list[list[str]]:
         """Those pairs of `compare` of which both have the measurement."""
-        selection = Selection(self.settings.part_of(dataset), measurements=(measurement,) if measurement else ())
+        names = (measurement,) if measurement else ()
+        selection = Selection(self.settings.part_of(dataset), measurements=names, lesions=True)
         own = self.settings.measurements.get(measurement or "")
         if own and selection.part not in own.datasets:
             return []
@@ -320,7 +338,7 @@ class StudyFiles:
 
     def _measurement_files(self, is_wanted: Callable[[str], bool]) -> list[str]:
         own = [
-            Selection(part, everything, (name,))
+            Selection(part, everything, (name,), lesions=True)
             for name, each in self.settings.measurements.items()
             for part in each.datasets
         ]
