@@ -51,7 +51,7 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     project = Project.fresh(tmp_path)
     project.write("tiny.yaml", **STUDY)
     site = {"gpu_partition": "gpus", "cpu_partition": "cpus", "gpu_type": "toy-80gb", "max_minutes": 11}
-    project.write("config/local.yaml", slurm=site)
+    project.write("config/local.yaml", slurm=site, runs_per_job=1)
     undisturbed = Project(shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere") / "project"))
     training = undisturbed.start("train_all")
     request.addfinalizer(training.terminate)
@@ -108,6 +108,13 @@ def test_the_study_survives_a_cluster(start_cluster, old_bash, tmp_path, tmp_pat
     cluster("scancel", short["JobId"])
     assert second.wait(timeout=1500) == 0, (project / "second.log").read_text()
     assert (len(named("train")), len(named("check_node"))) == (5, 1)
+
+    on_login_node, most = set(), 0
+    events = r"^localrule \w+:\n(?:    .*\n)*?    jobid: (\d+)|^Finished jobid: (\d+)"
+    for started, finished in re.findall(events, (project / "second.log").read_text(), re.MULTILINE):
+        on_login_node = on_login_node | {started} if started else on_login_node - {finished}
+        most = max(most, len(on_login_node))
+    assert most == 2
 
     # One job a run, with what one measurement needs, and twice as much for the one that was cancelled.
     groups = sorted((each["JobState"], each["MinMemoryNode"], each["CPUs/Task"]) for each in named("short-"))

@@ -132,9 +132,22 @@ class Workflow:
         return bool(self._workflow.local_exec)
 
     def submit_in_order_of_priority(self) -> None:
-        """Priorities choose the next 50 jobs, but Snakemake submits those in any order, and Slurm keeps that."""
-        select = self._workflow.scheduler.job_selector
-        self._workflow.scheduler.job_selector = lambda jobs: sorted(select(jobs), key=lambda job: -job.priority)
+        """Priorities choose the next 50 jobs, but Snakemake submits those in any order, and Slurm keeps that.
+
+        At most `local-cores` of them run on the login node. Snakemake 9.27 reads that setting and ignores it.
+        """
+        scheduler = self._workflow.scheduler
+        select, most_here = scheduler.job_selector, self._workflow.resource_settings.local_cores or usable_cores()
+
+        def by_priority(jobs: Any) -> list[Any]:
+            return sorted(jobs, key=lambda job: -job.priority)
+
+        def select_in_order(ready: Any) -> list[Any]:
+            room = max(0, most_here - sum(job.is_local for job in list(scheduler.running)))
+            allowed = set(ready).difference(by_priority(job for job in ready if job.is_local)[room:])
+            return by_priority(select(allowed)) if allowed else []
+
+        scheduler.job_selector = select_in_order
 
     def submit_as_one_job(self, group: str) -> None:
         """Snakemake would join only those jobs of a group that depend on each other."""
