@@ -127,7 +127,10 @@ def test_a_row_with_an_estimate_and_no_verdict_is_shown_by_its_outcome(made, tmp
     page = report_of(bench, tmp_path, {})
     assert "agrees at width 0.25" in " ".join(page.text["A1b"].split()) and "not tested" not in page.text["A1b"]
     assert "That is at width 0.25, so it gives no verdict" in page.text[None]
-    assert "1 agrees and 4 are not tested" in page.text[None] and "agrees: 1" in page.text["topic-accuracy"]
+    assert (
+        "1 agrees without a verdict and 4 are not tested" in page.text[None]
+        and "agrees: 1" in page.text["topic-accuracy"]
+    )
     assert "& agrees, at width 0.25 &" in (tmp_path / "tables/claims.tex").read_text()
 
 

@@ -15,8 +15,8 @@ COUNTED = {
     REPRODUCED: ("is reproduced", "are reproduced"),
     CONTRADICTED: ("is contradicted", "are contradicted"),
     INCONCLUSIVE: ("is inconclusive", "are inconclusive"),
-    "agrees": ("agrees", "agree"),
-    "disagrees": ("disagrees", "disagree"),
+    "agrees": ("agrees without a verdict", "agree without a verdict"),
+    "disagrees": ("disagrees without a verdict", "disagree without a verdict"),
     "unclear": ("is unclear", "are unclear"),
     NUMBER_ONLY: ("gives only a number", "give only a number"),
     NOT_TESTED: ("is not tested", "are not tested"),
@@ -83,7 +83,7 @@ def _range(ordered: Sequence[str]) -> str:
 def tally(claims: Claims) -> str:
     """
     >>> tally([{"outcome": each} for each in ("not tested", "agrees, on one training", "reproduced", "agrees, on x")])
-    '1 is reproduced, 2 agree and 1 is not tested'
+    '1 is reproduced, 2 agree without a verdict and 1 is not tested'
     """
     counts = Counter(word_of(row["outcome"]) for row in claims)
     return listed([f"{counts[word]} {verbs[counts[word] > 1]}" for word, verbs in COUNTED.items() if counts[word]])
