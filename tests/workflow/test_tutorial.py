@@ -27,9 +27,9 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
             outcomes.append(empty.snakemake(*arguments, study=None, module=program))
         else:
             exec(text, names)
-    assert outcomes[0].jobs == {"pack": 1, "train": 8, "comparison": 1, "losses": 1}
-    assert outcomes[1].jobs == {"correlation": 16, "correlation_by_epoch_cifar100": 1}
-    assert outcomes[2].jobs == {"compare_correlation_cifar100": 1}
+    assert outcomes[0].jobs == {"pack": 1, "train": 12, "comparison": 1, "losses": 1}
+    assert outcomes[1].jobs == {"correlation": 8, "correlation_by_epoch_cifar100": 1}
+    assert outcomes[2].jobs == {"gini": 12, "compare_gini_cifar100": 1, "why": 1}
     assert "nothing to prune" in outcomes[3].text
 
     study, folder = names["study"], empty / "results/question"
@@ -39,7 +39,7 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
     learned = study.runs.pivot(index="seed", columns="model", values="accuracy")
     for row in comparison.itertuples():
         both = learned.reindex(columns=[row.model, row.baseline]).dropna()
-        assert row.baseline == row.model.replace("Divisive", "Square") and (row.n, row.left_out) == (
+        assert row.baseline == row.model.replace("Shuffled", "Intact") and (row.n, row.left_out) == (
             len(both),
             2 - row.n,
         )
@@ -48,18 +48,21 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
     assert (row.low, row.high) == pytest.approx(tuple(interval))
     assert set(study.history.dropna(subset="learning_rate").eval("learning_rate == `training.learning_rate`")) == {True}
 
-    measured = study.measurement("correlation").query("model == @row.model and layer == 1 and distance == 1")
+    parent = row.model.replace("Shuffled", "DivisiveBatch")
+    measured = study.measurement("correlation").query("model == @parent and layer == 1 and distance == 1")
     drawn = pd.read_csv(folder / "figures/shapes32/correlation_by_epoch.csv").set_index(["panel", "model", "epoch"])
     for epoch in (0, 2):
-        weights = [study.load(row.model, seed, epoch=epoch).block1.conv.weight for seed in (0, 1)]
+        weights = [study.load(parent, seed, epoch=epoch).block1.conv.weight for seed in (0, 1)]
         direct = [filter_correlation(each).mean[0] for each in weights]
         assert list(measured[measured.epoch == epoch].correlation) == pytest.approx(direct)
-        assert drawn["mean"]["layer 1", row.model, epoch] == pytest.approx(sum(direct) / 2)
+        assert drawn["mean"]["layer 1", parent, epoch] == pytest.approx(sum(direct) / 2)
 
-    near = study.measurement("correlation").query("epoch == 2 and layer == 3 and distance == 1").set_index("model")
-    compared = pd.read_csv(folder / "comparisons/shapes32/correlation.csv").set_index(["model", "layer"])
-    interval = ttest_rel(near.correlation[row.model], near.correlation[row.baseline]).confidence_interval()
+    third = study.measurement("gini").query("operation == 'block3.relu'").set_index("model")
+    compared = pd.read_csv(folder / "comparisons/shapes32/gini.csv").set_index(["model", "layer"])
+    interval = ttest_rel(third.gini[row.model], third.gini[row.baseline]).confidence_interval()
     assert compared.loc[(row.model, 3), ["low", "high", "n"]].tolist() == pytest.approx([*interval, 2])
+    why = pd.read_csv(folder / "figures/why.csv").query("quantity == 'accuracy'").set_index("model")
+    assert why.difference[row.model] == pytest.approx(row.difference) and why.baseline[row.baseline] == parent
 
     warning = (np.asarray(Image.open(folder / "figures/losses.png").convert("RGB")) == (0xC0, 0, 0x20)).all(axis=2)
     assert np.ptp(np.flatnonzero(warning.any(axis=1))) > 10  # a whole line of text says that the data are generated
