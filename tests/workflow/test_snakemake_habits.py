@@ -91,9 +91,8 @@ def test_the_documented_measurement_and_figure_join_the_study(finished):
     model = load_model(next(finished.folder.glob("results/runs/*/Batch-*/seed0")))
     assert row.norm == pytest.approx(model.block2.conv.weight.norm().item())
     finished.edit("norms.py", "range(1, 6)", "range(1, 5)")
-    learned = (pd.read_csv(finished / "results/tiny/runs.csv").status == "learned").sum()  # others have no numbers
     jobs = finished.snakemake("all_figures", "-n").jobs
-    assert {"norms": learned, "fig_norms": 1, "report": 1}.items() <= jobs.items()
+    assert {"norms": 2, "fig_norms": 1, "report": 1}.items() <= jobs.items()
 
 
 def test_a_dry_run_changes_nothing(finished, empty):

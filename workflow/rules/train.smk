@@ -4,8 +4,9 @@ resource_scopes:
 
 
 # Only a receipt is declared, since Snakemake deletes outputs. `run` ends in the hash of the recipe and the seed, so
-# other settings are another job. For a finished run the job does nothing. Of the runs that train together, the first
-# job trains all. So a run's log is written by several jobs, and the `log` that Snakemake deletes is only a link to it.
+# other settings are another job. For a finished run the job writes the receipt without starting Python. Of the runs
+# that train together, the first job trains all. So a run's log is written by several jobs, and the `log` that Snakemake
+# deletes is only a link to it.
 # A lesion is a run of no epochs, which waits for its parent.
 rule train:
     input:
@@ -27,10 +28,13 @@ rule train:
     params:
         job=study.command,
         log=study.training_log,
+        folder=study.run_folder,
     conda:
         ENVIRONMENT
     shell:
-        "{params.job} --log {params.log:q} train {wildcards.run} {output:q} {log:q} --threads {threads}"
+        "test -e {params.folder:q}/run.json ||"
+        " {params.job} --log {params.log:q} train {wildcards.run} {output:q} {log:q} --threads {threads};"
+        " printf %s {params.folder:q} > {output:q}"
 
 
 # On a cluster, one short job goes before all training, and finds what would fail every run.

@@ -68,7 +68,7 @@ class Member:
                 yield
             except Exception as error:
                 self._fail(error)
-            if not (self.is_training or self.is_alone):
+            if self.validation.device.type == "cuda" and not (self.is_training or self.is_alone):
                 gc.collect()  # a trainer and its CUDA graphs refer to each other, and the others need their memory
 
     def begin(self, trainer: Trainer) -> None:

@@ -12,7 +12,6 @@ import typer
 
 from divnorm.errors import UserError
 from divnorm.files import write_text
-from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.manifest import read_manifest
 from divnorm.results.measurement import at_epoch, check_measurable, epoch_of, weights_of, why_due, write_measurement
 from divnorm.results.plan import Plan, Run
@@ -82,36 +81,34 @@ def fetch(run_id: str) -> None:
 
 @app.command()
 def train(run_id: str, receipt: Path, link_to_log: Path, threads: int = 1) -> None:
+    from divnorm.train.execute import Companion, train
+
     plan = Plan(frozen_study())
     study, run = plan.study, plan.run_at(run_id)
     _link_to(plan.training_log(run_id), link_to_log)
-    if is_finished(run.folder):
-        discard_leftovers(run.folder)
-    else:
-        from divnorm.train.execute import Companion, train
-
-        def companion(other: Run) -> Companion:
-            layer_code = own_code_hash(other.recipe.network.imported)
-            return Companion(other, layer_code, log_handler(plan.training_log(other.id)))
-
-        check_layers(plan)  # a layer may have been edited while the job was queued
-        if manifest := read_manifest(plan.packed(run.dataset)):
-            preflight.check_complete(plan, manifest)
-        train(
-            run,
-            plan.packed(run.dataset),
-            companions=[companion(plan.run_at(other)) for other in groups.companions_of(run_id)],
-            device=study.device,
-            threads=threads,
-            keep_epochs=study.keep_epochs,
-            save_every_seconds=study.save_every_seconds,
-            node_dir=study.node_dir,
-            divisive_path=study.divisive_path,
-            cuda_graph=study.cuda_graph,
-            layer_code=own_code_hash(run.recipe.imported),
-        )
-    if (weights := run.folder / weights_name()).exists():
-        remembered_checksum(weights)  # here, and not for all runs at once on the login node
+    others = list(map(plan.run_at, groups.companions_of(run_id)))
+    check_layers(plan)  # a layer may have been edited while the job was queued
+    if manifest := read_manifest(plan.packed(run.dataset)):
+        preflight.check_complete(plan, manifest)
+    train(
+        run,
+        plan.packed(run.dataset),
+        companions=[
+            Companion(each, own_code_hash(each.recipe.imported), log_handler(plan.training_log(each.id)))
+            for each in others
+        ],
+        device=study.device,
+        threads=threads,
+        keep_epochs=study.keep_epochs,
+        save_every_seconds=study.save_every_seconds,
+        node_dir=study.node_dir,
+        divisive_path=study.divisive_path,
+        cuda_graph=study.cuda_graph,
+        layer_code=own_code_hash(run.recipe.imported),
+    )
+    for each in (run, *others):
+        if is_finished(each.folder) and (weights := each.folder / weights_name()).exists():
+            remembered_checksum(weights)  # here, and not for all runs at once on the login node
     write_text(receipt, str(run.folder))
 
 

@@ -279,6 +279,9 @@ class StudyFiles:
     def cost_of_training(self, study: Study, run: Run, gpu: bool) -> Cost:
         return costs.training(study, run, gpu, self._trained_with(run))
 
+    def run_folder(self, wildcards: Any, output: Any) -> str:
+        return str(self.plan.run_at(wildcards.run).folder)
+
     def training_log(self, wildcards: Any, output: Any) -> str:
         return str(self.plan.training_log(wildcards.run))
 
