@@ -56,7 +56,12 @@ def test_a_table_fits_the_page_of_an_article(tmp_path, rows):
 
 @needs_latex
 def test_the_claims_fit_the_pages_of_an_article(tmp_path):
-    widest = {"outcome": "disagrees", "qualifiers": ["on Imagenette", "on one training"], "primary": "False"}
+    widest = {
+        "outcome": "disagrees, on Imagenette, on one training, at width 0.125 after 12 epochs",
+        "primary": "False",
+    }
+    widest |= dict.fromkeys(["beside_estimate", "beside_low", "beside_high"], "-0.000123")
+    widest["beside"] = "simulated capacity"
     widest |= dict.fromkeys(["estimate", "low", "high"], "-0.000123") | {"interval_over": "samples", "n": "10000"}
     claims = [
         {**widest, "id": claim.id, "claim": claim.text, "about": [claim.measure], "paper": str(claim.paper or "")}
