@@ -326,7 +326,7 @@ def test_the_first_picture_has_scipys_paired_interval(images, bench_with):
 @pytest.mark.parametrize("target", ["effect", "comparison", "compare_gini_cifar100"])
 def test_one_seed_is_not_drawn_like_a_mean_with_a_narrow_interval(target, seeds, bench_with, monkeypatch):
     legends = []
-    monkeypatch.setattr("divnorm.figures.sheet.save_figure", lambda figure, stem: legends.extend(figure.legends))
+    monkeypatch.setattr("divnorm.figures.sheet.save_figure", lambda figure, *_: legends.extend(figure.legends))
     bench_with(seeds=seeds, only_models=["Batch", "DivisiveBatch"]).make(target)
     labels = {text.get_text() for text in legends[0].get_texts()}
     assert bool(labels & {"mean, 95% interval", "DivisiveBatch − Batch"}) == (seeds == 2)

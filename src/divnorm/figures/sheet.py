@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import matplotlib as mpl
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -15,11 +16,13 @@ from divnorm.figures.style import model_style, use_style
 from divnorm.files import atomic, checksum, write_text
 from divnorm.results.notes import notes_of, title_of, warnings_of
 from divnorm.results.output import read_output_record
+from divnorm.results.picture_notes import PictureNotes
 from divnorm.results.reader import Results
 
 NOTE_SIZE, NOTE_COLUMNS, NOTE_LINE_HEIGHT = 6.5, 19.5, 0.115  # points, characters an inch, inches
 LEGEND_LINE_HEIGHT, MOST_INSIDE = 0.165, 8  # inches, entries
 WARNING_COLOUR, NOTE_COLOUR = "#c00020", "0.25"
+NOTE = "note"  # the gid of a line of notes, which the report hides and gives as text
 
 
 class Sheet:
@@ -70,7 +73,7 @@ class Sheet:
         # With a layout engine in place, each file would be drawn twice.
         cast(LayoutEngine, self.figure.get_layout_engine()).execute(self.figure)
         self.figure.set_layout_engine(None)
-        save_figure(self.figure, stem)
+        save_figure(self.figure, stem, PictureNotes(self._title, warnings, notes))
 
     def _write_notes(self, warnings: list[str], notes: list[str]) -> None:
         columns = int(NOTE_COLUMNS * self.figure.get_figwidth())
@@ -81,9 +84,9 @@ class Sheet:
         self.figure.set_figheight(height)
         self.figure.set_layout_engine("constrained", rect=(0, margin / height, 1, 1 - margin / height))
         for row, line in enumerate(lines):
-            colour = WARNING_COLOUR if line in warnings else NOTE_COLOUR
+            colour, gid = (WARNING_COLOUR, None) if line in warnings else (NOTE_COLOUR, NOTE)
             y = NOTE_LINE_HEIGHT * (len(lines) - row - 0.5) / height
-            self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour)
+            self.figure.text(0.008, y, line, fontsize=NOTE_SIZE, parse_math=False, color=colour, gid=gid)
 
 
 def place_notes(results: Results, stem: Path, title: str, warnings: list[str], notes: list[str]) -> list[str]:
@@ -98,10 +101,20 @@ def place_notes(results: Results, stem: Path, title: str, warnings: list[str], n
     return notes
 
 
-def save_figure(figure: Figure, stem: Path, **options: Any) -> None:
-    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+def save_figure(figure: Figure, stem: Path, notes: PictureNotes, **options: Any) -> None:
+    notes = notes._replace(inches=_height_of_notes(figure, is_tight="bbox_inches" in options))
+    for suffix, metadata in (("pdf", {"CreationDate": None}), ("png", notes.as_metadata())):
         with atomic(stem.with_suffix(f".{suffix}")) as temporary:
             figure.savefig(temporary, format=suffix, metadata=metadata, **options)
+
+
+def _height_of_notes(figure: Figure, *, is_tight: bool) -> float:
+    """In inches, from the foot of the saved picture."""
+    lines = [text.get_window_extent() for text in figure.texts if text.get_gid() == NOTE]
+    if not lines:
+        return 0
+    foot = min(line.y0 for line in lines) / figure.dpi - mpl.rcParams["savefig.pad_inches"] if is_tight else 0
+    return round(float(max(line.y1 for line in lines) / figure.dpi - foot) + 0.01, 3)
 
 
 def blank(results: Results, stem: Path, reason: str) -> None:
