@@ -21,9 +21,12 @@ def modules_in(*packages):
 
 # Each imports only from the lines above its own. docs/architecture.md has the same list.
 LAYERS = [
-    {"nn", "analysis"},
+    {"nn", "tracing"},
+    {"analysis"},
     {"errors"},
     {"files", "locks"},
+    {"gpu_locks"},
+    {"hardware"},
     {"spec"},
     {"results"},
     {"data", "networks"},
@@ -45,7 +48,7 @@ def test_imports_go_one_way(package):
     (line,) = [number for number, layer in enumerate(LAYERS) if package in layer]
     allowed = {package}.union(*LAYERS[:line])
     if package in ("figures", "claims", "report"):  # what shows reaches what computes only through results/
-        allowed -= {"data", "networks", "train", "measure", "models"}
+        allowed -= {"data", "networks", "hardware", "train", "measure", "models"}
     assert {name.split(".")[1] for name in imported if name.startswith("divnorm.")} <= allowed
 
 

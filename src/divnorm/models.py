@@ -8,9 +8,9 @@ from typing import cast
 from torch import nn
 
 from divnorm.errors import suggestion
+from divnorm.networks.alexnet import AlexNet
 from divnorm.networks.build import build_network
 from divnorm.networks.weights import load_trained
-from divnorm.nn.alexnet import AlexNet
 from divnorm.nn.architecture import LAYOUTS
 from divnorm.spec.consistency import model_named
 from divnorm.spec.fields import PARTS

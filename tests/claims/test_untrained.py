@@ -6,8 +6,6 @@ import torch
 from helpers import ROOT, study
 from made_up import MadeUp
 
-from divnorm.analysis.layers import layer_outputs
-from divnorm.analysis.operations import operations_of
 from divnorm.claims.judge import judge
 from divnorm.claims.table import CLAIMS, HOLDS_UNTRAINED
 from divnorm.data.layouts.find import open_source
@@ -15,6 +13,8 @@ from divnorm.measure import activity, gini
 from divnorm.measure.steps import Steps
 from divnorm.networks.build import build_network
 from divnorm.spec.resolve import recipe
+from divnorm.tracing.layers import layer_outputs
+from divnorm.tracing.operations import operations_of
 
 
 class Untrained:

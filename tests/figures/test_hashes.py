@@ -49,7 +49,7 @@ def test_measurements(bench_with):
             measure(wanted.code.function, Checkpoint(run.folder, bench.packed), wanted.settings)
         assert_covered(ran, wanted.code)
         if name == "gini":  # they decide its rows and its images, and it reaches them only through the checkpoint
-            assert {"divnorm.analysis.operations", "divnorm.measure.network"} <= set(filter(is_hashed, ran))
+            assert {"divnorm.tracing.operations", "divnorm.measure.network"} <= set(filter(is_hashed, ran))
 
 
 def test_tables_figures_and_claims(bench_with, monkeypatch):

@@ -112,7 +112,7 @@ def test_the_built_in_measurements_are_those_that_have_rules():
 
 @pytest.mark.parametrize("name", ["gini", "activity", "radial_power"])
 def test_the_hash_covers_what_decides_the_layers_and_batches(name):
-    deciding = {"divnorm.measure.network", "divnorm.analysis.operations", "divnorm.data.images"}
+    deciding = {"divnorm.measure.network", "divnorm.tracing.operations", "divnorm.data.images"}
     assert deciding <= closure(f"divnorm.measure.{name}")
 
 

@@ -13,10 +13,10 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
 
 import divnorm
-from divnorm.analysis.layers import ACTIVATIONS
-from divnorm.analysis.operations import operations_of
 from divnorm.data.loose import packed_split
 from divnorm.errors import UserError
+from divnorm.tracing.layers import ACTIVATIONS
+from divnorm.tracing.operations import operations_of
 
 STANDARD = {"mean": [0.4] * 3, "std": [0.3] * 3}
 

@@ -11,9 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 from divnorm import build_model
 from divnorm.networks.build import build_network
+from divnorm.networks.initial_weights import calibrate
+from divnorm.networks.streamline import streamline
 from divnorm.nn.architecture import BUILT_IN_NORMS
-from divnorm.nn.initial_weights import calibrate
-from divnorm.nn.streamline import streamline
 from divnorm.spec.resolve import network_recipe
 from divnorm.spec.study import PAPER_MODELS
 
@@ -139,7 +139,7 @@ def test_layer_norm_is_torchs_in_any_layout(layout):
 @pytest.mark.parametrize(("dataset", "size"), [("cifar100", 32), ("imagenet", 224)])
 @pytest.mark.parametrize("name", ["Batch", "DivisiveBatch"])
 def test_a_streamlined_network_computes_the_same(name, dataset, size, monkeypatch):
-    monkeypatch.setattr("divnorm.nn.streamline.WORTH_FUSING", 0)
+    monkeypatch.setattr("divnorm.networks.streamline.WORTH_FUSING", 0)
     results = []
     for change in (partial(streamline, cpu_kernels=True), nn.Module.double):
         torch.manual_seed(0)

@@ -168,7 +168,7 @@ def test_bfloat16_is_rounded_as_torch_rounds_it(layout):
 def test_the_number_of_threads_changes_nothing_and_is_left_alone():
     code = """
 import torch, divnorm
-from divnorm.nn import streamline
+from divnorm.networks import streamline
 streamline.WORTH_FUSING = 0
 a, results = torch.randn(9, 20, 7, 7, requires_grad=True), []
 for threads in (3, 1):

@@ -8,10 +8,10 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from divnorm import DivisiveNorm, analysis
-from divnorm.analysis.operations import operations_of
 from divnorm.errors import UserError
 from divnorm.networks.build import build_network
 from divnorm.spec.resolve import recipe
+from divnorm.tracing.operations import operations_of
 from divnorm.workflow.costs import network_size
 
 

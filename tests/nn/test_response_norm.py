@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from divnorm.networks import hardware
+from divnorm import hardware
 from divnorm.nn import norms, response_norm
 from divnorm.nn.norms import ExactResponseNorm
 

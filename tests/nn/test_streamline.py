@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from divnorm.nn import streamline
+from divnorm.networks import streamline
 
 pytestmark = pytest.mark.xdist_group("fused")
 

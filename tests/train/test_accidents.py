@@ -10,7 +10,7 @@ from accidents import job, results
 from helpers import as_folders, pictures, study
 
 from divnorm.errors import UserError
-from divnorm.networks.gpu_locks import claim_gpu
+from divnorm.gpu_locks import claim_gpu
 from divnorm.results.manifest import read_manifest
 from divnorm.results.record import is_finished
 from divnorm.train.execute import train

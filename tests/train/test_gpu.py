@@ -4,10 +4,9 @@ import pytest
 import torch
 from pretend_cuda import CUDA, Graph, pretend_cuda
 
-from divnorm import load_model
+from divnorm import hardware, load_model
 from divnorm.bench.tasks import operations
 from divnorm.data.loader import Batches
-from divnorm.networks import hardware
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.response_norm import BandedResponseNorm
 from divnorm.results.record import read_record

@@ -9,9 +9,9 @@ from helpers import ROOT, rewrite_record, study
 
 from divnorm import DivisiveNorm, load_model
 from divnorm.errors import UserError
-from divnorm.networks import probe
+from divnorm.networks import alexnet, probe, streamline
 from divnorm.networks.probe import probe_layers
-from divnorm.nn import alexnet, architecture, banded, divisive, norms, plain, streamline, variants
+from divnorm.nn import architecture, banded, divisive, norms, plain, variants
 from divnorm.results.layer_probe import TOLERANCE, agree, layers_in, original_layers
 from divnorm.results.plan import Run
 from divnorm.results.record import check_alike, read_record

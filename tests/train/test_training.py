@@ -11,12 +11,11 @@ import torch
 from helpers import CLASSES, as_pickles, pictures
 from safetensors.numpy import load_file
 
-from divnorm import load_model
+from divnorm import hardware, load_model
 from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
 from divnorm.files import short_hash
-from divnorm.networks import hardware
 from divnorm.nn.fused import choice
 from divnorm.results.record import read_record
 from divnorm.spec.datasets import DataSpec

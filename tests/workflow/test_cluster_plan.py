@@ -23,8 +23,8 @@ from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.table import CLAIMS
 from divnorm.cli.status import show
 from divnorm.errors import UserError
+from divnorm.hardware import log_slow_path
 from divnorm.networks.build import build_network
-from divnorm.networks.hardware import log_slow_path
 from divnorm.results.plan import Plan
 from divnorm.results.record import Start, read_record
 from divnorm.spec.load import load_study
@@ -126,7 +126,7 @@ def test_a_job_and_the_processes_that_it_starts_share_one_of_several_gpus(tmp_pa
     script = tmp_path / "job.py"
     script.write_text(
         """import subprocess, sys
-from divnorm.networks.gpu_locks import own_gpu
+from divnorm.gpu_locks import own_gpu
 print(*[own_gpu(["first", "second"]) for _ in range(3)], flush=True)
 if not sys.argv[1:]:
     subprocess.run([sys.executable, __file__, "child"], timeout=30)

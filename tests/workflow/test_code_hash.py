@@ -83,7 +83,7 @@ def test_no_other_function_gets_the_name_of_a_built_in_measurement():
 
 def test_no_measurement_depends_on_training():
     packages = {module.split(".")[1] for module in hashing.closure(*modules_named_in("measure"))}
-    assert packages == {"measure", "analysis", "data", "results"}
+    assert packages == {"measure", "analysis", "tracing", "data", "results"}
     assert "divnorm.data.loader" not in hashing.closure(*modules_named_in("measure"))
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from divnorm.cli import node_checks, site_checks
 from divnorm.cli.doctor import examine
 from divnorm.errors import UserError
-from divnorm.networks.hardware import check_build
+from divnorm.hardware import check_build
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.plan import Plan
 from divnorm.workflow.slurm_options import sbatch_options

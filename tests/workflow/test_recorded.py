@@ -103,7 +103,7 @@ def test_recorded_runs_need_neither_training_nor_images(recorded):
 
 
 def test_measurements_without_weights_outlive_any_edit_and_say_so(recorded):
-    recorded.edit("src/divnorm/networks/hardware.py", "This study expects a GPU", "A GPU is expected")
+    recorded.edit("src/divnorm/hardware.py", "This study expects a GPU", "A GPU is expected")
     recorded.edit("src/divnorm/analysis/activity.py", "raise ValueError(", 'raise ValueError("Sorry. " + ')
     recorded.edit("src/divnorm/analysis/sparsity.py", "    return index", "    return index / 2")
     outcome = recorded.snakemake("fig06", "claims", *LAPTOP, study=None)

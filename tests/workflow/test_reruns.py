@@ -102,7 +102,7 @@ def test_figures_are_redrawn_from_a_copy_without_weights(finished):
 
 
 def test_only_an_edit_that_can_change_a_number_measures_again(finished):
-    finished.edit("src/divnorm/networks/hardware.py", "This study expects a GPU", "A GPU is expected")
+    finished.edit("src/divnorm/hardware.py", "This study expects a GPU", "A GPU is expected")
     finished.edit("src/divnorm/train/member.py", "STEPS_BETWEEN_CHECKS = 50", "STEPS_BETWEEN_CHECKS = 40")
     assert finished.snakemake(*TARGETS, "-n").jobs == {}
     finished.edit("src/divnorm/data/images.py", "PHOTO_SIZE = 224", "PHOTO_SIZE = 200")

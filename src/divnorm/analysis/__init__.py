@@ -1,4 +1,4 @@
-"""The mathematics of the paper's analyses: arrays in, numbers out. Imports no other part of the package."""
+"""The mathematics of the paper's analyses: arrays in, numbers out."""
 
 import lazy_loader
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from divnorm.analysis.borrowing import UnmeasurableModelError
+from divnorm.tracing.borrowing import UnmeasurableModelError
 
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # or importing Foolbox fails where there is no git
 with warnings.catch_warnings():

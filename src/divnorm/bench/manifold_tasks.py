@@ -11,18 +11,18 @@ import numpy as np
 import scipy
 import torch
 
+from divnorm import hardware
 from divnorm.analysis.manifolds.capacity import manifold_capacity
 from divnorm.analysis.manifolds.separability import newton_verdict, signed_points
 from divnorm.analysis.manifolds.simulation import find_crossing, simulated_capacity
-from divnorm.analysis.operations import operations_of
 from divnorm.bench.timing import Task
 from divnorm.errors import UserError
 from divnorm.measure.manifold_features import Features
 from divnorm.measure.network import BATCH_SIZE
-from divnorm.networks import hardware
-from divnorm.nn.alexnet import AlexNet
+from divnorm.networks.alexnet import AlexNet
 from divnorm.nn.architecture import LAYOUTS
 from divnorm.nn.norms import NormFactory
+from divnorm.tracing.operations import operations_of
 
 TRIALS = 3
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import conv3d, cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from divnorm import hardware
 from divnorm.bench.timing import Task
 from divnorm.data.loader import Batches
-from divnorm.networks import hardware
 from divnorm.networks.build import build_network
 from divnorm.nn.architecture import LAYOUTS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm

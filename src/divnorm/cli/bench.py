@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from rich.console import Console
 
+from divnorm import hardware
 from divnorm.bench import loader, manifolds
 from divnorm.bench.result import BenchmarkResult
 from divnorm.bench.tasks import Machine
 from divnorm.bench.timing import QUICK_TURNS
 from divnorm.bench.training import TrainingBenchmarks
-from divnorm.networks import hardware
 from divnorm.spec.fields import PaperPart
 
 

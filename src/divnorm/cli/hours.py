@@ -60,8 +60,8 @@ def hours_left(plan: Plan, unfinished: list[Run], *, time_steps: bool = False) -
 
 def from_timed_steps(plan: Plan, runs: list[Run], loaded_per_second: float | None = None) -> str:
     """For runs on one data set. Beside a GPU the loader works during the steps; on a CPU, between them."""
+    from divnorm import hardware
     from divnorm.bench import tasks, timing
-    from divnorm.networks import hardware
 
     if not (runs := [run for run in runs if run.recipe.epochs]):
         return "none, since pretrained models and lesions are not trained"

@@ -15,11 +15,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from divnorm import hardware
 from divnorm.cli.hours import from_timed_steps
 from divnorm.data.loader import Batches
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
-from divnorm.networks import hardware
 from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.plan import Plan, Run

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.figures.effect import MEAN, SEED
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.files import write_text
 from divnorm.results.comparison import FAILED, PAIRED, paired_differences
 from divnorm.results.notes import notes_of, warnings_of
 from divnorm.results.reader import Results, stacked
+from divnorm.tracing.layers import ACTIVATIONS
 
 # Each quantity's label, and the format of its numbers.
 QUANTITIES = {

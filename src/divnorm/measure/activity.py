@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from divnorm.analysis.activations import record_activations
 from divnorm.analysis.activity import ActivityCount
 from divnorm.measure.network import MeasuredNetwork
+from divnorm.tracing.activations import record_activations
 
 BINS = 25
 

@@ -19,22 +19,22 @@ import pandas as pd
 import torch
 from pydantic import ValidationError
 
-from divnorm.analysis.borrowing import UnmeasurableModelError, borrowed
 from divnorm.data.categories import wordnet_ids
 from divnorm.data.images import PHOTO_SIZE
 from divnorm.data.layouts.listing import some
 from divnorm.data.loose import packed_split
 from divnorm.errors import UserError, suggestion
+from divnorm.hardware import exact_float32
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
 from divnorm.measure.tables import as_table
-from divnorm.networks.hardware import exact_float32
+from divnorm.networks.other_networks import as_classifier
 from divnorm.networks.pretrained import NO_LOGITS, count_logits, input_spec_of
-from divnorm.nn.other_networks import as_classifier
 from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Manifest, Split, read_manifest
 from divnorm.spec.analyses import SECTIONS_READ, Analyses
 from divnorm.spec.datasets import DATASETS
+from divnorm.tracing.borrowing import UnmeasurableModelError, borrowed
 
 # Any other built-in measurement is the function `measure(checkpoint, ...)` of the module that has its name.
 _MANIFOLDS = {

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from divnorm.analysis.borrowing import UnmeasurableModelError
 from divnorm.analysis.robustness import Outcome, attack
 from divnorm.errors import UserError
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.standardised import Standardised
+from divnorm.tracing.borrowing import UnmeasurableModelError
 
 BATCH_SIZE = 64
 # The smallest and largest ε, by image size. The paper gives none.

@@ -71,7 +71,7 @@ class Checkpoint(MeasuredNetwork):
 
     @cached_property
     def device(self) -> "torch.device":
-        from divnorm.networks import hardware
+        from divnorm import hardware
 
         hardware.use_precision(PRECISION)
         hardware.keep_freed_memory(large=False)
@@ -79,7 +79,7 @@ class Checkpoint(MeasuredNetwork):
 
     @cached_property
     def loaded(self) -> "torch.nn.Module":
-        from divnorm.networks.hardware import choose_divisive_path
+        from divnorm.hardware import choose_divisive_path
         from divnorm.networks.weights import load_trained
 
         device = self.device

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from divnorm.analysis.activations import record_activations
 from divnorm.analysis.sparsity import gini
 from divnorm.measure.network import MeasuredNetwork
+from divnorm.tracing.activations import record_activations
 
 
 def measure(checkpoint: MeasuredNetwork, *, signed: Literal["abs", "shift"], images: int | None) -> pd.DataFrame:

@@ -5,11 +5,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from divnorm.analysis.activations import record_activations
 from divnorm.analysis.arrays import Floats
 from divnorm.analysis.gratings import CONTRASTS, Indices, all_waves, contrast_responses
 from divnorm.errors import UserError
 from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
+from divnorm.tracing.activations import record_activations
 
 COLUMNS = ["layer", "unit", "contrast", "preferred", "orthogonal", "plaid", "silent_units"]
 # A response below this share of its layer's largest output may be no more than rounding.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from divnorm.analysis.activations import record_activations
 from divnorm.analysis.manifolds.class_gram import ClassGram
 from divnorm.analysis.manifolds.gram import Gram
 from divnorm.analysis.manifolds.inputs import as_matrix
 from divnorm.analysis.manifolds.projection import random_projection
+from divnorm.tracing.activations import record_activations
 
 # Of the activations that are held at once. A pass may hold more, to have room for its widest operation and a fifth.
 # At the paper's size, the ReLUs after the first then fit in one pass, and the other ends after one convolution.

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from divnorm.analysis.layers import Operation
 from divnorm.analysis.manifolds.classes import least_correlated_classes, sample_images
 from divnorm.data.images import Images
 from divnorm.data.pictures import with_short_side
@@ -20,6 +19,7 @@ from divnorm.files import checksum, short_hash
 from divnorm.measure.manifold_features import Features
 from divnorm.measure.network import MeasuredNetwork
 from divnorm.measure.steps import Steps
+from divnorm.tracing.layers import Operation
 
 Row = dict[str, object]
 # At 224 pixels, the first maps of 30 images exceed what glibc reuses, and each would be fresh memory.

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.analysis.manifolds.capacity import measure_manifolds
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
@@ -12,6 +11,7 @@ from divnorm.analysis.manifolds.solver import solve_batch
 from divnorm.errors import UserError
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
 from divnorm.measure.network import MeasuredNetwork
+from divnorm.tracing.layers import ACTIVATIONS
 
 RESULTS = (
     "capacity",

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Final
 
 import numpy as np
 
-from divnorm.analysis.layers import Operation, layer_outputs
 from divnorm.errors import UserError
 from divnorm.measure.steps import Steps
 from divnorm.nn.architecture import BLOCKS
 from divnorm.results.input_spec import InputSpec
 from divnorm.results.manifest import Split
+from divnorm.tracing.layers import Operation, layer_outputs
 
 if TYPE_CHECKING:
     import torch
 
-    from divnorm.analysis.operations import Survey
     from divnorm.data.images import Images
+    from divnorm.tracing.operations import Survey
 
 # Every operation's output for a batch is held at once: in AlexNet, 10 MB an image at 224 pixels, and 3 MB at 32.
 BATCH_SIZE = 32
@@ -131,7 +131,7 @@ class MeasuredNetwork(ABC):
     def _survey(self) -> "Survey":
         import torch
 
-        from divnorm.analysis.operations import survey
+        from divnorm.tracing.operations import survey
 
         return survey(self.loaded, torch.zeros(3, 3, self.side, self.side, device=self.device))
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from divnorm.analysis.histogram import FineHistogram
-from divnorm.analysis.layers import Operation
 from divnorm.errors import UserError
 from divnorm.measure.network import BATCH_SIZE, MeasuredNetwork
 from divnorm.nn.divisive import DivisiveNorm
+from divnorm.tracing.layers import Operation
 
 COLUMNS = ["layer", "operation", "median", "share_dividing"]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from divnorm.analysis.layers import ACTIVATIONS
 from divnorm.analysis.manifolds.errors import NotMeasurableError, SolverError
 from divnorm.analysis.manifolds.inputs import as_manifolds
 from divnorm.analysis.manifolds.simulation import simulate
 from divnorm.measure.manifold_samples import Ensemble, Row, Sampling, measure_ensembles
 from divnorm.measure.network import MeasuredNetwork
+from divnorm.tracing.layers import ACTIVATIONS
 
 RESULTS = ("capacity", "upper_bound", "critical_features")
 

@@ -1,1 +1,1 @@
-"""Building a network from a recipe, loading a trained one, and choosing the hardware that runs it."""
+"""AlexNet and the other networks: building one from a recipe, and loading a trained one."""

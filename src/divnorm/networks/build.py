@@ -5,11 +5,11 @@ from typing import Any
 from torch import nn
 
 from divnorm.errors import UserError
-from divnorm.nn.alexnet import AlexNet
+from divnorm.networks.alexnet import AlexNet
+from divnorm.networks.initial_weights import he_normal
+from divnorm.networks.other_networks import own_network, standard_network
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LAYOUTS
-from divnorm.nn.initial_weights import he_normal
 from divnorm.nn.norms import NormFactory
-from divnorm.nn.other_networks import own_network, standard_network
 from divnorm.spec.recipe import NetworkRecipe
 
 

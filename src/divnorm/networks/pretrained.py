@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from divnorm.analysis.arrays import plain
-from divnorm.analysis.borrowing import to_evaluation_mode
 from divnorm.errors import UserError
+from divnorm.networks.other_networks import as_classifier
 from divnorm.nn.norms import users_module
-from divnorm.nn.other_networks import as_classifier
 from divnorm.results.input_spec import InputSpec
+from divnorm.tracing.borrowing import to_evaluation_mode
 
 TIMM = "timm:"
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}

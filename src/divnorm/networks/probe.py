@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from divnorm.networks.hardware import exact_float32
-from divnorm.nn.alexnet import AlexNet
+from divnorm.hardware import exact_float32
+from divnorm.networks.alexnet import AlexNet
+from divnorm.networks.other_networks import standard_network
+from divnorm.networks.streamline import streamline
 from divnorm.nn.architecture import BLOCKS, BUILT_IN_NETWORKS, LAYOUTS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm, absorb_relus
 from divnorm.nn.norms import NormFactory
-from divnorm.nn.other_networks import standard_network
-from divnorm.nn.streamline import streamline
 from divnorm.results.layer_probe import LayerProbe, divisive_names, layers_in
 from divnorm.spec.recipe import NetworkRecipe
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from divnorm.errors import UserError
 from divnorm.files import atomic
+from divnorm.hardware import exact_float32
 from divnorm.networks.build import build_network
-from divnorm.networks.hardware import exact_float32
 from divnorm.networks.lesions import apply_lesion
 from divnorm.networks.pretrained import pretrained_network
 from divnorm.networks.probe import probe_layers

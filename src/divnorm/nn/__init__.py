@@ -1,1 +1,1 @@
-"""The layer and the networks. Imports no other part of the package."""
+"""The layers and their kernels. Imports no other part of the package."""

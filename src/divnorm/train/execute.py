@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from divnorm import hardware
 from divnorm.data.loader import Batches
 from divnorm.data.node_copy import on_node
 from divnorm.files import write_json
 from divnorm.locks import locked
-from divnorm.networks import hardware
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.nn.architecture import DivisivePath

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.sgd import sgd
 
+from divnorm.hardware import choose_divisive_path, log_slow_path, speed_up_response_norms
+from divnorm.networks.alexnet import AlexNet
 from divnorm.networks.build import build_network
-from divnorm.networks.hardware import choose_divisive_path, log_slow_path, speed_up_response_norms
-from divnorm.nn.alexnet import AlexNet
+from divnorm.networks.streamline import streamline
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
-from divnorm.nn.streamline import streamline
 from divnorm.spec.recipe import Recipe
 from divnorm.train.cuda_graph import State, Step, checked_graph
 

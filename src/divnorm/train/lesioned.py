@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from divnorm.data.loader import Batches
 from divnorm.errors import UserError
 from divnorm.files import write_json, write_rows
-from divnorm.networks.hardware import choose_divisive_path
+from divnorm.hardware import choose_divisive_path
 from divnorm.networks.lesions import apply_lesion
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import has_outputs, load_trained, network_of, probe, save_tensors

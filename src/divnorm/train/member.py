@@ -14,10 +14,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from divnorm import hardware
 from divnorm.data.loader import Batches
 from divnorm.errors import UserError
 from divnorm.files import write_rows
-from divnorm.networks import hardware
 from divnorm.networks.weights import save_tensors
 from divnorm.results.record import AUGMENTED, CLEAN, HISTORY, weights_name
 from divnorm.train import progress

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 
-from divnorm import __version__
+from divnorm import __version__, hardware
 from divnorm.data.images import Images
 from divnorm.files import checksum, short_hash, write_rows
-from divnorm.networks import hardware
 from divnorm.results.plan import Run
 from divnorm.results.record import HISTORY, PREDICTIONS, DataFacts, Record, Start, weights_name, write_record
 from divnorm.results.version import made_by

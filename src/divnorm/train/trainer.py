@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from divnorm.data.loader import Batches
+from divnorm.networks.initial_weights import calibrate
 from divnorm.nn.architecture import LOWER_BOUNDS, DivisivePath
-from divnorm.nn.initial_weights import calibrate
 from divnorm.spec.recipe import Recipe
 from divnorm.train.feed import Feed
 from divnorm.train.learner import Learner, Stream, divisive_layers

@@ -20,6 +20,7 @@ NOT_HASHED = {
     "workflow train.stopping": "They only start jobs. What they give a job is among its rule's params.",
     "spec": "Settings reach a job as values, which are recorded.",
     "nn networks": "Each run holds a probe of its layers, which is compared with today's.",
+    "hardware gpu_locks": "They choose where and on which path a network runs, which changes only the rounding.",
     "results.record results.measurement results.manifest results.output results.inputs results.plan results.listing "
     "results.version results.layer_probe measure.checkpoint": "They only find stored files and check them.",
 }
@@ -115,8 +116,9 @@ def own_code_hash(paths: tuple[str, ...]) -> str | None:
 
 
 def built_in_layers_hash() -> str:
-    """It only says when to probe our layers again. The probe does not run the fused kernels."""
-    return code_hash(*(f"divnorm.nn.{path.stem}" for path in Path(_PACKAGE_PARENT, "divnorm/nn").glob("[!_.]*.py")))
+    """It only says when to probe our layers and networks again. The probe does not run the fused kernels."""
+    files = [path for name in ("nn", "networks") for path in Path(_PACKAGE_PARENT, "divnorm", name).glob("[!_.]*.py")]
+    return code_hash(*(f"divnorm.{path.parent.name}.{path.stem}" for path in files))
 
 
 @cache

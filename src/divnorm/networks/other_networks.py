@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from divnorm.networks.insertion import calls_of, put_after_relus
 from divnorm.nn.architecture import CANONICAL_NORMS, HIDDEN_UNITS, scaled
-from divnorm.nn.insertion import calls_of, put_after_relus
 from divnorm.nn.norms import NormFactory, users_module
 
 SMALL_SIDE = 32

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from divnorm.analysis.activations import Call, first_tensor, watch
-from divnorm.analysis.borrowing import UnmeasurableModelError, borrowed
-from divnorm.analysis.layers import ACTIVATIONS, Operation, kind_of_function
+from divnorm.tracing.activations import Call, first_tensor, watch
+from divnorm.tracing.borrowing import UnmeasurableModelError, borrowed
+from divnorm.tracing.layers import ACTIVATIONS, Operation, kind_of_function
 
 _KINDS_OF_MODULES = {
     "conv": nn.Conv2d,

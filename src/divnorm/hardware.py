@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from divnorm.errors import UserError
-from divnorm.networks.gpu_locks import own_gpu
+from divnorm.gpu_locks import own_gpu
 from divnorm.nn.architecture import DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.nn.fused.choice import Unavailable, kernels_for

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
 
-from divnorm.nn.alexnet import READOUT_SIDE, AlexNet
+from divnorm.networks.alexnet import READOUT_SIDE, AlexNet
 from divnorm.nn.divisive import absorb_relus
 from divnorm.nn.fused.function import DTYPES
 
