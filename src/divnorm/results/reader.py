@@ -17,6 +17,7 @@ from divnorm.spec.families import Norms, Traits
 from divnorm.spec.vary import value_as_text
 
 AnyRun = TypeVar("AnyRun", bound=ListedRun)
+_FROM_THE_RECORD = {"validation_accuracy_augmented", "training_accuracy", "precision", "seconds"}
 
 
 class Reader(ABC, Generic[AnyRun]):
@@ -38,7 +39,7 @@ class Reader(ABC, Generic[AnyRun]):
             status, record = self._statuses[run.id]
             row = self._labels(run) | {"status": status, "accuracy": record and record.validation_accuracy}
             if record:
-                row |= record.model_dump(include={"training_accuracy", "precision", "seconds"})
+                row |= record.model_dump(include=_FROM_THE_RECORD)
                 row["device"] = record.devices
             rows.append(row)
         return pd.DataFrame(rows).astype({"accuracy": float})
