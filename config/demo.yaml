@@ -1,4 +1,4 @@
-# Every rule on generated data, offline, in minutes. It tests the workflow, not the paper.
+# Runs every step on generated images, offline, in minutes. It tests the workflow, and says nothing about the paper.
 extends: laptop
 datasets: {cifar100: shapes32, imagenet: shapes224}
 seeds: 1
@@ -9,7 +9,7 @@ packing:
 training:
   epochs: {cifar100: 3, imagenet: 4}
   drop_every: 3
-  learning_rate: {cifar100: 0.003, imagenet: 0.005}  # in such small batches, NoNorm dies at 0.01
+  learning_rate: {cifar100: 0.003, imagenet: 0.005}  # in such small batches, NoNorm does not learn at 0.01
   batch_size: 16
   augmentation: {cifar100: pad-crop, imagenet: flip}
 

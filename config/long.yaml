@@ -18,5 +18,5 @@ keep_epochs: [0]
 sweep: {models: []}
 analyses:
   attacks: {images: 512}
-  manifolds: {classes: 20}  # 50 would not be separable in 1,000 dimensions, and the simulation would give only a bound
+  manifolds: {classes: 20}  # 50 classes are not separable in 1,000 dimensions, so the simulation would give only a bound
 repeat_on_cifar: 5

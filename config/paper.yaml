@@ -1,4 +1,4 @@
-# The paper's study. docs/methods.md says where each value comes from; config/README.md lists all settings.
+# The paper's study. docs/methods.md says where each value comes from; config/settings.md lists all settings.
 name: paper
 datasets: {cifar100: cifar100, imagenet: imagenet}
 seeds: {cifar100: 30, imagenet: 1}

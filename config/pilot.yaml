@@ -3,5 +3,5 @@ extends: paper
 datasets: {imagenet: null}
 seeds: {cifar100: 7}
 sweep: {models: []}
-# Simulated capacity would take three times the core-hours of all the rest. `paper` adds it to the same runs.
+# Simulating manifold capacity would take three times the core-hours of all the rest. `paper` does it later, on the same runs.
 simulate_on_cifar: false

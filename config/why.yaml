@@ -15,7 +15,7 @@ models:
 
   DivisiveBatchAlpha1: [{divisive: {alpha: 1}}, batch]
   FrozenAlpha1: [{divisive: {alpha: 1, learn: []}}, batch]
-  # Each α is the mean total weight of a pool of DivisiveBatch in that block, at the start and at full width.
+  # In each block, α is set so that the pool starts with the same total weight as DivisiveBatch's mean pool at full width.
   AllChannels: [{divisive: {pool: all, alpha: [0.168, 0.187, 0.192, 0.190, 0.190]}}, batch]
   Unsquared: [{divisive: {exponent: 1}}, batch]
 

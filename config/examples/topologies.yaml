@@ -7,7 +7,7 @@ models:
   Ring: [{divisive: {pool: ring}}, batch]
   Sheet: [{divisive: {pool: sheet}}, batch]
   Cube: [{divisive: {pool: cube}}, batch]
-  Surround: [{divisive: {surround: 3}}, batch]      # across space too
+  Surround: [{divisive: {surround: 3}}, batch]      # pools over nearby positions too
 only_models: [DivisiveBatch, Ring, Sheet, Cube, Surround]
 
 compare:

@@ -47,13 +47,13 @@ def test_a_lesion_is_left_out_where_its_parent_is(plan):
         ("models: {A: {from: Divisive, lesion: shufled}}", "Did you mean 'shuffled'"),
         ("models: {A: {from: Divisive}}", "needs a trained model and an edit"),
         ("models: {A: {from: Divisive, lesion: none, block: 1}}", "has 'block'"),
-        ("models: {A: {from: Divisive, lesion: none, blocks: [6]}}", "some of 1 to 5"),
+        ("models: {A: {from: Divisive, lesion: none, blocks: [6]}}", "numbers from 1 to 5"),
         ("models: {A: {from: Divisive, lesion: 'my:edit', blocks: 1}}", "gets the whole model"),
         ("models: {A: {from: A, lesion: none}}", "A is a lesion itself"),
         ("models: {A: {from: B, lesion: none}}\npretrained: {B: 'timm:x'}", "B is pretrained"),
         ("models: {A: {from: B, lesion: none, blocks: [2]}, B: [{divisive: {blocks: [1]}}]}", "no divisive .* block 2"),
         (f"{NO_POOL}sweep: {{models: [A]}}", "sweep.models: A is a lesion"),
-        (f"{NO_POOL}exceptions: {{cifar100: {{A: {{second_filter: 5}}}}}}", "Name its parent, DivisiveBatch"),
+        (f"{NO_POOL}exceptions: {{cifar100: {{A: {{second_filter: 5}}}}}}", "made from, DivisiveBatch"),
     ],
 )
 def test_a_bad_lesion_is_refused(plan, text, message):

@@ -156,7 +156,7 @@ def test_the_examples_compare_all_that_they_train(file):
         ("pretrained: {A: resnet18}", "timm:NAME"),
         ("pretrained: {batch: 'timm:resnet18'}", "also the name"),
         ("pretrained: {A: 'timm:resnet18'}\ndatasets: {imagenet: null}", "set datasets.imagenet"),
-        ("datasets: {cifar100: cifar10}", "under their own name"),
+        ("datasets: {cifar100: cifar10}", "a name of its own"),
         ("datasets: {flowers: imagenet}", "like: cifar100"),
         ("datasets: {Flowers: {like: imagenet}}", "lower-case"),
         ("datasets: {imagenette: {like: imagenet}}", "taken"),

@@ -26,7 +26,7 @@ Several = Annotated[Count, Field(ge=2)]
 
 class Sweep(Section):
     models: Names = Field(default=["Divisive", "DivisiveBatch", "DivisiveGroup", "DivisiveLayer"])
-    """Trained on CIFAR-100 from each pair of initial λ and k."""
+    """The models that the sweep trains on CIFAR-100, from each pair of initial λ and k."""
     lam: Annotated[list[Lam], Listed, Distinct, Field(min_length=1, max_length=16)] = Field(
         default=[1.0, 2.0, 5.0, 10.0]
     )
@@ -34,16 +34,17 @@ class Sweep(Section):
     k: Annotated[list[K], Listed, Distinct, Field(min_length=1, max_length=16)] = Field(default=[0.1, 0.5, 1.0, 10.0])
     """Initial values of k."""
     seeds: Annotated[Count, Field(le=100)] = 1
-    """Runs of each cell."""
+    """The number of seeds for each model and each pair of λ and k."""
     alpha_alone: Number = 0.1
-    """Stands for `divisive.alone.alpha` in the cells. Claim S1 is about how often Divisive learns from this α."""
+    """Divisive's initial α in the sweep, in place of `divisive.alone.alpha`. Claim S1 is about how often Divisive
+    learns from this α."""
     stabilizer: bool = False
-    """Whether Divisive's cells get the stabilizer, if that is on."""
+    """Whether the `stabilizer` settings also apply to Divisive's runs in the sweep."""
 
 
 class Gini(Section):
     signed: Literal["abs", "shift"] = "abs"
-    """For outputs with negative values: take magnitudes, or subtract the minimum."""
+    """How negative outputs are treated: `abs` takes magnitudes, and `shift` subtracts the minimum."""
     images: Count | None = None
     """Use only this many validation images."""
 
@@ -55,7 +56,7 @@ class Activity(Section):
 
 class Correlation(Section):
     kind: Literal["pearson", "cosine"] = "pearson"
-    """How two filters are compared."""
+    """How the similarity of two filters is measured: `pearson` or `cosine`."""
 
 
 class Attacks(Section):
@@ -64,40 +65,41 @@ class Attacks(Section):
     images: Count = 1024
     """At most this many validation images, the same for all models."""
     points: Annotated[Several, Field(le=100)] = 9
-    """Values of ε besides 0, evenly spaced in the logarithm."""
+    """The number of attack strengths ε besides 0. They are evenly spaced on a log scale."""
     steps: Count | None = None
     """Steps of PGD. `null` is Foolbox's default: 50 for L2, 40 for L∞."""
     seed: Seed = 0
-    """Of the sample of images, PGD's start and the noise."""
+    """The random seed for the choice of images, for PGD's starting point and for the noise."""
 
 
 class Manifolds(Section):
     classes: Several = 50
     """At most this many classes."""
     choice: Literal["least-correlated", "random"] = "least-correlated"
-    """How they are chosen."""
+    """How the classes are chosen: `least-correlated` or `random`."""
     images: Several = 100
     """Training images of each class in a sample."""
     samples: Annotated[Count, Field(le=100)] = 5
-    """Different samples of images."""
+    """How often the analysis is repeated, each time on another sample of images."""
     dimensions: Several = 5000
     """Wider layers are randomly projected to this many features."""
     seed: Seed = 0
-    """Of the samples, the projections, the probes and the dichotomies."""
+    """The random seed for the samples of images, the projections, the Gaussian probes and the dichotomies."""
 
 
 class MeanField(Section):
     kappa: Number = 0.0
-    """The margin."""
+    """The margin κ by which the manifolds must be separated."""
     probes: Several = 200
-    """Gaussian probes of each manifold."""
+    """The number of random Gaussian vectors that probe each manifold."""
     rank: Whole | None = None
-    """Rank of the shared part that is removed from the centres. `null` searches for it."""
+    """The number of shared directions that are removed from the manifolds' centres. `null` searches for the best
+    number."""
 
 
 class Simulation(Section):
     trials: Several = 20
-    """Random dichotomies at each number of features."""
+    """How many random splits of the classes into two groups are tried at each number of features."""
 
 
 class Accuracy(Section):
@@ -109,7 +111,7 @@ class Corruptions(Section):
     images: Count = 1024
     """At most this many validation images, the same for all models. Each is shown 26 times."""
     seed: Seed = 0
-    """Of the noise."""
+    """The random seed for the noise."""
 
 
 class PoolTerm(Section):

@@ -25,12 +25,15 @@ def checked(study: Study) -> Study:
         raise UserError(f"name: {study.name!r} is taken by a folder in results. Choose another.")
     for setting in ("results_dir", "data_dir"):
         if {"{", "}"} & set(folder := str(getattr(study, setting))):
-            raise UserError(f"{setting}: Snakemake takes the braces in {folder} for a wildcard. Name a link to it.")
+            raise UserError(
+                f"{setting}: Snakemake takes the braces in {folder} for a wildcard. Use a path without braces, such as "
+                "a symbolic link to that folder."
+            )
     _check_datasets(study)
     study = _with_datasets_named(_respelled(_filled(study, study, "")))
     parts = [part for part in study.parts if study.dataset_in(part)]
     if not parts:
-        raise UserError("datasets: both are left out, so there is nothing to do.")
+        raise UserError("datasets: both are left out, so there is nothing to do. Keep cifar100 or imagenet.")
     for name in study.models:
         if lesion := study.lesion(name):
             _check_lesion(study, name, lesion)
@@ -38,7 +41,7 @@ def checked(study: Study) -> Study:
         _check_network(study, part)
     _check_pretrained(study, parts)
     if plain := [model for model in study.sweep.models if "divisive" not in study.model(model).names]:
-        raise UserError(f"sweep.models: {plain[0]} has no divisive normalization to sweep.")
+        raise UserError(f"sweep.models: {plain[0]} has no divisive normalization to sweep. Take it off the list.")
     epochs = max(study.training.epochs[part] for part in parts)
     if max(study.keep_epochs, default=0) > epochs and not any(".epochs" in name for name in study.vary):
         raise UserError(f"keep_epochs: {max(study.keep_epochs)} is past the last epoch, {epochs}.")
@@ -58,7 +61,10 @@ def _check_datasets(study: Study) -> None:
         if name in (*map(study.dataset_in, PARTS), "cue_conflict", EVERY_DATASET):
             raise UserError(f"datasets: the name {name!r} is taken. Choose another.")
         if name in DATASETS and DATASETS[name].side != LAYOUTS[like].image_size:
-            raise UserError(f"datasets.{name}: its images have {DATASETS[name].side} pixels, so it is not like {like}.")
+            raise UserError(
+                f"datasets.{name}: its images have {DATASETS[name].side} pixels, so it is not like {like}. Change its "
+                "`like`."
+            )
 
 
 def _filled(section: Any, study: Study, prefix: str) -> Any:
@@ -84,7 +90,7 @@ def _with_datasets_named(study: Study) -> Study:
         parts = study.parts if EVERY_DATASET in own.datasets else own.datasets
         setting = f"measurements.{name}"
         if own.by and not own.value:
-            raise UserError(f"{setting}: `by` needs a `value`, the column that is compared.")
+            raise UserError(f"{setting}: `by` needs a `value`. Set `value` to the column that you want to compare.")
         models = own.models and [model_named(model, study, f"{setting}.models") for model in own.models]
         measurements[name] = own.model_copy(
             update={"datasets": [part(each, setting) for each in parts], "models": models}
@@ -142,7 +148,9 @@ def _check_lesion(study: Study, name: str, lesion: Lesion) -> None:
         of_training | {"sweep.models": study.sweep.models, "stabilizer.without": study.stabilizer.without}
     ).items():
         if name in models:
-            raise UserError(f"{other}: {name} is a lesion, and is not trained. Name its parent, {parent}.")
+            raise UserError(
+                f"{other}: {name} is a lesion, and is not trained. Name the model that it is made from, {parent}."
+            )
 
 
 def _check_network(study: Study, part: str) -> None:
@@ -166,4 +174,4 @@ def _check_pretrained(study: Study, parts: list[str]) -> None:
     if study.pretrained and "imagenet" not in map(study.like, parts):
         raise UserError("pretrained: these models are measured on photographs, so set datasets.imagenet.")
     if swept := [name for name in study.sweep.models if name in study.pretrained]:
-        raise UserError(f"sweep.models: {swept[0]} is pretrained, and has nothing to sweep.")
+        raise UserError(f"sweep.models: {swept[0]} is pretrained, and has nothing to sweep. Take it off the list.")

@@ -42,7 +42,7 @@ class Lesion:
         try:
             blocks = Placement(blocks=written.get("blocks")).blocks
         except ValidationError as error:
-            raise ValueError(f"blocks: {written['blocks']!r} should be some of 1 to 5") from error
+            raise ValueError(f"blocks: {written['blocks']!r} should be a list of numbers from 1 to 5") from error
         if blocks and edit not in POOL_LESIONS:
             raise ValueError(f"has `blocks`, but {edit} gets the whole model. Choose the blocks in that function")
         return cls(str(written["from"]), edit, tuple(blocks) if blocks and tuple(blocks) != BLOCKS else None)

@@ -92,14 +92,20 @@ def _check_sources(study: Study, local: GivenSettings) -> None:
     for name in study.sources.own.keys() - known:
         is_slip = get_close_matches(name, Sources.model_fields, cutoff=0.8) and not name.startswith(tuple(known))
         if is_slip or name not in (local.settings.get("sources") or ()):
-            raise UserError(f"unknown setting sources.{name}. {suggestion(name, known)} Or add it under `datasets`.")
+            raise UserError(
+                f"unknown setting sources.{name}. {suggestion(name, known)} If it is a data set of your own, add it "
+                "under `datasets`."
+            )
 
 
 def _local(path: Path, wanted: bool) -> tuple[GivenSettings, Any]:
     settings = read_yaml(path) if wanted and path.exists() else {}
     choice = settings.pop("study", None)
     if misplaced := [key for key in settings if key in Study.model_fields and key not in Site.model_fields]:
-        raise UserError(f"{path}: {misplaced[0]} belongs in a study file. This file is for the site's settings.")
+        raise UserError(
+            f"{path}: {misplaced[0]} belongs in a study file, so move it there. This file is only for your machine's "
+            "settings, such as paths."
+        )
     return GivenSettings(str(path), settings), choice
 
 

@@ -15,8 +15,8 @@ _ADDED = "datasets: {cifar10: {like: cifar100}}"
 _TURNING_OFF = {
     "stabilizer": "Write `{calibrate: true, clip_norm: 1}` for on, or `{calibrate: false, clip_norm: null}` for off.",
     "sweep": "To leave it out, write `sweep: {models: []}`.",
-    "exceptions": "To be rid of an exception, set its `second_filter` and `divisive` to null.",
-    "measurements": "To leave one out, give it `datasets: []`.",
+    "exceptions": "To remove an exception, set its `second_filter` and `divisive` to null.",
+    "measurements": "To leave a measurement out, give it `datasets: []`.",
 }
 
 
@@ -88,7 +88,10 @@ def _describe(error: ErrorDetails, settings: Any) -> str:
         return f"unknown setting {setting}."
     if keys[0] == "datasets" and len(keys) == 2 and error["type"] in ("model_type", "literal_error"):
         allowed = f"should be {error['ctx']['expected']}" if keys[1] in PARTS else "is not understood"
-        return f"{setting}: {error['input']!r} {allowed}. Other data go under their own name, as in `{_ADDED}`."
+        return (
+            f"{setting}: {error['input']!r} {allowed}. To add another data set, give it a name of its own, as in "
+            f"`{_ADDED}`."
+        )
     if keys[0] == "models" and error["type"] == "value_error" and error["input"] is not None:
         return f"{setting}: {error['msg'].removeprefix('Value error, ').rstrip('.')}.".replace("?.", "?")
     if error["type"] == "missing":

@@ -34,7 +34,7 @@ class Network(Section):
     width: PerPart[Annotated[Positive, Field(le=8)]] = both(1.0)
     """Multiplies the channels and hidden units, which are rounded to multiples of 4."""
     second_filter: PerPart[FilterSize] = both(3)
-    """Size of the second convolution's filters; odd."""
+    """The size of the second convolution's filters. It must be odd."""
     groups: Count = 4
     """Number of groups in group norm."""
     channels_per_group: Count | None = None
@@ -42,7 +42,7 @@ class Network(Section):
     conv_init: Init = "he"
     """Initial weights of the convolutions: `he` (normal, fan-in, zero bias) or `pytorch` (its default)."""
     linear_init: Init = "pytorch"
-    """The same for the linear layers."""
+    """Initial weights of the linear layers: `he` or `pytorch`."""
     lrn_beta: Positive = 0.75
     """Exponent of local response normalization."""
     lrn_blocks: list[Block] = Field(default=[1, 2], min_length=1)
@@ -62,9 +62,10 @@ class InitialValues(Section):
 
 class Divisive(Section):
     combined: InitialValues = InitialValues()
-    """In models that also have a canonical norm (batch, group, layer or instance)."""
+    """The divisive layer's initial values in models that also have batch, group, layer or instance norm."""
     alone: InitialValues = InitialValues(lam=1.0, alpha=1.0, k=0.5)
-    """In models that have none. The paper's α is 0.1, from which Divisive does not learn."""
+    """The initial values in models without batch, group, layer or instance norm. The paper's α is 0.1, from which
+    Divisive does not learn."""
 
 
 class SomeInitialValues(Section):
@@ -90,11 +91,12 @@ class ModelException(Section):
 
 class Stabilizer(Section):
     calibrate: PerPart[bool] = both(False)
-    """Rescale the initial weights on one batch: outputs of spread 3 (convolutions), 1 (hidden), 0.1 (logits)."""
+    """Rescale the initial weights so that, on one batch, the outputs have a standard deviation of 3 in the
+    convolutions, 1 in the hidden layers and 0.1 in the logits."""
     clip_norm: PerPart[Positive | None] = both(None)
-    """Limit the norm of the whole gradient to this. `null` does not."""
+    """Clip the norm of the whole gradient to this value. `null` turns clipping off."""
     without: Names = Field(default=["NoNorm", "LRN"])
-    """Models that do not get it."""
+    """Models that are trained without the stabilizer."""
 
 
 class Training(Section):
@@ -105,19 +107,20 @@ class Training(Section):
     drop_last: bool = False
     """Leave out the last, partial batch of each epoch."""
     learning_rate: PerPart[Positive] = both(0.01)
-    """Of SGD, at the start."""
+    """The initial learning rate of SGD."""
     drop_every: PerPart[Count] = both(30)
-    """Epochs after which the learning rate is divided by 10, again and again."""
+    """The learning rate is divided by 10 each time that this many epochs have passed."""
     momentum: Annotated[Number, Field(lt=1)] = 0.9
-    """Of SGD."""
+    """The momentum of SGD."""
     weight_decay: Number = 1e-4
-    """On every parameter but λ, α, β and k."""
+    """The weight decay of every parameter except λ, α, β and k."""
     divisive_weight_decay: Number = 0.0
-    """On λ, α, β and k."""
+    """The weight decay of λ, α, β and k."""
     augmentation: PerPart[Augmentation] = both("resized-crop")
     """`resized-crop`, `pad-crop` (shifts of up to an eighth of the side) or `flip`. All three flip."""
     validation_resize: Literal["short-side", "square"] = "short-side"
-    """How photographs get to 256 before the centre crop of 224: `short-side` keeps the aspect ratio."""
+    """How validation photographs are resized to 256 pixels before the centre crop of 224. `short-side` keeps the aspect
+    ratio, and `square` does not."""
     training_accuracy: Literal["running", "after-epoch"] = "running"
     """`running`: the mean over the epoch's steps. `after-epoch`: one more pass, in evaluation mode."""
     precision: Precision = "bfloat16"
@@ -128,9 +131,9 @@ class Packing(Section):
     short_side: Annotated[Count, Field(ge=32)] | None = 256
     """Photographs are shrunk to this short side when packed. `null` keeps the original files."""
     jpeg_quality: Annotated[Count, Field(le=100)] = 90
-    """Of the packed photographs."""
+    """The JPEG quality of the packed photographs."""
     skip_unreadable: bool = False
-    """Leave out images that cannot be read, instead of stopping. They are named in the manifest."""
+    """Leave out images that cannot be read, instead of stopping. The packed data set's `manifest.json` lists them."""
     allow_incomplete: bool = False
     """Train on an ImageNet that does not have the standard number of classes and images."""
     generated_per_class: PerPart[Annotated[Count, Field(ge=4, le=100_000)]] = per_part(400, 80)

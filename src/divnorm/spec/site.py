@@ -62,15 +62,15 @@ class Slurm(Section):
     account: Text | None = None
     """The account that jobs are charged to."""
     gpu_partition: Text | None = None
-    """For jobs that need a GPU."""
+    """The partition for jobs that need a GPU."""
     cpu_partition: Text | None = None
-    """For the others."""
+    """The partition for jobs that need no GPU."""
     gpu_type: Annotated[Text, Field(pattern=r"^[\w.-]+$")] | None = None
-    """As in `--gpus=TYPE:1`."""
+    """The type of GPU to ask for, as in `--gpus=TYPE:1`."""
     gpu_options: Annotated[str | None, AfterValidator(_options)] = None
     """More options of `sbatch` for jobs that need a GPU, such as `--qos=long --constraint=a100 --gres=gpu:1`."""
     cpu_options: Annotated[str | None, AfterValidator(_options)] = None
-    """For the others."""
+    """More options of `sbatch` for jobs that need no GPU."""
     omit: tuple[Literal["mem", "gpus"], ...] = ()
     """Options of `sbatch` to leave out, for a site that refuses `--mem` or `--gpus`: `[mem]`, `[gpus]` or both."""
     max_minutes: Annotated[Count, Field(ge=5)] = 1440
@@ -81,7 +81,7 @@ class Slurm(Section):
 
 class Site(Section):
     sources: Sources = Sources()
-    """Where each data set is. One that a study adds goes under its own name."""
+    """Where your copy of each data set is. A data set that a study adds goes here under its own name."""
     downloads: Downloads = Downloads()
     data_dir: UserPath = Path("data")
     """Where downloads and packed data sets go. Shared between studies."""
@@ -90,21 +90,25 @@ class Site(Section):
     node_dir: str | None = None
     """A folder on each node's own disk, such as `$TMPDIR`. Training copies packed photographs there first."""
     device: Literal["auto", "cpu", "cuda"] = "cuda"
-    """With `cuda`, a job that finds no GPU fails at once."""
+    """Where networks run: `cuda`, `cpu`, or `auto` for a GPU if there is one. With `cuda`, a job that finds no GPU
+    fails at once."""
     divisive_path: DivisivePath = "auto"
-    """How the divisive layer is computed. The paths differ in speed, and in results only by rounding."""
+    """How the divisive layer is computed: `fused`, `banded`, `plain` or `auto`. The choice affects the speed, and
+    changes results only by rounding."""
     cuda_graph: bool = True
-    """On a GPU, replay the step of training as a CUDA graph, once that has matched ordinary steps."""
+    """Speed up training on a GPU with a CUDA graph. The graph is used only if its results match those of ordinary
+    steps."""
     threads: PerPart[Count | None] = both(None)
-    """CPU threads of a job that packs images or runs a network: if not set, 8 for `cifar100` and 16 for `imagenet`.
-    On a CPU, a run's last digits depend on it. A study on GPUs takes fewer: one for a built-in measurement, two to
-    train on small images, and, if this is not set, those that keep the GPU fed with photographs. There, all threads
-    but one decode."""
+    """The CPU threads of a job that packs images or runs a network. The default is 8 for `cifar100` and 16 for
+    `imagenet`. On a CPU, a run's last digits depend on this number. A study on GPUs takes one thread for a built-in
+    measurement, and two to train on small images. To train on photographs it takes this number, or by default enough to
+    keep the GPU busy, and all threads but one decode images."""
     memory_gb: PerPart[Count | None] = both(None)
     """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images.
     At most `slurm.max_memory_gb`."""
     runs_per_job: Count | None = None
     """The most runs that one job trains together, on the same batches. If not set, it is 9 on a GPU and 1 on a CPU."""
     save_every_seconds: Number = 120.0
-    """How often an unfinished run saves its state. A job that trains nine runs waits nine times as long."""
+    """The seconds between the checkpoints of an unfinished run. A job that trains nine runs together waits nine times
+    as long."""
     slurm: Slurm = Slurm()

@@ -76,56 +76,63 @@ class Study(Site):
     name: StudyName = "paper"
     """Outputs go to `<results_dir>/<name>/`. A study file that sets none is named after the file."""
     datasets: Datasets = Datasets()
-    """Any other name adds a data set, as in `flowers: {like: imagenet}`. It gets the image size and the settings of
-    `cifar100` or `imagenet`, but for those given under its own name."""
+    """To add a data set, give it a new name, as in `flowers: {like: imagenet}`. It takes its image size and its
+    settings from `cifar100` or `imagenet`, unless a setting gives a value under the new name."""
     seeds: PerPart[Seeds] = per_part(30, 1)
-    """Runs of each model: a number, for seeds from 0, or a list of seeds. At most 1,000."""
+    """The seeds of each model, at most 1,000. Give a list, or a number: 3 means the seeds 0, 1 and 2."""
     models: dict[Name, WrittenModel] = PAPER_MODELS
     """Each model's normalizations in order: `divisive`, `batch`, `group`, `layer`, `instance`, `lrn`, `square`, or
     an import path. See docs/models.md for their options and for other networks, and docs/lesions.md for `{from: ...,
     lesion: ...}`. An entry adds a model, or replaces the one of that name."""
     pretrained: dict[Name, PretrainedSource] = Field(default={})
-    """Models that are measured on the photographs and never trained, by name: `timm:NAME`, or an import path."""
+    """Pretrained models, which are measured on the photographs and never trained. Give each a name and a source:
+    `timm:NAME`, or an import path."""
     only_models: Annotated[Names, Field(min_length=1)] | None = None
-    """If set, the other `models` are left out, but for those that a later file adds and the parents of lesions."""
+    """Train only these of the `models` defined so far. A model that a later file adds is still trained, and so is a
+    model that a listed lesion is made from."""
     imagenet_only: Names = Field(default=["LRN"])
     """Models that are not trained on CIFAR-100."""
     network: Network = Network()
     divisive: Divisive = Divisive()
     exceptions: dict[PaperPart, dict[Name, ModelException]] = Field(default={})
-    """By data set and then by model: a `second_filter`, or `divisive` initial values, of its own."""
+    """Gives one model on one data set its own `second_filter` or `divisive` initial values, as in `{cifar100: {NoNorm:
+    {second_filter: 5}}}`."""
     stabilizer: Stabilizer = Stabilizer()
-    """A change of training for the models that have no canonical norm. It is off, since it costs them accuracy."""
+    """Helps models without batch, group, layer or instance norm to start learning. It is off by default, since it costs
+    them accuracy."""
     training: Training = Training()
     packing: Packing = Packing()
     vary: Annotated[dict[str, list[JsonValue]], BeforeValidator(_dotted)] = Field(default={})
     """Settings of `training`, `network`, `divisive`, `stabilizer` or `exceptions`, each with a list of values. Every
     combination is trained. An empty list stops varying a setting."""
     compare: list[Pair] = Field(default=[])
-    """Pairs of models for the target `comparison`, which takes the second's accuracy from the first's. Without any,
-    it compares each model that has `divisive` with the same model without it, and each lesion with its control."""
+    """Pairs `[model, baseline]` for the target `comparison`, which subtracts the baseline's accuracy from the model's.
+    By default, each model that has `divisive` is compared with the same model without it, and each lesion with its
+    control."""
     keep_epochs: Annotated[list[Whole], Listed] = Field(default=[])
     """Epochs whose weights are kept, besides the last. 0 is the initial weights."""
     same_layer_code: Annotated[list[Text], Listed] = Field(default=[])
-    """Hashes of earlier code of your own layers and networks that trains and computes as today's does. Runs made by any
-    other earlier code stop the workflow, with a message that gives the hash."""
+    """Editing your own layer or network stops the workflow if stored runs used the earlier code. If the edit changes no
+    result, list here the hash that the error gives, and those runs stay in use."""
     partial: bool = False
     """Make tables and figures from the runs finished so far, in `<name>/partial/`. Nothing is trained or measured,
     so it works beside a running workflow."""
     sweep: Sweep = Sweep()
     analyses: Analyses = Analyses()
     repeat_on_cifar: Whole = 4
-    """Claims F3, F4, M and R are about ImageNet. They are also judged on at most this many of CIFAR-100's seeds,
-    which are measured for it. 0 leaves that out."""
+    """The claims F3, F4, M and R are about ImageNet. They are also measured and judged on CIFAR-100, on at most this
+    many seeds. 0 turns that off."""
     simulate_on_cifar: bool = True
-    """Whether capacity is simulated on those seeds too, which takes about 10 core-hours for each seed at full width."""
+    """Whether manifold capacity is also simulated on the seeds of `repeat_on_cifar`. That takes about 10 core-hours for
+    each seed at full width."""
     style: Style = Style()
     measurements: dict[TargetName, CustomMeasurement] = Field(default={})
-    """Your own measurements, by name: a `function` (an import path), its `settings`, the `datasets` and `models` it
-    runs on, whether it gets a `gpu`, and the `value` that is compared, `by` which columns. See docs/extending.md."""
+    """Your own measurements, by name. Each needs a `function`, which is an import path. It may set the function's
+    `settings`, the `datasets` and `models` to measure, and `gpu`. `value` names the columns to compare, and `by` the
+    columns to group by. See docs/extending.md."""
     figures: dict[TargetName, CustomFigure] = Field(default={})
-    """Your own figures, by name: a `function`, the `measurements` it needs, whether of the kept `epochs` too, its
-    `dataset` and a `caption`."""
+    """Your own figures, by name. Each needs a `function`. It may set the `measurements` that it reads, its `dataset`
+    and its `caption`. With `epochs: true`, it also gets the measurements of `keep_epochs`."""
 
     @property
     def own_datasets(self) -> dict[str, PaperPart]:

@@ -9,9 +9,9 @@ from divnorm.spec.fields import Number, Section
 
 class Style(Section):
     width: Annotated[Number, Field(ge=4, le=30)] = 7.0
-    """Of every figure, in inches."""
+    """The width of every figure, in inches."""
     font: str | None = None
-    """A font, or a family such as `serif`. `null` is Matplotlib's."""
+    """A font, or a family such as `serif`. `null` is Matplotlib's default."""
     titles: bool = True
     """Whether each figure has a title above it."""
     notes: bool = True

@@ -28,7 +28,9 @@ def count_combinations(study: Study) -> int:
     """Refuses too many, before any is made."""
     count = math.prod(len(values) for values in study.vary.values() if values)
     if count > MAX_COMBINATIONS:
-        raise UserError(f"vary: {count:,} combinations are more than {MAX_COMBINATIONS}.")
+        raise UserError(
+            f"vary: {count:,} combinations are more than {MAX_COMBINATIONS}. Vary fewer settings or values."
+        )
     return count
 
 
@@ -42,8 +44,8 @@ def crossed(study: Study) -> list[tuple[Values, Study]]:
             raise UserError(f"vary: {TOO_DEEP}.")
         if name.partition(".")[0] not in SECTIONS:
             raise UserError(
-                f"vary: {name} cannot be varied; the settings of {', '.join(SECTIONS)} can. "
-                "For any other, write two studies and use `divnorm compare`."
+                f"vary: {name} cannot be varied. Only the settings under {', '.join(SECTIONS)} can. Write two studies "
+                "instead, and use `divnorm compare`."
             )
         if any(one == other for one, other in combinations(values, 2)):
             raise UserError(f"vary: {name} has a value twice.")

@@ -3,10 +3,10 @@
 # The study to use when a command names none.
 study: paper
 
-# Your copies of the data sets. CIFAR-100 and Imagenette are downloaded if you name none; ImageNet cannot be.
+# Your copies of the data sets. CIFAR-100 and Imagenette are downloaded if you have no copy. ImageNet cannot be downloaded.
 # sources: {imagenet: /data/imagenet}
 
-# Where the packed images and the results go.
+# data_dir gets divnorm's own packed copy of the images. results_dir gets the trained networks and the figures.
 # data_dir: /scratch/me/packed
 # results_dir: /scratch/me/results
 
