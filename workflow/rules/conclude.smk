@@ -25,7 +25,7 @@ rule report:
         claims=study.path("claims.csv"),
         answer=study.path("answer.csv"),
         remarks=study.path(".claims-remarks.json"),
-        shown=study.all_tables_and_figures,
+        shown=study.in_the_report,
         runs=study.shown_runs,
         check=study.check(),
     output:

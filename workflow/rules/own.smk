@@ -6,14 +6,14 @@ rule comparison:
         **study.compared(),
         check=study.check(),
     output:
-        report([*study.figure("comparison", "."), *multiext(study.path("comparison"), ".md", ".tex")], category="Your own"),
+        report([*study.figure("comparison", "."), *multiext(study.path("comparison"), ".md", ".tex")], category="Comparisons"),
     log:
         study.log("comparison"),
     params:
         code=code_of("divnorm.figures.comparison:write"),
         evidence=study.evidence_labels,
         pairs=study.pairs,
-        caption="Differences in accuracy between the pairs of models under `compare`.",
+        caption="Differences in accuracy between pairs of models, seed by seed.",
     localrule: True
     resources:
         **LIGHT,

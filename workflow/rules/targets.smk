@@ -58,17 +58,19 @@ for part in study.settings.parts:
         summarising = study.summary_modules(name)
         # gini_by_epoch_cifar100 and so on: its figure over the epochs that were kept.
         if study.settings.keep_epochs:
+            files = report(study.figure(f"{dataset}/{name}_by_epoch"), category="During training")
             variants[f"{name}_by_epoch_{part}"] = (
                 [study.measurements(name, part, epochs=True)],
-                study.figure(f"{dataset}/{name}_by_epoch"),
+                files,
                 {"code": code_of("divnorm.figures.by_epoch:draw", *summarising), "labels": study.labels},
             )
         # compare_gini_cifar100 and so on: its differences between the pairs of `compare`.
         if pairs := dataset and study.pairs_on(dataset, name):
             code = code_of("divnorm.figures.comparison:of_measurement", *summarising)
+            files = report(study.figure(f"{dataset}/{name}", "comparisons"), category="Comparisons")
             variants[f"compare_{name}_{part}"] = (
                 [study.compared(name)[f"on_{dataset}"]],
-                study.figure(f"{dataset}/{name}", "comparisons"),
+                files,
                 {"code": code, "labels": study.labels, "pairs": lambda _wildcards, pairs=pairs: pairs},
             )
 

@@ -78,6 +78,8 @@ class Statistic:
     models: tuple[Norms, ...]
     of: Callable[[Sequence[np.ndarray]], np.ndarray]
     is_correlation: bool = False
+    parts: tuple[tuple[Norms, ...], ...] = ()  # the pairs or single models, which share the comparisons in order
+    is_mean: bool = False  # of all its parts
 
 
 @dataclass(frozen=True)
@@ -101,11 +103,11 @@ class Claim:
 
 def on_average(statistic: Statistic) -> Statistic:
     """The mean of its comparisons, for what the paper says "tends to" hold, or holds "generally"."""
-    return replace(statistic, of=lambda values: np.mean(statistic.of(values), axis=1))
+    return replace(statistic, of=lambda values: np.mean(statistic.of(values), axis=1), is_mean=True)
 
 
 def each(quantity: Quantity, *models: Norms) -> Statistic:
-    return Statistic(quantity, models, np.column_stack)
+    return Statistic(quantity, models, np.column_stack, parts=tuple((model,) for model in models))
 
 
 def minus(quantity: Quantity, first: Sequence[Norms], second: Sequence[Norms]) -> Statistic:
@@ -119,7 +121,7 @@ def differences(quantity: Quantity, *pairs: ModelPair, compare: Compare = np.sub
     def of(values: Sequence[np.ndarray]) -> np.ndarray:
         return np.column_stack([compare(*(values[models.index(model)] for model in pair)) for pair in pairs])
 
-    return Statistic(quantity, models, of)
+    return Statistic(quantity, models, of, parts=pairs)
 
 
 def percent_more(quantity: Quantity, first: Norms, second: Norms) -> Statistic:

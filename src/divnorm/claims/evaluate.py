@@ -26,6 +26,7 @@ class ClaimEstimate:
     of_one_seed: int  # comparisons that rest on a single seed
     seeds: int  # the fewest that a comparison has
     agreeing: tuple[int, int]  # the values of single seeds that lie in the claimed range, and all of them
+    shown: int  # which of the comparisons is shown
     spread: float = math.nan  # the standard deviation over seeds of the comparison that is shown
 
 
@@ -44,7 +45,8 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
     if statistic.quantity.is_maximum:
         largest = float(np.nanmax(values))
         seen = sum(run.norms in statistic.models for run in results.learned)
-        return ClaimEstimate(Interval(largest, largest, largest, seen), resampled, *tally, agreeing)
+        shown = int(np.nanargmax(values)) % len(counts)
+        return ClaimEstimate(Interval(largest, largest, largest, seen), resampled, *tally, agreeing, shown)
 
     estimates = ComparisonEstimates(*np.full((3, len(counts)), np.nan))
     _fill(estimates, several, over_seeds(values[:, several]))
@@ -60,7 +62,7 @@ def evaluate(claim: Claim, results: Results, *, sweep: bool) -> ClaimEstimate:
         found = found._replace(low=max(found.low, -1), high=min(found.high, 1))
     shown = int(np.argmax(estimates.value == found.estimate))
     spread = estimates.error[shown] * math.sqrt(estimates.n[shown]) if several[known][shown] else math.nan
-    return ClaimEstimate(found, over, *tally, agreeing, float(spread))
+    return ClaimEstimate(found, over, *tally, agreeing, int(np.flatnonzero(known)[shown]), float(spread))
 
 
 def _fill(estimates: ComparisonEstimates, where: np.ndarray, found: ComparisonEstimates) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from divnorm.claims.answer import answer_table
-from divnorm.claims.claim import Claim, NotTested
+from divnorm.claims.claim import Claim, NotTested, Statistic
 from divnorm.claims.conditions import ENOUGH_SEEDS, scale_of, unmet_conditions
 from divnorm.claims.evaluate import ClaimEstimate, evaluate
 from divnorm.claims.evidence import EVIDENCE
@@ -29,13 +29,13 @@ from divnorm.claims.verdict import (
 )
 from divnorm.files import write_json, write_text
 from divnorm.results.inputs import FigureInputs
-from divnorm.results.notes import counted, failures, mixed_arithmetic, older_code, stabilized
+from divnorm.results.notes import counted, failures, listed, mixed_arithmetic, older_code, stabilized
 from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]
 COLUMNS += ["direction", "primary", "holds_papers_number", "outcome", "seeds", "power", "seeds_needed"]
 COLUMNS += ["beside", "beside_estimate", "beside_low", "beside_high"]
-# For the report, by id: the parts of each row's note.
+# For the report, by id: the parts of each row's note, and the models behind its number.
 REMARKS = ".claims-remarks.json"
 PRIMARY_CLAIMS = sum(claim.primary for claim in CLAIMS)
 
@@ -51,7 +51,7 @@ def write(stem: Path, *, evidence: Mapping[str, Any]) -> None:
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(["n", "seeds", "seeds_needed"], "Int64"))
     for name, content in ((stem.name, table), ("answer", answer_table(table))):
         write_text(stem.with_name(f"{name}.csv"), content.to_csv(index=False, float_format="%.6g"))
-    remarks = {row["id"]: {name: row[name] for name in ("about", "caveats")} for row in rows}
+    remarks = {row["id"]: {name: row.get(name, "") for name in ("about", "caveats", "behind")} for row in rows}
     write_json(stem.with_name(REMARKS), remarks)
 
 
@@ -103,6 +103,7 @@ def judge(claim: Claim, results: Results | None, all_models: Results | None = No
     caveats += [*manifold_caveats(results), *older_code(results)]
     row |= _numbers(estimate) | {"interval": estimate.interval, "interval_over": estimate.over, "seeds": estimate.seeds}
     row |= {"by_interval": by_interval, "verdict": NOT_TESTED} | _notes(about, caveats)
+    row["behind"] = _models_behind(claim.statistic, estimate, results)
     if results.inputs.generated:
         return row | {"outcome": NOT_TESTED}
     if not claim.is_judged:
@@ -127,6 +128,17 @@ def beside(claim: Claim, evidence: Mapping[str, Results]) -> dict[str, Any]:
         return {}
     numbers = {f"beside_{name}": value for name, value in _numbers(estimate).items() if name != "n"}
     return {"beside": other.name, **numbers}
+
+
+def _models_behind(statistic: Statistic, estimate: ClaimEstimate, results: Results) -> str:
+    """Nothing for a statistic of all its models at once, such as a correlation over them."""
+    names = [" against ".join(str(results.name_of(model)) for model in part) for part in statistic.parts]
+    if len(names) < 2:
+        return "".join(f"{name}." for name in names)
+    if statistic.is_mean:
+        return f"The mean of {listed(names)}."
+    shown = names[estimate.shown * len(names) // estimate.comparisons]
+    return f"{shown}, the least favourable of {len(names)} {'pairs' if statistic.parts[0][1:] else 'models'}."
 
 
 def _numbers(estimate: ClaimEstimate) -> dict[str, float]:

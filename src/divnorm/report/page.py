@@ -51,7 +51,7 @@ def write(stem: Path, *, contents: Mapping[str, Any]) -> None:
     deviations.write_latex(folder / "tables/deviations.tex", study, warnings)
 
     records = {run: read_record(study.results_dir / "runs" / run) for run in contents["runs"]}
-    outputs = {name: _output(name, folder, study, **about) for name, about in contents["outputs"].items()}
+    outputs = {name: _output(name, folder, study, about) for name, about in contents["outputs"].items()}
     first = outputs.pop(FIRST_PICTURE, None)
     counts = Counter(caveat for claim in claims for caveat in claim["caveats"])
     environment = Environment(
@@ -104,12 +104,13 @@ def _topics(claims: list[dict[str, Any]], outputs: dict[str, Any]) -> Iterator[d
         }
 
 
-def _output(target: str, folder: Path, study: Study, caption: str, topic: str | None, made: bool) -> dict[str, Any]:
+def _output(target: str, folder: Path, study: Study, about: Mapping[str, Any]) -> dict[str, Any]:
+    caption, topic, made = about["caption"], about["topic"], about["made"]
     output: dict[str, Any] = {"target": target, "name": title_of(target), "caption": caption, "made": made}
     output["topic"] = topic or OWN
     if not made:
         return output
-    stem, suffixes = target if target == "comparison" else f"figures/{target}", ("pdf", "csv")
+    stem, suffixes = about["stem"], ("pdf", "csv")
     if (folder / f"{stem}.png").exists():
         output["image"] = base64.b64encode((folder / f"{stem}.png").read_bytes()).decode()
         if not study.style.notes and (notes := folder / f"{stem}.txt").exists():  # a user's own rule may write none

@@ -119,6 +119,12 @@ class Workflow:
         asked = self._workflow.dag_settings
         return {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
 
+    @property
+    def targets(self) -> set[str]:
+        """The rules and files that the command names, with those of -R."""
+        asked = self._workflow.dag_settings
+        return set(map(str, (*asked.targets, *asked.forcerun))) if asked else set()
+
     def inputs_last_time(self, output: str) -> list[str]:
         return self._workflow.persistence.input(IOFile(output)) or []
 

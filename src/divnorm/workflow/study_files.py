@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from os import environ, pathsep
 from pathlib import Path
 from typing import Any
@@ -23,18 +22,18 @@ from divnorm.results.plan import Plan, Run
 from divnorm.results.record import weights_name
 from divnorm.spec.families import Choice, Selection, everything
 from divnorm.spec.fields import PARTS
-from divnorm.spec.site import Site
 from divnorm.spec.study import Study
 from divnorm.workflow import costs, groups, refuse_other_rules, start, stimuli
 from divnorm.workflow.costs import Cost
 from divnorm.workflow.freshness import Receipts, StoredRuns, sources_to_compare
 from divnorm.workflow.frozen import ON_CLUSTER, frozen_study, package_alone
 from divnorm.workflow.inputs import JobInputs, RuleIndex, Runs, measurement_made_in, selections_of, tables_and_figures
-from divnorm.workflow.internals import Job, Rule, Workflow
+from divnorm.workflow.internals import Job, Workflow
 from divnorm.workflow.logs import plain_errors
 from divnorm.workflow.machine import local_memory_mb, uses_gpu
 from divnorm.workflow.rerun_inputs import RerunInputs
 from divnorm.workflow.resources import resources
+from divnorm.workflow.shown import Shown
 
 
 class StudyFiles:
@@ -56,6 +55,7 @@ class StudyFiles:
         self._rules = RuleIndex(self._workflow)
         self.inputs = JobInputs(self.plan, self._rules, self._receipts, self._stored)
         self._rerun = RerunInputs(self.plan, self._workflow, self._rules, self.inputs, self._receipts, self._stored)
+        self._shown = Shown(self.plan, self._workflow, self._rules, self.inputs)
         self.downloaded = self._receipts.packing("{dataset}", "{packing}", "downloaded")
         self.packed = self._receipts.packing("{dataset}", "{packing}")
         self.trained = self._receipts.run("{run}")
@@ -240,13 +240,13 @@ class StudyFiles:
             return bool(chosen) and {name for selection in chosen for name in selection.measurements} == set(names)
 
         together = replace(selections[0], models=has_all, measurements=names)
-        return self.inputs.labels(Path(output[0]).stem, together, self._caption(rule))
+        return self.inputs.labels(Path(output[0]).stem, together, self._shown.caption(rule))
 
     def evidence_labels(self, _wildcards: Any, output: Any) -> dict[str, Any]:
         """The same for each of a rule's inputs by itself."""
         rule = self._rules.making(output[0])
         selections = {name: each for name, each in selections_of(rule).items() if each.is_in(self.settings)}
-        caption = self._caption(rule)
+        caption = self._shown.caption(rule)
         return {name.replace("_", " "): self.inputs.labels(name, each, caption) for name, each in selections.items()}
 
     def pairs(self, _wildcards: Any) -> dict[str, list[list[str]]]:
@@ -265,13 +265,7 @@ class StudyFiles:
         return [list(pair) for pair in self.plan.pairs.get(dataset, ()) if measured.issuperset(pair)]
 
     def contents(self, _wildcards: Any, output: Any) -> dict[str, Any]:
-        """What the report shows. A table or figure is not `made` if the study leaves out its data set."""
-        outputs = {
-            name: {"caption": self._caption(rule), "topic": rule.category, "made": name in self._shown}
-            for name, rule in (self._tables_and_figures | self._shown).items()
-        }
-        settings = self.settings.model_dump(mode="json", exclude=set(Site.model_fields) - {"results_dir"})
-        return {"settings": settings, "runs": sorted(run.id for run in self._runs_behind_all()), "outputs": outputs}
+        return self._shown.report_contents()
 
     def resources(self, estimate: Callable[..., Cost], *, gpu: bool = False, warning: bool = False) -> dict[str, Any]:
         return resources(self.plan, estimate, gpu=gpu, warning=warning)
@@ -324,11 +318,14 @@ class StudyFiles:
         return [*(self.inputs.run_file(run) for run in self.plan.runs.values()), *packings]
 
     def shown_runs(self, _wildcards: Any) -> list[str]:
-        return [self.inputs.run_file(run) for run in self._runs_behind_all()]
+        return [self.inputs.run_file(run) for run in self._shown.runs()]
 
     def all_tables_and_figures(self, _wildcards: Any) -> list[str]:
         """Those whose data set is in the study, a user's own too."""
-        return [path for rule in self._shown.values() for path in rule.outputs]
+        return [path for rule in self._shown.always.values() for path in rule.outputs]
+
+    def in_the_report(self, _wildcards: Any) -> list[str]:
+        return self._shown.report_inputs()
 
     def all_measurements(self, _wildcards: Any) -> list[str]:
         """Those behind the figures and the claims, and the user's own."""
@@ -347,7 +344,7 @@ class StudyFiles:
         ]
         selections = [
             replace(each, measurements=names)
-            for each in (*self._selections(), *own)
+            for each in (*self._shown.selections(), *own)
             if each.is_in(self.settings) and (names := tuple(filter(is_wanted, each.measurements)))
         ]
         files = dict.fromkeys(path for selection in selections for path in self.inputs.files(selection))
@@ -429,35 +426,8 @@ class StudyFiles:
 
     # What the rules add up to
 
-    @cached_property
-    def _tables_and_figures(self) -> dict[str, Rule]:
-        return tables_and_figures(self._rules.all, self.plan.outputs)
-
-    @cached_property
-    def _shown(self) -> dict[str, Rule]:
-        shown = {
-            name: rule
-            for name, rule in self._tables_and_figures.items()
-            if all(each.is_in(self.settings) for each in selections_of(rule).values())
-        }
-        if self.settings.compare and self.plan.pairs:
-            shown["comparison"] = self._rules.making(self.path("comparison.png"))
-        return shown
-
-    def _caption(self, rule: Rule) -> str:
-        """`use rule` passes a caption on, and it would describe the wrong figure."""
-        rules, caption = list(self._tables_and_figures.values()), rule.param("caption") or ""
-        earlier = rules[: rules.index(rule)] if rule in rules else []
-        return "" if any(each.params.get("caption") == caption for each in earlier) else caption
-
-    def _selections(self) -> list[Selection]:
-        return [*(each for rule in self._shown.values() for each in selections_of(rule).values()), *EVIDENCE.values()]
-
-    def _runs_behind_all(self) -> list[Run]:
-        return list({run.id: run for selection in self._selections() for run in self.inputs.ready(selection)}.values())
-
     def _measured_on(self, name: str) -> list[str]:
-        rules, own = self._tables_and_figures.values(), self.settings.measurements.get(name)
+        rules, own = self._shown.tables_and_figures.values(), self.settings.measurements.get(name)
         selections = [*EVIDENCE.values(), *(each for rule in rules for each in selections_of(rule).values())]
         usual = {each.part for each in selections if name in each.measurements and not each.repeat}
         parts = own.datasets if own else [*(usual or PARTS), *self.settings.own_datasets]
