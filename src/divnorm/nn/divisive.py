@@ -50,7 +50,9 @@ class DivisiveNorm(nn.Module):
 
     The input has shape (N, C, ...), and channels beyond its ends count as zero. No ReLU is applied.
     `lam`, `alpha`, `beta` and `k` are learned scalars. An optimizer may step them anywhere: the layer uses
-    them bounded below, at 0.05, 0, 0 and 0.001, and `bounded()` gives the values in use.
+    them bounded below, at 0.05, 0, 0 and 0.001, and `bounded()` gives the values in use. They are
+    stepped as plain values, as in the authors' code, since logarithms would change how they move in training. A value
+    below its bound can come back, except in an exported program or under `torch.func.functionalize`.
 
     The other arguments give variants. With p = |a|^exponent, the output is p / (k · (1 + S))^β. Before S is taken, p
     is averaged over those positions of a `surround` × `surround` window that lie inside the map. `pool` says what S is:

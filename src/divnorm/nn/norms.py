@@ -15,7 +15,10 @@ from divnorm.nn.precision import at_least_float32, is_autocast, without_autocast
 
 
 class Square(nn.Module):
-    """The numerator of equation 1: the control that tells squaring from dividing."""
+    """The numerator of equation 1: the control that tells squaring from dividing.
+
+    `[square, batch]` has failed to learn on CIFAR-100. The lesion `none` removes the division after training instead.
+    """
 
     def forward(self, a: Tensor) -> Tensor:
         return a * a
@@ -59,7 +62,7 @@ class NormFactory:
             case "group" if self.groups:
                 return MapGroupNorm(self.groups, channels)
             case "layer":
-                return MapLayerNorm([channels, size, size], eps=1e-12)
+                return MapLayerNorm([channels, size, size], eps=1e-12)  # as in the authors' code
             case "instance":
                 return nn.InstanceNorm2d(channels, affine=True)
             case "lrn" if self.lrn_beta:
