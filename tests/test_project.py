@@ -35,6 +35,7 @@ LAYERS = [
     {"report"},
     {"bench", "studies"},
     {"workflow"},
+    {"archive"},
     {"cli"},
 ]
 

@@ -19,6 +19,7 @@ from divnorm.spec.vary import count_combinations, crossed
 from divnorm.spec.yaml_file import read_arguments, read_study_file, read_yaml
 
 BUILT_IN = ("pilot", "paper", "confirm", "laptop", "long", "demo", "authors-code", "why")
+ARCHIVED = "archived"  # the study of an unpacked archive, and the default there
 MAX_RUNS = 100_000  # the paper's study has a few hundred
 
 
@@ -43,7 +44,8 @@ def load_study(
     for settings in command_line:
         chosen = settings.pop("study", chosen)
     local, local_choice = _local(config_dir / "local.yaml", with_local)
-    first = files[0] if files else _locate(str(chosen or local_choice or "paper"), config_dir, Path(), "study")
+    default = ARCHIVED if is_archive(config_dir) else "paper"
+    first = files[0] if files else _locate(str(chosen or local_choice or default), config_dir, Path(), "study")
     in_order = _with_ancestors(first, config_dir, chosen if files else None, ())
     in_order += [GivenSettings(str(path), read_yaml(path)) for path in files[1:]]
     in_order.insert(sum(given.built_in for given in in_order), local)
@@ -56,6 +58,10 @@ def load_study(
     _check_number_of_runs(study)
     crossed(study)  # refuses a bad value under `vary`
     return study
+
+
+def is_archive(config_dir: Path) -> bool:
+    return (config_dir / f"{ARCHIVED}.yaml").exists()
 
 
 def _combined(in_order: list[GivenSettings]) -> Study:
@@ -129,7 +135,7 @@ def _with_ancestors(path: Path, config_dir: Path, chosen: Any, children: tuple[P
         raise UserError(f"{path}: asked to extend both {' and '.join(sorted(parents))}. Name one study.")
     # Without a name of its own, a study would overwrite the outputs of the one it extends.
     settings["name"] = settings.get("name") or _named_after(path)
-    built_in = path.stem in BUILT_IN and path.resolve() == (config_dir / path.name).resolve()
+    built_in = path.stem in (*BUILT_IN, ARCHIVED) and path.resolve() == (config_dir / path.name).resolve()
     given = GivenSettings(str(path), settings, built_in)
     if built_in and path.stem == "paper":
         return [given]

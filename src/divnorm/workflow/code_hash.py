@@ -144,7 +144,7 @@ def _read(module: str) -> tuple[str, list[str]]:
     except SyntaxError as error:
         raise UserError(f"{path}, line {error.lineno}: {error.msg}.") from error
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    imported = [name for name in _imports(tree, package) if _is_followed(name, module, path)]
+    imported = [name for name in imports_in(tree, package) if _is_followed(name, module, path)]
     if module.startswith("divnorm."):
         tree = _WithoutOurImports().visit(tree)
     template = path.with_suffix(".html")
@@ -166,7 +166,7 @@ def is_hashed(module: str) -> bool:
     return module.startswith("divnorm.") and (module in _HASHED_ALL_THE_SAME or not f"{module}.".startswith(exempt))
 
 
-def _imports(tree: ast.AST, package: str) -> set[str]:
+def imports_in(tree: ast.AST, package: str) -> set[str]:
     names = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from divnorm.files import short_hash, write_if_changed
-from divnorm.spec.load import BUILT_IN
+from divnorm.spec.load import BUILT_IN, is_archive
 from divnorm.spec.study import Study
 
 STATE = Path(".snakemake", "divnorm")
@@ -46,7 +46,8 @@ def as_arguments(study: Study, files: Sequence[Path], overrides: Mapping[str, An
     """What a shell must give Snakemake to get this study again."""
     if isinstance(overrides, Mapping):
         overrides = [f"{key}={each if isinstance(each, str) else json.dumps(each)}" for key, each in overrides.items()]
-    named = files or study.name not in BUILT_IN or any(pair.startswith("study=") for pair in overrides)
+    is_built_in = study.name in BUILT_IN and not is_archive(Path("config"))  # an archived study keeps its name
+    named = files or not is_built_in or any(pair.startswith("study=") for pair in overrides)
     pairs = [*([] if named else [f"study={study.name}"]), *overrides]
     paths = [str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file) for file in files]
     return shlex.join([*(["--configfile", *paths] if paths else []), *(["--config", *pairs] if pairs else [])])
