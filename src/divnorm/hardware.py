@@ -27,8 +27,8 @@ def set_up(wanted: str, threads: int) -> torch.device:
     """Prepare this process to compute on `cpu`, `cuda` or, with `auto`, the best there is."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise UserError(
-            f"This study expects a GPU (device: cuda), and torch finds none. {software(torch.device('cuda'))}. "
-            "Ask for a GPU and install a torch build that suits the driver, or set device: cpu."
+            f"This study expects a GPU (device: cuda), and torch finds none. {software(torch.device('cuda'))}. If this "
+            "machine has a GPU, install a torch build that suits the driver. To work without a GPU, set device: cpu."
         )
     # Before any thread starts, since threads inherit it. Squaring makes denormals, which are very slow.
     torch.set_flush_denormal(True)
@@ -65,8 +65,8 @@ def choose_precision(wanted: str, device: torch.device) -> str:
         return "bfloat16" if has_bfloat16(device) else "float32"
     if wanted == "bfloat16" and not has_bfloat16(device):
         raise UserError(
-            f"This run trains in bfloat16, which {_device_name(device)} lacks; emulating it is many times slower. "
-            "Use other hardware, or set training.precision to float32, which makes new runs."
+            f"This run trains in bfloat16, which {_device_name(device)} lacks. Use other hardware, or set "
+            "training.precision to float32. Runs in float32 are stored as new runs, and train from the start."
         )
     return wanted
 

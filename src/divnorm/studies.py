@@ -69,7 +69,7 @@ class OpenStudy(Reader[ListedRun]):
         for column, wanted in (("model", model), ("dataset", dataset), ("seed", seed)):
             known = list(dict.fromkeys(str(self._labels(run)[column]) for run in runs))
             if not (runs := [run for run in runs if wanted is None or str(self._labels(run)[column]) == str(wanted)]):
-                raise UserError(f"The study has no such run, with the {column} {wanted!r}. It has: {'; '.join(known)}.")
+                raise UserError(f"The study has no run with the {column} {wanted!r}. It has: {'; '.join(known)}.")
         return load_model(self.folder_of(runs[0]), epoch=epoch)
 
     def measurement(self, name: str) -> pd.DataFrame:

@@ -101,7 +101,9 @@ def test_solvers_that_disagree_are_not_compared():
         manifolds.check_agreement(*(Timing(1, 1, 1, 1, {"radius": radius}) for radius in (1, 1.001)))
 
 
-@pytest.mark.parametrize(("name", "message"), [("flat.npy", "shape (P, M, N)"), ("absent.npy", "cannot read")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("flat.npy", "shape (classes, images, features)"), ("absent.npy", "cannot read")]
+)
 def test_a_bad_file_is_refused(tmp_path, name, message):
     np.save(tmp_path / "flat.npy", np.ones((3, 4)))
     with pytest.raises(UserError, match=re.escape(message)):

@@ -137,7 +137,8 @@ def test_an_image_that_is_gone_stops_the_start_unless_it_may_be_skipped(tmp_path
 
 def test_plan_says_what_it_found_before_and_after_packing(tmp_path):
     plan = plan_for(as_folders(pictures(), tmp_path / "source"), tmp_path)
-    contents = "4 classes (apple, bear, cloud, dolphin), 32 training images, 16 validation images. CIFAR-100 has 100,"
+    contents = "4 classes (apple, bear, cloud, dolphin), 32 training images, 16 validation images. "
+    contents += "The complete CIFAR-100 has 100 classes, 50,000 training and 10,000 validation images."
     assert describe(plan, "cifar100").startswith(f"class folders in {tmp_path / 'source'}. {contents}")
     pack(CIFAR, tmp_path / "source", plan.packed("cifar100"))
     assert describe(plan, "cifar100").startswith(f"packed in {plan.packed('cifar100')}. {contents}")

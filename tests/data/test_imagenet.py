@@ -113,12 +113,15 @@ def without(files, word):
             "stands for another class",
         ),
         (without(LAYOUTS["hugging face's tars"], "val_"), "ILSVRC2012_test_00000001.JPEG in .* has no label"),
-        (without(LAYOUTS["saved to disk"], "00001-of-00002"), "1 train files, whose names say 2"),
+        (without(LAYOUTS["saved to disk"], "00001-of-00002"), "1 train files, whose names say that there should be 2"),
         (
             dict.fromkeys(LAYOUTS["parquet"], b"version https://git-lfs.github.com/spec/v1"),
             "git lfs pull",
         ),
-        (without(LAYOUTS["class folders"], f"val/{IDS[0]}"), f"first: {', '.join(IDS)}. In the second: {IDS[1]}, "),
+        (
+            without(LAYOUTS["class folders"], f"val/{IDS[0]}"),
+            f"Training has {', '.join(IDS)}. Validation has {IDS[1]}, ",
+        ),
         (LAYOUTS["flat with a list"] | {"val/other.jpg": b""}, "other.jpg has no label"),
         (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[:15_000]}, "img_train.tar as a tar"),
         (LAYOUTS["official tars"] | {"ILSVRC2012_img_train.tar": tar(CLASS_TARS)[: 2 * (512 + 10_240)]}, "cut short"),

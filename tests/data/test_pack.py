@@ -178,7 +178,7 @@ class RunsCode:
         (
             as_superclasses,
             lambda path: shutil.rmtree(path / "test/things/cloud"),
-            "'cloud'.*second: apple, bear, dolphin",
+            "'cloud'.*Validation has apple, bear, dolphin",
         ),
         (as_superclasses, lambda path: (path / "test/things/x.png").touch(), "no class folder.*: apple, cloud"),
         (

@@ -96,7 +96,7 @@ def test_a_users_function_gets_the_batches(model, folder):
         ("gini", {"images": "nowhere"}, "nowhere"),
         ("gini", {"settings": {"sign": "abs"}}, "Did you mean 'signed'"),
         ("gini", {"count": 0}, "images of gini"),
-        ("attacks", {"classes": ["a", "b"]}, "2 names, and the model 4 outputs"),
+        ("attacks", {"classes": ["a", "b"]}, "2 names, and the model has 4 outputs"),
         ("attacks", {"classes": list("abcd")}, "do not cover"),
     ],
 )

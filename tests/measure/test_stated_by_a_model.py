@@ -80,7 +80,7 @@ REFUSED = {
     "own computation": with_buffers,
     "in order": lambda: Colours(classes=set(RGB), mean=MEAN, std=STD),
     "2 names": lambda: Colours(classes=RGB[:2], mean=MEAN, std=STD),
-    "three each": lambda: Colours(classes=RGB, mean=MEAN),
+    "Each needs three numbers": lambda: Colours(classes=RGB, mean=MEAN),
     r"pixels in \[0, 1\]": lambda: Colours(classes=RGB, mean=[204, 25, 102], std=STD),
     "names its classes": lambda: Colours(backbone=Colours(classes=RGB), mean=MEAN, std=STD),
     "Give the mean|has a mean and std": lambda: Colours(classes=RGB, backbone=Colours(mean=MEAN, std=STD)),

@@ -52,7 +52,7 @@ def test_the_paper_is_under_1000_jobs_and_the_plan_knows_their_cost(empty):
     assert 240 + 30 <= len(groups) == len(set(groups)) and submitted < 1000
 
     plan = empty.divnorm("plan", fails=True).text
-    assert f"Slurm would get {submitted} jobs" in plan and "rest on assumptions" in plan
+    assert f"Slurm would get {submitted} jobs" in plan and "These hours are estimates" in plan
     core_hours = sum(
         int(job.get("threads", 1)) * int(re.search(r"expected_seconds=(\d+)", job["resources"])[1]) / 3600
         for job in jobs

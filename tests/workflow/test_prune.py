@@ -67,7 +67,7 @@ def test_what_divnorm_did_not_write_survives_even_force(finished, prune, spare, 
     stranger.mkdir(parents=True)
     (stranger / "run.json").write_text("{}")
     before = set(finished.folder.glob("[dr]*/**/*"))
-    assert prune("less.yaml", "--delete", "--force").count("did not write notes.txt") == 2
+    assert prune("less.yaml", "--delete", "--force").count("holds notes.txt, which divnorm did not write") == 2
     assert set(finished.folder.glob("[dr]*/**/*")) == before
 
 

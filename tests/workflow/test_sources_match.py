@@ -71,7 +71,7 @@ def test_runs_of_an_edited_built_in_layer_are_refused_or_only_redrawn(finished):
     assert "the code of `batch`" in outcome.text and outcome.jobs == {}
     for weights in finished.folder.glob("results/runs/*/*/*/model.safetensors"):
         weights.unlink()
-    assert "other built-in layers" in finished.divnorm("explain", "fig06", fails=True).text
+    assert "layers have been edited since" in finished.divnorm("explain", "fig06", fails=True).text
     finished.prefix = ["env", "PYTHONPROFILEIMPORTTIME=1"]
     text = finished.snakemake(*TARGETS, "-n").text
     assert "the edit cannot take effect" in text

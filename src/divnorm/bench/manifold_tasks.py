@@ -69,7 +69,7 @@ def simulation(classes: int, images: int, dimensions: int, width: float, *, plai
         (clouds,) = sample.manifolds(sample.relus[:1], plain=plain)
         critical = _simulate_plainly(clouds) if plain else simulated_capacity(clouds, trials=TRIALS).critical_features
         if critical is None:
-            raise UserError("The simulation found no capacity: no time is of use.")
+            raise UserError("The simulation found no capacity, so its time would mean nothing.")
         return {"capacity": classes / critical}
 
     return task

@@ -83,7 +83,9 @@ def _solver(repeats: int, activations: Path | None) -> Iterator[BenchmarkResult]
 def check_agreement(ours: Timing, baseline: Timing, share: float = 1e-6) -> None:
     for name, value in baseline.facts.items():
         if not abs(ours.facts[name] - value) <= share * max(value, 1e-6):
-            raise UserError(f"The two solvers differ in {name}, {ours.facts[name]} and {value}: no time is of use.")
+            raise UserError(
+                f"The two solvers differ in {name}, {ours.facts[name]} and {value}, so their times cannot be compared."
+            )
 
 
 def read_activations(path: Path) -> np.ndarray:
@@ -92,5 +94,5 @@ def read_activations(path: Path) -> np.ndarray:
     except (OSError, ValueError, EOFError) as error:
         raise UserError(f"cannot read {path}: {error}") from error
     if not isinstance(activations, np.ndarray) or activations.ndim != 3:
-        raise UserError(f"{path} must hold one array of shape (P, M, N)")
+        raise UserError(f"{path} must hold one array of shape (classes, images, features).")
     return activations

@@ -8,16 +8,17 @@ from divnorm.cli.planned_jobs import PlannedJob
 from divnorm.workflow import costs
 
 ASSUMPTIONS = (
-    "These hours rest on assumptions; `divnorm doctor` times your own GPU, and with --slurm a node's.",
-    "They take a GPU to be an H100, on which a step of the paper's models took "
+    "These hours are estimates. `divnorm doctor` times your own GPU, and `divnorm doctor --slurm` times a node's GPU.",
+    "The GPU is assumed to be an H100. There, a training step of the paper's models took "
     f"{1000 * costs.STEP_SECONDS['cifar100']:.1f} ms on CIFAR-100 and {1000 * costs.STEP_SECONDS['imagenet']:.1f} ms "
-    f"on ImageNet, and an epoch {costs.EPOCH_OVER_STEPS - 1:.0%} more than its steps.",
-    "Runs that train together share their decoding. No saving on the GPU is counted for that, or for any newer code.",
+    f"on ImageNet. An epoch took {costs.EPOCH_OVER_STEPS - 1:.0%} longer than its steps.",
+    "Runs that train together decode each image only once. The GPU-hours count no saving for that, or for code that "
+    "is newer than those timings.",
     f"A core does {costs.EXPECTED_CORE_FLOPS / 1e9:.0f} GFLOP/s, or loads {costs.EXPECTED_PHOTOS_PER_CORE_SECOND:,} "
     f"photographs a second. A measurement with several cores keeps {costs.SHARE_OF_THREADS_USED:.0%} of them busy.",
     f"At the paper's size, a core needs {costs.MEAN_FIELD_SAMPLE_SECONDS} s for a sample of manifolds, and "
     f"{costs.SIMULATED_LAYER_SECONDS} s to simulate a layer.",
-    "Runs that have begun count in full. Core-hours include those of GPU jobs.",
+    "A partly trained run counts as a whole run. The core-hours include the cores of GPU jobs.",
 )
 
 

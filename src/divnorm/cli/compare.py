@@ -41,7 +41,10 @@ def side_of(study: Plan | Path) -> Side:
 def show(first: Side, second: Side, console: Console, csv: Path | None) -> None:
     shared = [key for key, runs in first.runs.items() if runs.keys() & second.runs.get(key, {}).keys()]
     if not shared:
-        raise UserError(f"{first.name} and {second.name} have no finished run of the same model, data set and seed.")
+        raise UserError(
+            f"{first.name} and {second.name} have no finished run of the same model, data set and seed, so there is "
+            "nothing to compare."
+        )
     comparisons, notes = [], []
     for key in shared:
         one, other = (next(iter(side.runs[key].values())) for side in (first, second))
@@ -61,7 +64,7 @@ def show(first: Side, second: Side, console: Console, csv: Path | None) -> None:
         table.add_row(*cells)
     rows = pd.DataFrame([each.row() for each in comparisons])
     if alone := sorted({f"{model} on {dataset}" for dataset, model in {*first.runs, *second.runs} - set(shared)}):
-        notes.append(f"Without a finished partner: {', '.join(alone)}.")
+        notes.append(f"Not compared, since no seed is finished in both studies: {', '.join(alone)}.")
     console.print(table)
     console.print("", *([SYNTHETIC] if rows.synthetic.any() else []), METHOD, *notes, sep="\n")
     if csv:

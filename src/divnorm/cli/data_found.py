@@ -25,7 +25,7 @@ def describe(plan: Plan, name: str) -> str:
         return "its source cannot be used."
     contents = _contents(plan, name, found.classes, found.training_images, found.validation_images)
     guess = (
-        f" Until it is packed, the estimates take it for {GUESSED_SIZE[1]:,} training images."
+        f" Until it is packed, the estimates assume {GUESSED_SIZE[1]:,} training images."
         if not dataset.full_size
         else ""
     )
@@ -41,5 +41,7 @@ def _contents(plan: Plan, name: str, classes: list[str] | None, train: int | Non
     if unknown:
         sentences.append(f"Packing will count the {' and '.join(unknown)}, which takes too long here.")
     if (whole := dataset.full_size) and any(count and count != usual for count, usual in zip(size, whole, strict=True)):
-        sentences.append("{} has {:,}, {:,} and {:,}.".format(dataset.title, *whole))
+        sentences.append(
+            "The complete {} has {:,} classes, {:,} training and {:,} validation images.".format(dataset.title, *whole)
+        )
     return " ".join(sentences)

@@ -43,7 +43,7 @@ def examine(plan: Plan, console: Console) -> bool:
             if runs := [run for run in plan.runs.values() if run.dataset == dataset and not is_finished(run.folder)]:
                 passed.append(_report(console, f"time for {dataset}", partial(node.hours, runs)))
     else:
-        console.print("The other checks need that put right first.")
+        console.print("The other checks cannot run until that failure is fixed.")
     console.print("\nAll is well." if all(passed) else f"\nFailed checks: {passed.count(False)}.")
     return all(passed)
 
@@ -61,13 +61,13 @@ def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
         if tried.returncode:
             raise UserError(
                 f"Slurm would not start `sbatch {shlex.join(options)}`: {tried.stderr.strip()}. In config/local.yaml, "
-                "fit `threads` and the settings under `slurm`, such as max_memory_gb, to the partition."
+                "set `threads` and the settings under `slurm`, such as max_memory_gb, to what the partition allows."
             )
         partition = site.gpu_partition if with_gpu else site.cpu_partition
         if site.max_minutes > (allowed := _minutes_allowed(partition)):  # Slurm accepts that, and never starts the job
             raise UserError(
                 f"{partition or 'The default partition'} allows {allowed:.0f} minutes. Lower slurm.max_minutes to "
-                "that, unless your QOS lifts the limit; in that case run `divnorm doctor` on a node yourself."
+                "that. If your QOS lifts the limit, run `divnorm doctor` on a node yourself instead."
             )
         return shlex.join(options)
 
@@ -85,7 +85,10 @@ def examine_on_node(plan: Plan, settings: list[str], console: Console) -> bool:
         while (status := slurm.status(job)) == "running":
             time.sleep(10)
     if not slurm.log_of(job).exists():
-        raise UserError(f"Job {job} left no log. Unless it was cancelled, the nodes do not share this folder.")
+        raise UserError(
+            f"Job {job} left no log. Unless the job was cancelled, the nodes do not share this folder. Move the "
+            "workflow to a file system that they share."
+        )
     console.print(slurm.log_of(job).read_text(errors="replace"), end="")
     return status == "success"
 

@@ -53,7 +53,7 @@ def show(target: str, study: Path, console: Console, *, or_any_beside: bool) -> 
             console.print(f"\n{title}", *dict.fromkeys(lines), sep="\n  ")
     problems = [*_work_due(made, is_of_study=output.is_relative_to(study)), *_of_older_code(made["params"], origins)]
     if not all(map(has_todays_layers, runs.values())):
-        problems.append("Some runs were trained with other built-in layers than today's.")
+        problems.append("divnorm's layers have been edited since some of these runs were trained.")
     if problems:
         console.print("\nOUT OF DATE", *dict.fromkeys(problems), sep="\n  ")
     return not problems
@@ -62,7 +62,10 @@ def show(target: str, study: Path, console: Console, *, or_any_beside: bool) -> 
 def _work_due(made: dict[str, Any], *, is_of_study: bool) -> Iterator[str]:
     """Only the workflow knows today's rules, settings and layers, so it is asked what it would do."""
     if (arguments := made.get("arguments")) is None and not is_of_study:
-        raise UserError("To learn whether it is current, name its study after the target.")
+        raise UserError(
+            "This output does not record its study, so it cannot be checked. Name the study after the target, as in "
+            "`divnorm explain fig06 mine.yaml`."
+        )
     output, study = next(iter(made["outputs"])), os.environ[ARGUMENTS] if arguments is None else arguments
     try:
         rules = dict.fromkeys(job["rule"] for job in jobs_of_a_dry_run(output, *shlex.split(study)))
@@ -79,7 +82,10 @@ def _of_older_code(params: dict[str, Any], origins: list[Origin]) -> Iterator[st
     wanted = {measurement["code"] for labels in every for measurement in labels["measurements"].values()}
     for origin in origins:
         if wanted and origin.code not in wanted:
-            yield f"Older code of {origin.function} measured some runs, and their weights were gone."
+            yield (
+                f"Older code of {origin.function} measured some runs. They could not be measured again, since their "
+                "weights were gone."
+            )
 
 
 def _newest(target: str, studies: Path) -> Path:

@@ -31,7 +31,9 @@ FOR_THE_USER = "README.md", "config/local.yaml"  # written once, and theirs from
 def lay_out(folder: Path, *, upgrade: bool = False) -> list[Path]:
     """Loses nothing. Files that are in the way stop it, or in an upgrade are copied aside. Returns those copies."""
     if upgrade and not (folder / "Snakefile").exists():
-        raise UserError(f"There is no Snakefile in {folder.absolute()} to upgrade. Leave out --upgrade to start one.")
+        raise UserError(
+            f"There is no Snakefile in {folder.absolute()} to upgrade. Leave out --upgrade to start a new workflow."
+        )
     texts = {
         path.relative_to(TEMPLATE): path.read_text(encoding="utf-8")
         for pattern in PATTERNS
@@ -47,8 +49,8 @@ def lay_out(folder: Path, *, upgrade: bool = False) -> list[Path]:
         raise UserError(f"{link} exists and is not divnorm's own. Nothing was written; use an empty folder.")
     if taken and not upgrade:
         raise UserError(
-            f"{folder / taken[0]} exists and is not this release's. Nothing was written. Use an empty folder, or add "
-            "--upgrade."
+            f"{folder / taken[0]} exists and is not this release's. Nothing was written. Add --upgrade to replace it "
+            "and keep a copy, or use an empty folder."
         )
     aside = folder / time.strftime("before-upgrade-%Y-%m-%d-%H%M%S")
     for name in taken:

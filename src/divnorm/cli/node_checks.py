@@ -100,11 +100,14 @@ class Node:
                 train_alone(first, validation, folder, stop)
             restore_state(folder, second.state(), print)
             if not all(map(torch.equal, first.state().values(), second.state().values())):
-                raise UserError(f"What was saved in {folder.parent} did not come back. Move results_dir elsewhere.")
+                raise UserError(
+                    f"A checkpoint that was saved in {folder.parent} was different when it was read back. Set "
+                    "results_dir to another file system."
+                )
             if not train_alone(second, validation, folder, threading.Event()):
                 raise UserError("A small run diverged. Try another node, or set training.precision to float32.")
         self._gave_up_graph = not second.cuda_graph
-        return "a run that was stopped came back exactly, and finished"
+        return "a small run was stopped, resumed exactly from its checkpoint, and finished"
 
     def cuda_graph(self) -> str:
         """Training compares its graph with ordinary steps, and logs why if it gives the graph up."""
@@ -114,7 +117,7 @@ class Node:
             return "it is turned off"
         if self._gave_up_graph:
             raise UserError(
-                "The small run did without, for the reason above. The study can run, but more slowly. "
+                "The small run could not use a CUDA graph, for the reason above. The study can run, but more slowly. "
                 "Try another driver or torch build."
             )
         return "its steps match ordinary ones"
@@ -128,7 +131,7 @@ class Node:
         return (
             f"{from_timed_steps(self._plan, runs, sharing * loaded)}. The loader alone gives {loaded:,.0f} generated "
             f"photographs a second with `threads` at {threads}{f', for {sharing} runs at once' * (sharing > 1)}; "
-            "if that is what limits the runs, raise it."
+            "if loading limits the speed, raise `threads`."
         )
 
     def _photographs_per_second(self, run: Run, workers: int) -> float:

@@ -51,9 +51,8 @@ def show(plan: Plan, targets: list[str], settings: list[str], console: Console, 
         section("Training time left, as timed", timed)
     decided = [claim for claim in CLAIMS if can_decide(claim, plan)]
     primary = sum(claim.primary for claim in decided)
-    section(
-        "Claims", [f"At most {len(decided)} of the {len(CLAIMS)} rows can get a verdict, {primary} of them primary."]
-    )
+    rows = f"{len(decided)} of the {len(CLAIMS)} rows of claims.csv"
+    section("Claims", [f"At most {rows} can get a verdict, {primary} of them primary."])
     section("Data", [f"{name}: {describe(plan, name)}" for name in plan.datasets])
     lines, full = disk(plan, unpacked, unfinished)
     section("Disk, estimated", lines)

@@ -52,14 +52,14 @@ def prune(plans: Sequence[Plan], console: Console, *, named: bool, delete: bool,
     if delete and not named:
         raise UserError("Name the studies to keep, as in `divnorm prune paper mine.yaml --delete`.")
     if len({(plan.study.results_dir.resolve(), plan.study.data_dir.resolve()) for plan in plans}) > 1:
-        raise UserError("These studies differ in results_dir or data_dir. Prune each pair of folders by itself.")
+        raise UserError("These studies differ in results_dir or data_dir. Name only studies that share both folders.")
     every = [*_unneeded_runs(plans, named), *_unneeded_data(plans, named)]
     for each in (each for each in every if each.foreign):
-        console.print(f"Kept {each.folder}: divnorm did not write {each.foreign[0]} in it.")
+        console.print(f"Kept {each.folder}: it holds {each.foreign[0]}, which divnorm did not write.")
     if not (found := [each for each in every if not each.foreign]):
         console.print("There is nothing to prune.")
         return
-    table = Table("Not needed", "Size", "Takes --force", box=None, pad_edge=False)
+    table = Table("Not needed", "Size", "Why it needs --force", box=None, pad_edge=False)
     table.columns[0].overflow, table.columns[1].justify = "fold", "right"
     sizes = [each.size for each in found]
     for each, size in zip(found, sizes, strict=True):

@@ -34,7 +34,7 @@ def locks(folder: Path, setting: str, mounts: Path = Path("/proc/mounts")) -> st
         return f"flock works in {folder}"
     except OSError as error:
         raise UserError(f"Cannot write and lock a file in {folder}: {error.strerror}. {advice}") from error
-    raise UserError(f"A lock in {folder} does not keep out a second. {advice}")
+    raise UserError(f"File locks have no effect in {folder}, so two jobs could write the same run. {advice}")
 
 
 def _mount_options(folder: Path, mounts: Path) -> set[str]:
@@ -47,14 +47,17 @@ def room(plan: Plan) -> str:
     unpacked = [name for name in plan.datasets if not read_manifest(plan.packed(name))]
     lines, full = disk(plan, unpacked, [run for run in plan.runs.values() if not is_finished(run.folder)])
     if full:
-        raise UserError(f"{' '.join(full)} Free some, or move data_dir or results_dir.")
+        raise UserError(f"{' '.join(full)} Free some space, or set data_dir or results_dir to a larger disk.")
     return f"{'; '.join(lines)}. Quotas are not checked."
 
 
 def node_dir(plan: Plan) -> str:
     folder = Path(os.path.expandvars(plan.study.node_dir or "")).expanduser()
     if "$" in str(folder):
-        raise UserError(f"{folder} names a variable that is not set here. Use --slurm, or change node_dir.")
+        raise UserError(
+            f"{folder} names a variable that is not set here. If only the compute nodes set it, run `divnorm doctor "
+            "--slurm`. Otherwise change node_dir."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     need = sum(packed_bytes(plan.study, spec) for spec in plan.datasets.values() if spec.dataset.photos)
     found = f"{folder}: {need / 1e9:.1f} GB needed, {(free := shutil.disk_usage(folder).free) / 1e9:.1f} GB free"

@@ -18,7 +18,8 @@ from divnorm.results.record import LOCK, is_finished, read_start, status_of
 from divnorm.workflow.slurm_watch import news
 
 ENDED_SILENTLY = (
-    "it ended without a word: killed, out of memory or out of time. Slurm's logs are in .snakemake/slurm_logs."
+    "it ended without a message, so it was killed or ran out of memory or time. Slurm's logs are in "
+    ".snakemake/slurm_logs."
 )
 
 

@@ -18,7 +18,9 @@ def packed_split(path: Path, split: Split, side: int | None, scratch: Path) -> P
     """Packed as a study would, to give the workflow's numbers."""
     if path.is_dir() and (manifest := read_manifest(path)):
         if side and (side == 32) != (manifest.encoding == "raw"):
-            raise UserError(f"The images in {path} were not packed for a size of {side}.")
+            raise UserError(
+                f"The images in {path} were not packed for a size of {side}. Give the path of the original images."
+            )
         return path
     source = _open(present(path), split, scratch / "unpacked")
     side = side or _side_of(source.splits[split], path)

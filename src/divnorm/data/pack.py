@@ -100,7 +100,10 @@ def write_packed(
     count, total, squares = moments.get("train", next(iter(moments.values()))) / 255.0 ** np.arange(3)[:, None]
     std = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
     if std.min() < 1e-6:
-        raise UserError(f"A colour channel is the same in every training image of {source_path}.")
+        raise UserError(
+            f"A colour channel is the same in every training image of {source_path}, so the images cannot be "
+            "standardised."
+        )
     manifest = Manifest(
         name=spec.name,
         fingerprint=fingerprint_of(keys),
@@ -132,8 +135,8 @@ def _refuse(unreadable: list[str]) -> None:
     if unreadable:
         named = "".join(f"\n  {problem}" for problem in unreadable[:NAMED_AT_MOST])
         raise UserError(
-            f"Images that cannot be read: {len(unreadable)}. Replace them, or set packing.skip_unreadable to true; "
-            f"packing then goes on from where it is.{named}"
+            f"Images that cannot be read: {len(unreadable)}. Replace them, or set packing.skip_unreadable to true. "
+            f"Packing will continue where it stopped.{named}"
         )
 
 

@@ -46,10 +46,9 @@ def check_source(spec: DataSpec, source: Path, packed: Path, memory: Path, threa
     write_json(findings_file(source, manifest, memory), findings.model_dump())
     if difference:
         raise UserError(
-            f"sources.{spec.name}: {source} holds other images than {packed}, which was packed from "
-            f"{manifest.source}: {difference}. To use both, give this study another data_dir and results_dir, or give "
-            f"the data set another name under `datasets`. To use only the new images, delete {packed} and move the "
-            f"runs of the old ones aside. {keep_packed}"
+            f"sources.{spec.name}: {source} holds other images than {packed}, which was packed from {manifest.source}: "
+            f"{difference}. {keep_packed} To use only the new images, delete {packed} and move the runs of the old "
+            "images away. To use both, give this study another data_dir and results_dir."
         )
 
 

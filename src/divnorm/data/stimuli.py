@@ -34,7 +34,9 @@ def list_stimuli(folder: Path) -> list[StimulusFile]:
     if not files:
         raise UserError(f"sources.cue_conflict: {folder} holds no file named like airplane1-bicycle2.png.")
     if len({file.path.name.lower() for file in files}) < len(files):
-        raise UserError(f"sources.cue_conflict: {folder} holds several stimuli of the same name.")
+        raise UserError(
+            f"sources.cue_conflict: {folder} holds several stimuli of the same name. Give the folder of one set."
+        )
     return files
 
 

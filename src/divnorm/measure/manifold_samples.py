@@ -53,7 +53,7 @@ def measure_ensembles(
 ) -> pd.DataFrame:
     """A row for each sample and operation, each a step of its own. `by_class` is for the mean-field measures alone."""
     if not operations:
-        raise UserError("The model runs no operation of the kind that this measurement is of.")
+        raise UserError("The model runs no operation of the kind that this measurement examines.")
     data = checkpoint.data("train")
     classes = np.array(checkpoint.steps.once("classes", lambda: choose_classes(checkpoint, data, sampling)))
     latest: dict[int, Features] = {}

@@ -117,8 +117,8 @@ class MeasuredNetwork(ABC):
             outputs = self.model(torch.cat([grey, grey + 1]))
         if not isinstance(outputs, torch.Tensor) or outputs.dim() != 2:
             raise UserError(
-                "This measurement needs logits. Have the model return one tensor of shape (images, classes), "
-                "or name that one `logits` among several."
+                "This measurement needs logits. Have the model return one tensor of shape (images, classes). If it "
+                "returns several outputs, name that tensor `logits`."
             )
         add_up_to_one = bool((outputs.sum(dim=1) - 1).abs().max() < 1e-4)
         if outputs.min() >= 0 and outputs.max() <= 1 and (add_up_to_one or self._survey.ends_in_sigmoid):
@@ -165,5 +165,5 @@ class MeasuredNetwork(ABC):
         if self.is_stored_alexnet:  # its names are known, which spares these short jobs the import of torch
             return {block: self.weights(f"block{block}.conv.weight") for block in BLOCKS}
         if not self._survey.filters:
-            raise UserError("This measurement is of filters, and the model runs no convolution of maps.")
+            raise UserError("This measurement needs filters, and the model runs no 2-D convolution.")
         return {layer: weights.contiguous().numpy(force=True) for layer, weights in self._survey.filters.items()}

@@ -22,7 +22,9 @@ def apply_lesion(model: nn.Module, lesion: LesionRecipe, seed: int) -> None:
     layers = [layer for layer in model.modules() if isinstance(layer, DivisiveNorm) and "block" in vars(layer)]
     chosen = {number: layer for number, layer in enumerate(layers) if layer.block in (lesion.blocks or [layer.block])}
     if not chosen or set(lesion.blocks or ()) - {layer.block for layer in layers}:
-        raise UserError(f"The network has no divisive layer in some block that the lesion `{lesion.edit}` names.")
+        raise UserError(
+            f"The lesion `{lesion.edit}` names a block in which the network has no divisive layer. Check its `blocks`."
+        )
     for number, layer in chosen.items():
         # A layer's order does not depend on which other layers are lesioned.
         weights = lesioned_weights(weights_of_pool(layer), lesion.edit, np.random.default_rng([seed, number]))

@@ -72,10 +72,14 @@ def input_spec_of(model: nn.Module, logits: int, *, given: Mapping[str, Any], us
         found |= {name: usual[name] for name in ("mean", "std")}
     classes = _names(found["classes"])
     if logits and len(classes) != logits:
-        raise UserError(f"classes has {len(classes)} names, and the model {logits} outputs.")
+        raise UserError(
+            f"classes has {len(classes)} names, and the model has {logits} outputs. Give one name for each output."
+        )
     mean, std = _three(found["mean"]), _three(found["std"])
     if not (mean and std and max(mean) <= 1 and min(std) > 0):
-        raise UserError("Give the mean and std that the model standardises with: three each, for pixels in [0, 1].")
+        raise UserError(
+            "Give the mean and std that the model standardises with. Each needs three numbers, for pixels in [0, 1]."
+        )
     return InputSpec(classes=classes, mean=mean, std=std)
 
 

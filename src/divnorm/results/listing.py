@@ -33,7 +33,7 @@ def read_run_list(folder: Path) -> list[dict[str, str]]:
         rows = list(csv.DictReader((folder / RUNS).read_text(encoding="utf-8-sig").splitlines()))
         if rows and all(row["folder"] and row["sweep_only"] for row in rows):
             return rows
-    raise Damaged(f"{folder / RUNS} is damaged. That study's workflow writes it again.")
+    raise Damaged(f"{folder / RUNS} is damaged. Run that study's workflow to write it again.")
 
 
 def group_of(dataset: str, pretrained: bool) -> str:

@@ -60,7 +60,10 @@ def check_columns(columns: list[str], maker: object) -> None:
     """Gathering the runs would overwrite a column that has the name of one of ours."""
     for name in columns:
         if name in _ADDED_COLUMNS:
-            raise UserError(f"{maker} has a column {name!r}. Rename it: we add {', '.join(_ADDED_COLUMNS)}.")
+            raise UserError(
+                f"{maker} has a column {name!r}. Rename it, since divnorm adds these columns itself: "
+                f"{', '.join(_ADDED_COLUMNS)}."
+            )
         if columns.count(name) > 1:
             raise UserError(f"{maker} has two columns named {name!r}.")
 
@@ -133,6 +136,6 @@ def check_measurable(file: Path, record: Record) -> None:
             read_origin(file, record)
         except Damaged as error:
             raise UserError(
-                f"{error} Making it needs {weights}, which is not there. Copy the weights here, or measure where "
-                "they are."
+                f"{error} Making it needs {weights}, which is not there. Copy the weights here, or run the workflow on "
+                "the machine that has them."
             ) from error

@@ -89,7 +89,10 @@ class Reader(ABC, Generic[AnyRun]):
 
     def _read_with_epoch(self, run: ListedRun, file: str, epoch: int | None) -> pd.DataFrame:
         if "epoch" in (table := self.read(run, file)):
-            raise UserError(f"{self.folder_of(run) / file} has a column 'epoch'. Rename it: we add our own.")
+            raise UserError(
+                f"{self.folder_of(run) / file} has a column 'epoch'. Rename it, since divnorm adds a column of that "
+                "name."
+            )
         return table.assign(epoch=self.records[run.id].epochs_completed if epoch is None else epoch)
 
     def _labels(self, run: AnyRun) -> dict[str, Any]:

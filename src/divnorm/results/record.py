@@ -140,8 +140,8 @@ def check_place(folder: Path, start: Start) -> None:
     if folder.name != seed or not folder.parent.name.endswith(f"-{key}"):
         home = folder.parents[2] / start.settings.data.name / f"{start.model.partition(' (')[0]}-{key}" / seed
         raise UserError(
-            f"{folder} holds another run than its name says: seed {start.seed} of {start.model}, whose place is "
-            f"{home}. Move it there, or away. A copy of a run is no new run."
+            f"{folder} holds another run than its name says: seed {start.seed} of {start.model}. Move the folder to "
+            f"{home}. If it is a copy of that run, move it away instead, since a copy is not a new seed."
         )
 
 
@@ -174,7 +174,7 @@ def _check_lesions_share_weights(runs: Mapping[Path, Record]) -> None:
         assert run.parent
         other, weights = known.setdefault((run.settings.as_trained.key, run.seed), (folder, run.parent.weights))
         if weights != run.parent.weights:
-            raise _lesion_of_other_weights(folder, f"does not rest on the same trained weights as {other}")
+            raise _lesion_of_other_weights(folder, f"was not made from the same trained weights as {other}")
 
 
 def check_parent(folder: Path, lesion: Parent, parent: Path, checksum_of: Callable[[Path], str] = checksum) -> None:
@@ -189,8 +189,8 @@ def check_parent(folder: Path, lesion: Parent, parent: Path, checksum_of: Callab
 
 def _lesion_of_other_weights(folder: Path, problem: str) -> UserError:
     return UserError(
-        f"The lesion {folder} {problem}. Nothing was changed. Put the earlier parent back, or move all its lesions "
-        "away to have them made again."
+        f"The lesion {folder} {problem}. Nothing was changed. Put back the run that it was made from, or move all of "
+        "that run's lesions away to have them made again."
     )
 
 
@@ -204,8 +204,8 @@ def check_layer_probe(folder: Path, start: Start, probe: LayerProbe, whose: str 
         if name in probe and not agree(numbers, probe[name]):
             raise UserError(
                 f"{folder} was trained with a layer whose outputs or gradients differ from {whose}: the code of "
-                f"`{name}` in divnorm/nn/ was edited. Nothing was changed. Go back to the code that trained the run, "
-                "or train anew with today's code: set another results_dir, or move the old code's runs away."
+                f"`{name}` in divnorm/nn/ was edited. Nothing was changed. To keep the run, go back to the code that "
+                "trained it. To train with the edited layer, set another results_dir."
             )
 
 
@@ -213,8 +213,8 @@ def check_layer_code(folder: Path, trained_with: str, other: str, code: str | No
     if trained_with != code:
         raise UserError(
             f"{folder} was trained with other code of your layer, network or lesion than {other}. Nothing was changed. "
-            f"Undo the edit, or move the runs of the old code out of {folder.parent} to train with the new one. If "
-            f"both train and compute the same, add `same_layer_code: ['{trained_with}']` to the study."
+            f"To keep the run, undo the edit. To train with the new code, move the old runs out of {folder.parent}. If "
+            f"the edit changes no result, add `same_layer_code: ['{trained_with}']` to the study."
         )
 
 
@@ -226,7 +226,9 @@ def _read(kind: type[StartOrRecord], path: Path) -> StartOrRecord:
         return kind.model_validate(content)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
-        raise UserError(f"Cannot make sense of {where} in {path}. If a later divnorm wrote it, upgrade.") from error
+        raise UserError(
+            f"Cannot make sense of {where} in {path}. If a later release wrote the file, upgrade divnorm."
+        ) from error
 
 
 def write_record(folder: Path, record: Record) -> None:
@@ -266,6 +268,5 @@ def check_fingerprint(folder: Path, trained_on: str, other: Path, fingerprint: s
         raise UserError(
             f"{folder} was trained on other images than {other} (fingerprint {trained_on[:12]}, not "
             f"{fingerprint[:12]}). Nothing was changed. To go on with the old images, point `sources` at them and "
-            "delete the packed data set. "
-            f"To start afresh on the new ones, move {folder.parents[1]} away."
+            f"delete the packed data set. To train on the new images, move {folder.parents[1]} away."
         )

@@ -31,9 +31,15 @@ def summarise(table: pd.DataFrame, name: str, summary: Summary | None, runs: lis
         if column not in table:
             raise UserError(f"The measurement {name} has no column {column!r}. {suggestion(column, table.columns)}")
     if text := [column for column in summary.value if not pd.api.types.is_numeric_dtype(table[column])]:
-        raise UserError(f"The column {text[0]!r} of the measurement {name} is its `value`, but holds no numbers.")
+        raise UserError(
+            f"The column {text[0]!r} of the measurement {name} is its `value`, but holds no numbers. Set `value` to a "
+            "column of numbers."
+        )
     if taken := sorted({"quantity", "value"} & set(summary.by)):
-        raise UserError(f"The measurement {name} goes by a column {taken[0]!r}. Rename it: its summary has its own.")
+        raise UserError(
+            f"The measurement {name} is grouped by a column {taken[0]!r}. Rename it, since divnorm adds a column of "
+            "that name."
+        )
     means = table.groupby([*runs, *summary.by], sort=False, dropna=False)[summary.value].mean()
     values = stacked(
         means[column].astype(float).rename("value").reset_index().assign(quantity=column) for column in summary.value

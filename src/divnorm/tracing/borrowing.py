@@ -28,7 +28,8 @@ def to_evaluation_mode(model: nn.Module) -> None:
     for module in modules:
         if isinstance(module, torch.jit.ScriptModule):
             raise UnmeasurableModelError(
-                f"{module.original_name} is TorchScript, which cannot be watched. Give the module it was made from."
+                f"{module.original_name} is TorchScript, so its layers' outputs cannot be recorded. Give the module it "
+                "was made from."
             )
         if module.training:
             module.eval()

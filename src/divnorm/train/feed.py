@@ -16,7 +16,10 @@ class Feed:
         self._data, self._seed, self._size, self._augmentation = data, seed, recipe.batch_size, recipe.augmentation
         self.steps_per_epoch = recipe.steps_per_epoch(len(data))
         if not self.steps_per_epoch:
-            raise UserError(f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images.")
+            raise UserError(
+                f"training.drop_last leaves no batch of {recipe.batch_size} in {len(data)} images. Lower "
+                "training.batch_size."
+            )
 
     def batches(self, epoch: int) -> list[Integers]:
         order = rng_for(Stream.ORDER, self._seed, epoch).permutation(len(self._data))

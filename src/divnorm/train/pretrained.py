@@ -52,7 +52,10 @@ def _check_is_trained(model: nn.Module, source: str) -> None:
     if not all(
         torch.equal(one.cpu(), other.cpu()) for one, other in zip(model.parameters(), again.parameters(), strict=True)
     ):
-        raise UserError(f"{source} gives other weights each time, so it is not pretrained. Have it load its weights.")
+        raise UserError(
+            f"{source} gives other weights each time, so it is not pretrained. Load the trained weights in that "
+            "function."
+        )
 
 
 def _input_spec(model: nn.Module, source: str, device: torch.device) -> InputSpec:

@@ -57,13 +57,13 @@ def restore_state(folder: Path, state: Mapping[str, Tensor], say: Callable[[str]
                 raise Damaged("its checksum is wrong")
             position = Position.model_validate_json(metadata["position"])
         except (SafetensorError, Damaged) as error:
-            say(f"{path.name} is damaged ({error}); going back to the state before it")
+            say(f"{path.name} is damaged ({error}); going back to the checkpoint before it")
             path.replace(path.with_suffix(".damaged"))  # or the next save would put it in the good one's place
             continue
         if unlike := _shapes(tensors) ^ _shapes(state):
             raise UserError(
-                f"{path} does not fit the model, in {min(unlike)[0]}: its code has changed since the run began. "
-                f"Go back to that code, or move {folder} away to start again."
+                f"{path} does not fit the model, in {min(unlike)[0]}. The model's code has changed since the run "
+                f"began. Go back to the earlier code, or move {folder} away to start again."
             )
         for name, tensor in tensors.items():
             state[name].copy_(tensor)

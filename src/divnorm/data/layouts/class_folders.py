@@ -81,8 +81,9 @@ def _check_superclasses(split: Path, tops: Classes, fine: Classes) -> None:
         return
     if odd := [name for name, folder in fine.items() if folder.parent == split or name != folder.name]:
         raise UserError(
-            f"{split} seems to hold superclass folders, but {some(odd)} should then lie in exactly one of them. "
-            f"The folders taken for classes: {some(folder.relative_to(split) for folder in fine.values())}."
+            f"{split} seems to hold superclass folders, but {some(odd)} should then lie in exactly one of them. Put "
+            "each class folder inside one superclass folder. The folders taken for classes: "
+            f"{some(folder.relative_to(split) for folder in fine.values())}."
         )
     for top in tops.values():
         _refuse_loose_images(top, subfolders(top))
@@ -97,16 +98,16 @@ def _loose_images(folder: Path) -> list[str]:
 def _refuse_loose_images(folder: Path, classes: list[Path]) -> None:
     if loose := _loose_images(folder):
         raise UserError(
-            f"{folder} has {len(loose)} images in no class folder, such as {loose[0]}. "
-            f"The folders taken for classes: {some(each.name for each in classes)}."
+            f"{folder} has {len(loose)} images in no class folder, such as {loose[0]}. Move each image into the folder "
+            f"of its class. The folders taken for classes: {some(each.name for each in classes)}."
         )
 
 
 def check_same(train: Path, classes: Iterable[str], validation: Path, others: Iterable[str]) -> None:
     if unmatched := sorted(set(classes) ^ set(others)):
         raise UserError(
-            f"{train} and {validation} differ in {len(unmatched)} classes, such as {unmatched[0]!r}. Both need the "
-            f"same. Taken for classes in the first: {some(classes)}. In the second: {some(others)}."
+            f"{train} and {validation} differ in {len(unmatched)} classes, such as {unmatched[0]!r}. Give both the "
+            f"same classes. Training has {some(classes)}. Validation has {some(others)}."
         )
 
 
@@ -133,7 +134,10 @@ def _chunks(classes: Classes) -> list[Chunk]:
 def _files_by_class(classes: Classes, listed: Listing = entries) -> Iterator[list[os.DirEntry[str]]]:
     for folder in classes.values():
         if not (files := list(_image_files(folder, listed))):
-            raise UserError(f"{folder} holds no images. The folders taken for classes: {some(classes)}.")
+            raise UserError(
+                f"{folder} holds no images. If it is not a class, move it out of the data set. The folders taken for "
+                f"classes: {some(classes)}."
+            )
         yield files
 
 

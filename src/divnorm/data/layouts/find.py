@@ -128,8 +128,9 @@ def _locate(path: Path, spec: DataSpec | None) -> tuple[Path, DataSetFiles | Non
 def _refuse_blurred_for_imagenet(path: Path, spec: DataSpec | None) -> None:
     if spec and spec.name == "imagenet":
         raise UserError(
-            f"{path} holds ImageNet with blurred faces, which is not the paper's data set. To train on it, without a "
-            f"verdict, set `datasets: {{imagenet: {BLURRED}}}` and `sources: {{{BLURRED}: {path}}}`."
+            f"{path} holds ImageNet with blurred faces, which is not the paper's data set. To train on it anyway, set "
+            f"`datasets: {{imagenet: {BLURRED}}}` and `sources: {{{BLURRED}: {path}}}`. The claims about ImageNet then "
+            "get no verdict."
         )
 
 
@@ -227,7 +228,10 @@ def _choose(root: Path, spec: DataSpec | None) -> Candidate | None:
         or [each for each in meant if each.alone]
     )
     if not pool and (others := [each for each in seen if each.match]):
-        raise UserError(f"{root} holds only what seem to be other data sets: {some(others)}. Name the one you mean.")
+        raise UserError(
+            f"{root} holds only what seem to be other data sets: {some(others)}. Give the path of the data set that "
+            "you mean."
+        )
     return _only(root, pool, own_name, has_all_classes) if pool else None
 
 
@@ -262,7 +266,7 @@ def _only(root: Path, pool: list[Candidate], own_name: str, has_all_classes: Cal
         return pool[0]
     if isinstance(pool[0].opened, UserError):
         return pool[0]
-    raise UserError(f"{root} holds several data sets that could be meant: {some(pool)}. Name one of them.")
+    raise UserError(f"{root} holds several data sets that could be meant: {some(pool)}. Give the path of one of them.")
 
 
 def matches_in(folder: Path, *, photos: bool) -> list[LayoutMatch]:

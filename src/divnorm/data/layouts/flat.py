@@ -68,7 +68,9 @@ def reader(images: list[StoredFile], names: list[str | None], classes: list[str]
         if name is None:
             raise UserError(f"{image.origin} has no label.")
         if name not in label_of:
-            raise UserError(f"{image.origin} has the class {name}, which training lacks. It has {some(classes)}.")
+            raise UserError(
+                f"{image.origin} has the class {name}, which training lacks. The training classes are {some(classes)}."
+            )
         labels.append(label_of[name])
     return SplitReader(partial(_count, images), partial(_chunks, images, labels))
 

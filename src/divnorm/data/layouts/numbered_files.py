@@ -56,8 +56,11 @@ def _split(folder: Path, files: dict[str, list[Path]], names: tuple[str, ...]) -
     shards = [present(path) for path in files[name]]
     for total in {int(total) for path in shards for total in re.findall(r"-of-(\d+)", path.name)}:
         if total != len(shards):
-            raise UserError(f"{folder} has {len(shards)} {name} files, whose names say {total}.")
+            raise UserError(
+                f"{folder} has {len(shards)} {name} files, whose names say that there should be {total}. Get a "
+                "complete copy."
+            )
     numbers = {int(last) for path in shards for last in re.findall(r"(?:^|[-_])(\d{1,6})\.t(?:ar|gz)", path.name)}
     if gaps := sorted(set(range(1, max(numbers, default=0))) - numbers):
-        raise UserError(f"{folder} lacks the {name} tars numbered {some(gaps)}.")
+        raise UserError(f"{folder} lacks the {name} tars numbered {some(gaps)}. Get a complete copy.")
     return shards

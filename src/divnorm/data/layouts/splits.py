@@ -139,4 +139,7 @@ def _check_unpacked(train: Path) -> None:
     if train.is_dir() and (unpacked := {folder.name for folder in subfolders(train)}):
         tars = class_tars.classes_in(train)
         if waiting := [f"{name}.tar" for name in tars if WORDNET_ID.fullmatch(name) and name not in unpacked]:
-            raise UserError(f"{train} is half unpacked: there is no folder for {some(waiting)}, but for other classes.")
+            raise UserError(
+                f"{train} is half unpacked: there is no folder for {some(waiting)}. Unpack each remaining tar into a "
+                "folder of the same name."
+            )

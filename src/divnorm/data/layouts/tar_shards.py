@@ -59,7 +59,10 @@ def _samples(path: Path, *, pixels: bool = False) -> Iterator[Sample]:
                 elif is_image(member.name, read):
                     images.append((member.name, read() if pixels else b""))
             if number is not None and len(images) != 1:
-                raise UserError(f"{member.name} in {path} should lie beside one image of its name, not {len(images)}.")
+                raise UserError(
+                    f"{member.name} in {path} should be the label of one image of the same name, but there are "
+                    f"{len(images)}."
+                )
             for name, content in images:
                 wordnet_id = class_in_name(name)
                 if (key := wordnet_id if number is None else number) is None:
@@ -126,7 +129,9 @@ def _pictures(path: Path, names: dict[Key, str]) -> Iterator[Picture]:
     labels = {key: label for label, key in enumerate(names)}
     for origin, key, wordnet_id, content in _samples(path, pixels=True):
         if key not in labels:
-            raise UserError(f"{origin} has the class {key}, which validation lacks. It has {some(names)}.")
+            raise UserError(
+                f"{origin} has the class {key}, which validation lacks. The validation classes are {some(names)}."
+            )
         if wordnet_id and class_in_name(names[key]) not in (None, wordnet_id):
             raise UserError(f"{origin} has the label {key}, which stands for another class, {names[key]}.")
         yield Picture(origin, labels[key], content)
