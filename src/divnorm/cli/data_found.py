@@ -4,6 +4,7 @@ from divnorm.data.layouts.listing import some
 from divnorm.errors import UserError
 from divnorm.results.manifest import read_manifest
 from divnorm.results.plan import Plan
+from divnorm.spec.datasets import size_in_words
 from divnorm.workflow.costs import GUESSED_SIZE
 from divnorm.workflow.preflight import survey_of
 
@@ -41,7 +42,5 @@ def _contents(plan: Plan, name: str, classes: list[str] | None, train: int | Non
     if unknown:
         sentences.append(f"Packing will count the {' and '.join(unknown)}, which takes too long here.")
     if (whole := dataset.full_size) and any(count and count != usual for count, usual in zip(size, whole, strict=True)):
-        sentences.append(
-            "The complete {} has {:,} classes, {:,} training and {:,} validation images.".format(dataset.title, *whole)
-        )
+        sentences.append(f"The complete {dataset.title} has {size_in_words(whole)}.")
     return " ".join(sentences)

@@ -34,6 +34,10 @@ DATASETS = {
 GENERATOR_VERSION = 1
 
 
+def size_in_words(size: tuple[int, ...]) -> str:
+    return "{:,} classes, {:,} training and {:,} validation images".format(*size)
+
+
 class DataSpec(Section):
     """A data set and the settings that change its packed pixels."""
 

@@ -8,6 +8,7 @@ from divnorm.results.manifest import MANIFEST, read_manifest
 from divnorm.results.output import read_output_record, record_path
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import is_finished, read_start, weights_name
+from divnorm.spec.datasets import size_in_words
 from divnorm.spec.fields import PARTS
 from divnorm.workflow.freshness import sources_to_compare
 
@@ -25,11 +26,11 @@ def about(plan: Plan) -> Iterator[str]:
         yield f"Runs not finished: {len(waiting)} of {len(plan.runs)}, such as {waiting[0].folder}."
     for part in PARTS:
         if not plan.study.dataset_in(part):
-            yield f"datasets.{part} is left out, and so are the tables and figures of it."
+            yield f"datasets.{part} is left out, and so are its tables and figures."
     if old := _outputs_of_left_out_data(plan):
         yield (
-            f"{len(old)} files, such as {old[0]}, are from before their data set was left out, and are not current. "
-            f"They are moved to {plan.outputs / LEFT_OUT}/ when a job starts."
+            f"{len(old)} files, such as {old[0]}, belong to a data set that the study now leaves out, and are not "
+            f"current. They are moved to {plan.outputs / LEFT_OUT}/ when a job starts."
         )
     yield from _about_data(plan)
     yield from _changed_settings(plan)
@@ -60,14 +61,17 @@ def _outputs_of_left_out_data(plan: Plan) -> list[Path]:
 def _about_data(plan: Plan) -> Iterator[str]:
     for name, spec in plan.datasets.items():
         if (source := plan.source(name)) and not source.exists():
-            yield f"sources.{name}: {source} is not there, so what is stored is not compared with it."
+            yield (
+                f"sources.{name}: {source} is not there, so divnorm cannot check that the stored images and runs match "
+                "it."
+            )
         if name in sources_to_compare(plan):
             yield f"sources.{name}: {source} may have changed, so the pack job compares it with the packed images."
         if not (manifest := read_manifest(plan.packed(name))):
             continue
         size = len(manifest.classes), manifest.splits["train"].images, manifest.splits["validation"].images
-        if spec.dataset.full_size not in (None, size):
-            yield f"The packed {name} has {size} classes, training and validation images, not {spec.dataset.full_size}."
+        if (whole := spec.dataset.full_size) and whole != size:
+            yield f"The packed {name} has {size_in_words(size)}. The complete data set has {size_in_words(whole)}."
         if skipped := sum(len(split.skipped) for split in manifest.splits.values()):
             yield f"Unreadable images left out of {name}: {skipped}. {plan.packed(name) / MANIFEST} names them."
 
@@ -82,7 +86,7 @@ def _changed_settings(plan: Plan) -> Iterator[str]:
                 folders_by_change[change].append(run.folder.parent.name)
         for change, folders in folders_by_change.items():
             yield (
-                f"Settings differ from the earlier runs on {dataset} ({change}). Those are kept; "
+                f"Settings differ from the earlier runs on {dataset} ({change}). The earlier runs are kept, and "
                 f"training goes into new folders: {', '.join(folders)}."
             )
 
@@ -109,6 +113,6 @@ def _epochs_not_kept(plan: Plan) -> Iterator[str]:
 
     if lacking := [run for run in plan.runs.values() if is_finished(run.folder) and lacks_one(run)]:
         yield (
-            f"keep_epochs: {len(lacking)} finished runs, such as {lacking[0].id}, did not keep all of those epochs. "
-            "They are not trained again; move a run's folder away if you want that."
+            f"keep_epochs: {len(lacking)} finished runs, such as {lacking[0].id}, did not keep the weights of every "
+            "listed epoch. To train such a run again, move its folder away."
         )

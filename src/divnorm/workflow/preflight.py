@@ -13,7 +13,7 @@ from divnorm.errors import UserError
 from divnorm.results.manifest import Manifest, read_manifest
 from divnorm.results.plan import Plan
 from divnorm.results.record import check_fingerprint, check_place, is_finished, read_start
-from divnorm.spec.datasets import BLURRED
+from divnorm.spec.datasets import BLURRED, size_in_words
 from divnorm.workflow.freshness import sources_to_compare
 from divnorm.workflow.frozen import arguments_with
 from divnorm.workflow.machine import local_gpus
@@ -36,8 +36,8 @@ def check_stored(plan: Plan) -> None:
         check_fingerprints(plan, dataset)
     if plan.study.partial and (names := sources_to_compare(plan)):
         raise UserError(
-            f"sources.{names[0]} has changed or moved, and a study with `partial` runs no job to compare it with the "
-            f"packed images. Run the workflow without `partial` first, or take sources.{names[0]} out of your settings."
+            f"sources.{names[0]} has changed or moved, so it must be compared with the packed images. A study with "
+            "`partial` runs no job to do that. Run the workflow without `partial` first."
         )
 
 
@@ -117,10 +117,11 @@ def check_complete(plan: Plan, manifest: Manifest) -> None:
     size = len(manifest.classes), *(split.images + len(split.skipped) for split in manifest.splits.values())
     expected = plan.datasets[manifest.name].dataset.full_size
     is_imagenet = manifest.name in ("imagenet", BLURRED)
-    if is_imagenet and expected not in (None, size) and not plan.study.packing.allow_incomplete:
+    if is_imagenet and expected and expected != size and not plan.study.packing.allow_incomplete:
         raise UserError(
-            f"sources.{manifest.name} has {size} classes, training and validation images, not {expected}. Complete it "
-            f"and delete {plan.packed(manifest.name)}, or set packing.allow_incomplete to true."
+            f"sources.{manifest.name} has {size_in_words(size)}. It should have {size_in_words(expected)}. Complete "
+            f"your copy, and delete {plan.packed(manifest.name)} to have it packed again. To train on the incomplete "
+            "copy, set packing.allow_incomplete to true."
         )
 
 

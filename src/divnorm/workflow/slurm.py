@@ -38,7 +38,10 @@ _PASSING = (
     "QOSGrpSubmitJobsLimit",
     "MaxSubmitJobsPerAccount",
 )
-_FIT = "fit `threads` and the settings under `slurm` in config/local.yaml, such as max_minutes, to the site."
+_FIT = (
+    "set `threads` and the settings under `slurm` in config/local.yaml, such as max_minutes, to what the cluster "
+    "allows."
+)
 # Slurm warns this shell alone, which tells all the job's processes and waits for them.
 # The file that marks success outlasts Slurm's memory of the job.
 # Compiled kernels are cached on the node, for this job alone: jobs that share a cache can break it.
@@ -138,7 +141,7 @@ def _sbatch(script: Path, options: Sequence[str]) -> str:
         if not done.returncode:  # sites add greetings
             accepted = [[line for line in done.stdout.splitlines() if line.partition(";")[0].isdigit()][-1]]
         elif refusal := next((refusal for refusal in _PASSING if refusal in done.stderr), None):
-            message = f"Slurm takes no job just now ({refusal}). Trying again every {PAUSE_SECONDS} seconds."
+            message = f"Slurm accepts no jobs at the moment ({refusal}). Trying again every {PAUSE_SECONDS} seconds."
             write_text(folder() / REFUSAL, message)
             if refusal not in said:
                 said.add(refusal)
@@ -202,7 +205,10 @@ def _goes_on(job: str, entry: Entry, watch: Watch) -> bool:
     elif is_stuck:
         advice = f"If that lasts for {LASTING_SECONDS} seconds, the job is cancelled."
     elif re.search("Limit|Max|Grp", reason):
-        advice = f"If the allocation is spent, or one job alone exceeds the limit, that will not pass. Then {_FIT}"
+        advice = (
+            "The wait will not end if your allocation is used up, or if this job alone exceeds the limit. In the "
+            f"second case, {_FIT}"
+        )
     if reason:
         watch.waiting[job] = reason
         if reason not in USUAL_REASONS:
@@ -220,14 +226,14 @@ def _failure(job: str, entry: Entry, watch: Watch) -> tuple[Failure, str]:
     if entry.is_held_by_slurm:
         return failure, f"Slurm held it ({entry.reason}), so it was cancelled."
     if lock := _note(job, ".locked"):
-        return failure, f"the other process has let go of {lock}, so a retry takes over."
+        return failure, f"it was waiting for the lock {lock}, which is now free. A retry takes over."
     starts = [] if entry.node else re.findall(r"starts on the node (\S+)\.", _note(job, ".log") or "")
     node, error = entry.node or "".join(starts[-1:]), _note(job, ".final")
     sentences = [f"{entry.state}{node and f' on the node {node}'}.", f"Its log is {log_of(job)}.", error]
     is_final = error is not None and watch.has_shown_before(failure.work, error)
     suspect = node if entry.may_be_the_nodes_fault else ""
     if is_final:
-        sentences.append("That error has now shown twice, so the node is not at fault.")
+        sentences.append("That error has now occurred twice, so the node is not at fault.")
     elif suspect and failure.work:
         sentences.append(f"Its retries and later jobs avoid {node}, if there are other nodes.")
     return failure._replace(node=suspect, error=error, is_final=is_final), " ".join(filter(None, sentences))
