@@ -13,6 +13,7 @@ import yaml
 from helpers import ROOT
 
 PARTS = ("Snakefile", "workflow", "config", "profiles", "envs", "src")
+LOGS = ".snakemake/log/*.log"
 TINY = {
     "extends": "laptop",
     "datasets": {"imagenet": None},
@@ -34,12 +35,14 @@ def pip(command, *arguments):
 class Outcome:
     code: int
     stdout: str
-    text: str
+    text: str  # all that the user saw
+    log: str = ""  # Snakemake's log file, which has the details of each job. A dry run prints them instead.
 
     @property
     def jobs(self):
         """How often each rule ran, or would run, less mere targets. Figures count together, and so do tables."""
-        rules = re.findall(r"^ *(?:local)?rule (\w+):\n(?: +input: .*\n)? +output: ", self.text, re.MULTILINE)
+        details = self.log or self.text
+        rules = re.findall(r"^ *(?:local)?rule (\w+):\n(?: +input: .*\n)? +output: ", details, re.MULTILINE)
         return Counter(re.sub(r"^fig\d.*", "figure", re.sub(r"^table\d", "table", rule)) for rule in rules)
 
 
@@ -99,9 +102,11 @@ class Project:
         return self.snakemake(*arguments, study=None, module="divnorm", fails=fails)
 
     def snakemake(self, *arguments, fails=False, **options):
+        earlier = set(self.folder.glob(LOGS))
         process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
         stdout, stderr = process.communicate(timeout=1800)
-        outcome = Outcome(process.returncode, stdout, stdout + stderr)
+        log = "".join(file.read_text() for file in sorted(set(self.folder.glob(LOGS)) - earlier))
+        outcome = Outcome(process.returncode, stdout, stdout + stderr, log)
         assert (outcome.code != 0) == fails, outcome.text
         assert "Traceback" not in outcome.text, outcome.text
         return outcome

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,18 +22,25 @@ class StillLocked(UserError):
         self.path = path
 
 
+def say_waiting(activity: str) -> None:
+    """In a job's log, from which the workflow shows it. Outside a job, Python prints a warning on standard error."""
+    logging.getLogger("divnorm").warning("%s, which is %s.", WAITING, activity)
+
+
 @contextmanager
-def locked(path: Path, activity: str) -> Iterator[None]:
-    """Says so if it has to wait. `activity` is what the lock's holder does, such as `training this run`."""
+def locked(path: Path, activity: str, *, patient: bool = False) -> Iterator[None]:
+    """Says so if it has to wait. `activity` is what the lock's holder does, such as `training this run`.
+
+    A Slurm job soon gives up, unless it is `patient`.
+    """
     lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        message, log = f"{WAITING}, which is {activity}.", logging.getLogger("divnorm")
-        print(message, file=sys.stderr, flush=True)
-        log.info(message)
+        say_waiting(activity)
+        gives_up = "SLURM_JOB_ID" in os.environ and not patient
         try:
-            lock.acquire(timeout=PATIENCE_SECONDS if "SLURM_JOB_ID" in os.environ else -1, poll_interval=0.5)
+            lock.acquire(timeout=PATIENCE_SECONDS if gives_up else -1, poll_interval=0.5)
         except Timeout:
             raise StillLocked(path, activity) from None
     try:

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from filelock import FileLock
 from layouts import LAYOUTS, SPEC, laid_out
 
 from divnorm.data.node_copy import on_node
@@ -30,6 +31,16 @@ def test_a_copy_is_made_once_and_is_optional(packed, tmp_path, monkeypatch):
     assert on_node(packed, str(copy / "manifest.json")) == packed
     with pytest.raises(UserError, match="not set"):
         on_node(packed, "$NO_SUCH_VARIABLE")
+
+
+def test_a_job_says_once_that_it_waits_for_the_copy_and_does_not_give_up(packed, tmp_path, monkeypatch, caplog):
+    copy = on_node(packed, str(tmp_path))
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setattr("divnorm.locks.PATIENCE_SECONDS", 0)
+    with FileLock(copy.with_suffix(".lock")) as other:
+        monkeypatch.setattr("time.sleep", lambda _: other.release())
+        assert on_node(packed, str(tmp_path)) == copy
+    assert caplog.messages == ["Waiting for another process, which is copying the images to this node."]
 
 
 @pytest.mark.parametrize("was_open", [False, True])

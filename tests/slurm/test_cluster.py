@@ -25,6 +25,7 @@ STUDY = {
 COMMAND = (
     *("all_figures", "--profile", "slurm", "--seconds-between-status-checks", "2"),
     *("--set-resources", "train:slurm_extra='--comment=mine'"),
+    "--printshellcmds",  # for Snakemake's own output
 )
 # Put into the copy's training loop: it notes each step, and crawls for as long as the file `hold` exists.
 STEP = "position.step += 1"

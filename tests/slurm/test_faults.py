@@ -25,6 +25,7 @@ rule work:
 COMMAND = (
     *("shapes32.txt", "--profile", "slurm", "--seconds-between-status-checks", "1"),
     *("--default-resources", "slurm_account=lab", "slurm_partition=gpus", "qos=long", "slurm_extra='--comment=mine'"),
+    "--printshellcmds",  # for Snakemake's own output
 )
 
 

@@ -159,7 +159,7 @@ def test_jobs_are_submitted_in_order_and_ctrl_c_cancels_them_even_during_a_poll(
     project.write("tiny.yaml", extends="demo")
     log = project / "snakemake.log"
     with log.open("w") as file:
-        command = "--profile", "slurm", "--seconds-between-status-checks", "1"
+        command = "--profile", "slurm", "--seconds-between-status-checks", "1", "--printshellcmds"
         snakemake = project.start(*command, start_new_session=True, stdout=file, stderr=subprocess.STDOUT)
 
     def submitted():

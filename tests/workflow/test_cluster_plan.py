@@ -252,7 +252,7 @@ def test_the_graph_folds_the_seeds_and_counts_what_is_done(finished):
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_the_graph_of_the_whole_paper_fits_a_screen(empty):
-    dot = empty.divnorm("graph", "all_figures").stdout
+    dot = empty.snakemake("--dag", study=None).stdout
     layout = subprocess.check_output(["dot", "-Tplain"], input=dot, text=True)
     scale = float(layout.split()[1])  # by which it is shrunk to 16 x 9 inches
     assert scale > 0.7 and "train on cifar100: 0 of 301 done" in dot and "fig31" in dot

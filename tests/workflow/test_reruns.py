@@ -39,7 +39,7 @@ def test_an_edit_of_a_figure_redraws_only_that(finished):
     original = image.read_bytes()
     finished.edit("src/divnorm/figures/sparsity.py", "Sparsity after", "Sparseness after")
     outcome = finished.snakemake(*TARGETS)
-    assert outcome.jobs == {"figure": 1} and re.search("reason: .*/its-code-changed", outcome.text)
+    assert outcome.jobs == {"figure": 1} and re.search("reason: .*/its-code-changed", outcome.log)
     assert image.read_bytes() != original
     finished.edit("src/divnorm/figures/sparsity.py", "Sparseness after", "Sparsity after")
     assert finished.snakemake(*TARGETS).jobs == {"figure": 1}

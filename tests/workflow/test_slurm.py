@@ -231,4 +231,4 @@ def test_outside_slurm_a_job_waits_for_its_runs_lock_and_says_so(tmp_path, monke
     log.handlers[0].close()
     said = "Waiting for another process, which is training this run."
     printed = capsys.readouterr()
-    assert has_begun.is_set() and printed.err == f"{said}\n" and f"{run.id}: {said}" in printed.out
+    assert has_begun.is_set() and f"{run.id}: {said}" in printed.out

@@ -107,7 +107,7 @@ def graph(
     config: Settings = None,
 ) -> None:
     """Print the jobs behind a target for `dot -Tsvg`, with the seeds folded and how much of each is done."""
-    from divnorm.cli.graph import folded
+    from divnorm.workflow.graph import folded
     from divnorm.workflow.internals import graph_of_jobs
 
     _plan(study, config)

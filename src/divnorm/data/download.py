@@ -3,6 +3,7 @@
 import hashlib
 import os
 import string
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -70,7 +71,9 @@ def _append_the_rest(url: str, partial: Path) -> None:
     """libcurl writes nothing unless the server's answer starts at the byte that was asked for."""
     start = partial.stat().st_size
     raised: list[OSError] = []  # PycURL would only print what a callback raises
-    with partial.open("ab") as file, tqdm(initial=start, unit="B", unit_scale=True, ncols=79) as bar:
+    pause = 0.1 if sys.stderr.isatty() else 60  # a file keeps every state of the bar
+    look = {"unit": "B", "unit_scale": True, "ncols": 79, "mininterval": pause, "maxinterval": 2 * 60}
+    with partial.open("ab") as file, tqdm(initial=start, **look) as bar:
 
         def write(content: bytes) -> int:
             try:

@@ -6,10 +6,9 @@ import shutil
 import stat
 from pathlib import Path
 
-from filelock import FileLock
-
 from divnorm.errors import UserError
 from divnorm.files import atomic
+from divnorm.locks import locked
 from divnorm.results.manifest import MANIFEST, read_manifest
 
 
@@ -24,7 +23,7 @@ def on_node(packed: Path, node_dir: str) -> Path:
     copy = root / f"divnorm-{os.getuid()}" / f"{packed.name}-{manifest.fingerprint[:12]}"
     try:
         _make_private(copy.parent)
-        with FileLock(copy.with_suffix(".lock")):
+        with locked(copy.with_suffix(".lock"), "copying the images to this node", patient=True):
             if read_manifest(copy) != manifest:
                 _copy(packed, copy, [*manifest.files(), MANIFEST])
     except (OSError, UserError) as error:

@@ -71,7 +71,7 @@ def store_lesioned(
         seconds=time.monotonic() - began,
     )
     accuracy = f"validation {record.validation_accuracy:.2f}%" if has_weights else "its parent diverged"
-    progress.say(run.label, f"lesioned: {accuracy}")
+    progress.log.info("lesioned: %s", accuracy)
     discard_leftovers(folder)
 
 

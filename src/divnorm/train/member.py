@@ -122,7 +122,7 @@ class Member:
         self._trainer = None
 
     def say(self, message: str) -> None:
-        progress.say(self.label, message)
+        progress.log.info(message)
 
     def _end(self) -> None:
         self.store_results()

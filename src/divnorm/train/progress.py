@@ -1,4 +1,4 @@
-"""Telling how training goes: plain lines in the log, and a bar on a terminal."""
+"""Telling how training goes: plain lines in the log, which the workflow follows, and a bar on a terminal."""
 
 import fcntl
 import logging
@@ -11,13 +11,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 log = logging.getLogger("divnorm")
-
-
-def say(label: str, message: str) -> None:
-    log.info(message)
-    if sys.__stderr__ and sys.__stderr__.isatty():
-        # Erase the line first: another job's bar may be on it.
-        print(f"\r\x1b[K{label}: {message}", file=sys.__stderr__, flush=True)
 
 
 @contextmanager

@@ -1,19 +1,28 @@
 """Every use of what Snakemake does not document. pyproject.toml bounds its version for the sake of this module."""
 
 import inspect
+import io
+import logging
+import os
 import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stdout
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from snakemake.io import IOFile
 from snakemake.iocontainers import Wildcards
+from snakemake.logging import LogEvent, logger
+from snakemake.settings.enums import Quietness
 from snakemake.utils import available_cpu_count
 
 from divnorm.errors import UserError
 from divnorm.workflow.turns import Room, Turn, choose
+
+EVERY_JOB = "DIVNORM_EVERY_JOB"  # if it is set, `--dag` folds nothing
 
 
 class Rule:
@@ -61,6 +70,37 @@ class Job(NamedTuple):
     outputs: list[str]
 
 
+class Output(Enum):
+    BRIEF = auto()  # our lines in place of Snakemake's
+    SNAKEMAKES = auto()  # the user has asked for more detail, or for a logger plugin
+    QUIET = auto()
+
+
+class StartedJob(NamedTuple):
+    number: int
+    rule: str
+    wildcards: dict[str, str]
+    outputs: list[str]
+    logs: list[str]
+    message: str | None = None  # the rule's own
+    is_local: bool = True
+
+
+class Listener(Protocol):
+    """What Snakemake's log tells of the jobs. A job that is tried again starts again."""
+
+    def begin(self, jobs: int, log: str | None, *, runs_here: bool) -> None: ...
+    def start(self, job: StartedJob) -> None: ...
+    def submit(self, numbers: list[int], cluster_job: str) -> None: ...
+    def finish(self, number: int) -> None: ...
+    def fail(self, number: int) -> None: ...
+    def end(self) -> None: ...
+    def close(self) -> None: ...
+
+    def catch_up(self) -> None:
+        """Snakemake is about to print a message of its own."""
+
+
 class Workflow:
     """The object that a Snakefile has as `workflow`."""
 
@@ -106,6 +146,33 @@ class Workflow:
     def rules(self) -> Iterator[Rule]:
         """Those that have been read so far."""
         return map(Rule, self._workflow.rules)
+
+    @property
+    def output(self) -> Output:
+        asked = self._workflow.output_settings
+        if {Quietness.ALL, Quietness.PROGRESS}.intersection(asked.quiet or ()):
+            return Output.QUIET
+        wants_more = asked.printshellcmds or asked.verbose or asked.debug_dag
+        return Output.SNAKEMAKES if wants_more or not _screen() else Output.BRIEF
+
+    def tell(self, listener: Listener) -> None:
+        """Of the jobs, unless this is a dry run. Snakemake's log file stays as it is."""
+        if any(isinstance(each, _Teller) for each in logger.handlers):  # the Snakefile is a module twice
+            return
+        if screen := _screen() if self.output is Output.BRIEF else None:
+            logger.removeHandler(screen)
+        logger.addHandler(_Teller(self._workflow, listener, screen))
+
+    def print_the_graph_through(self, change: Callable[[str], str]) -> None:
+        """That of `--dag`."""
+        print_graph = self._workflow.printdag
+
+        def print_changed() -> None:
+            with redirect_stdout(io.StringIO()) as graph:
+                print_graph()
+            print(change(graph.getvalue().removesuffix("\n")))
+
+        self._workflow.printdag = print_changed
 
     # While jobs are planned
 
@@ -203,6 +270,75 @@ class Workflow:
         return list(map(_job, self._workflow.dag.needrun_jobs()))
 
 
+def _screen() -> logging.Handler | None:
+    """Snakemake's handler for the terminal. A logger plugin may have taken its place."""
+    return next((each for each in logger.handlers if each.name == "DefaultStreamHandler"), None)
+
+
+class _Teller(logging.Handler):
+    """Tells a listener of the jobs, and passes on to `screen` whatever is not known to be routine."""
+
+    _ROUTINE_EVENTS = (
+        *(LogEvent.WORKFLOW_STARTED, LogEvent.RESOURCES_INFO, LogEvent.JOB_STARTED),
+        *(LogEvent.SHELLCMD, LogEvent.PROGRESS),
+    )
+    _ROUTINE = re.compile(
+        r"Assuming unrestricted|Building DAG|Processed \d+ potential|Using shell|Group jobs: inactive|Select jobs"
+        r"|Conda environments: ignored|Activating conda|Touching output|Job rate limit|Complete log"
+    )
+
+    def __init__(self, workflow: Any, listener: Listener, screen: logging.Handler | None) -> None:
+        super().__init__()
+        self._workflow, self._listener, self._screen = workflow, listener, screen
+        self._details: dict[int, logging.LogRecord] = {}  # of each running job, to be shown if it fails
+        self._group: list[int] = []  # the one that is being submitted
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_dry = self._workflow.output_settings.dryrun or self._workflow.dryrun
+        try:
+            shown = [record] if is_dry else self._tell(record)
+        except Exception:  # a fault of the display must not end days of work
+            self.handleError(record)
+            shown = [record]
+        if self._screen:
+            for each in shown:
+                if not is_dry:
+                    self._listener.catch_up()
+                self._screen.handle(each)
+
+    def close(self) -> None:
+        self._listener.close()
+        super().close()
+
+    def _tell(self, record: Any) -> list[logging.LogRecord]:
+        """Returns the records that are left to show."""
+        event, text = getattr(record, "event", None), str(record.msg)
+        if event == LogEvent.JOB_ERROR:
+            self._listener.fail(record.jobid)
+            return [*filter(None, [self._details.pop(record.jobid, None)]), record]
+        if record.levelno > logging.INFO:
+            return [record]
+        if event == LogEvent.RUN_INFO:
+            log = next(iter(self._workflow.logger_manager.get_logfile()), None)
+            self._listener.begin(record.stats["total"], log, runs_here=bool(self._workflow.local_exec))
+        elif event == LogEvent.GROUP_INFO:
+            self._group = sorted(job.jobid for job in record.jobs)
+        elif event == LogEvent.JOB_INFO:
+            self._details[record.jobid] = record
+            job = record.jobid, record.rule_name, dict(record.wildcards or {}), record.output, record.log
+            self._listener.start(StartedJob(*job, record.rule_msg, record.local))
+        elif event == LogEvent.JOB_FINISHED:
+            self._details.pop(record.job_id, None)
+            self._listener.finish(record.job_id)
+        elif found := re.fullmatch(r"Submitted (group )?job (\S+) with external jobid '(.*)'\.", text):
+            self._listener.submit(self._group if found[1] else [int(found[2])], found[3])
+        elif text.startswith("Elapsed time: "):
+            self._listener.end()
+        elif not (event in self._ROUTINE_EVENTS or self._ROUTINE.match(text)):
+            return [record]
+        return []
+
+
 def usable_cores() -> int:
     """Those that `cores: all` stands for."""
     return int(available_cpu_count())
@@ -234,16 +370,21 @@ class DrawnJob(NamedTuple):
 
 
 def graph_of_jobs(*arguments: str) -> tuple[dict[str, DrawnJob], list[tuple[str, str]]]:
+    return read_graph(_snakemake(*arguments, "--dag").stdout)
+
+
+def read_graph(dot: str) -> tuple[dict[str, DrawnJob], list[tuple[str, str]]]:
     """What `--dag` draws: the jobs by their numbers, and the edges from a job to one that needs it."""
-    dot, jobs = _snakemake(*arguments, "--dag").stdout, {}
+    jobs = {}
     for number, label, style in re.findall(r'^\s*(\d+)\[label = "(.*)", color = .*style="(.*)"', dot, re.MULTILINE):
         rule, *lines = label.split("\\n")
-        jobs[number] = DrawnJob(rule, dict(line.split(": ", 1) for line in lines), "dashed" in style)
+        jobs[number] = DrawnJob(rule, dict(line.partition(": ")[::2] for line in lines), "dashed" in style)
     return jobs, re.findall(r"^\s*(\d+) -> (\d+)", dot, re.MULTILINE)
 
 
 def _snakemake(*arguments: str) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([sys.executable, "-m", "snakemake", *arguments], capture_output=True, text=True)
+    command, environment = [sys.executable, "-m", "snakemake", *arguments], os.environ | {EVERY_JOB: "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise UserError(done.stderr.rpartition("Error: ")[2].strip() or done.stdout)
     return done

@@ -26,8 +26,10 @@ from divnorm.spec.load import load_study
 from divnorm.spec.site import Site
 from divnorm.workflow import notices, preflight, slurm, stimuli
 from divnorm.workflow.code_hash import Code
+from divnorm.workflow.display import Display
 from divnorm.workflow.freshness import StoredRuns, sources_to_compare, write_reasons
 from divnorm.workflow.frozen import ON_CLUSTER, STATE, as_arguments, freeze, package_alone
+from divnorm.workflow.graph import readable
 from divnorm.workflow.inputs import measurement_made_in
 from divnorm.workflow.internals import Job, Workflow
 from divnorm.workflow.layer_check import check_layers_at_start
@@ -44,6 +46,8 @@ def read_study(workflow: Workflow, config: Mapping[str, Any]) -> Plan:
     plan = Plan(study := load_study(workflow.snakefile_folder / "config", files, overrides))
     # To standard error: anything on standard output would corrupt `--dag | dot`.
     print(notices.heading(plan), *notices.about(plan), sep="\n", file=sys.stderr, flush=True)
+    workflow.tell(Display(plan, workflow.output))
+    workflow.print_the_graph_through(readable)
     preflight.check_stored(plan)
     for notice in check_layers_at_start(plan):
         print(notice, file=sys.stderr, flush=True)

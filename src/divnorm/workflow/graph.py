@@ -1,14 +1,16 @@
-"""`divnorm graph`: Snakemake's graph of jobs, folded until it fits a screen."""
+"""Snakemake's graph of jobs, folded until it fits a screen: for `divnorm graph`, and for a large `--dag`."""
 
+import os
+import sys
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
-from graphlib import TopologicalSorter
 from typing import NamedTuple, TypeVar
 
-from divnorm.workflow.internals import DrawnJob
+from divnorm.workflow.internals import EVERY_JOB, DrawnJob, read_graph
 
+MOST_JOBS = 100  # that `--dag` draws one by one
 MOST_BOXES = 40  # with more, the models are folded too
 DONE, NOT_DONE = "#b7dfb9", "white"
 Node = TypeVar("Node")
@@ -18,6 +20,19 @@ class Box(NamedTuple):
     rule: str
     dataset: str = ""
     model: str = ""
+
+
+def readable(dot: str) -> str:
+    """What `--dag` prints."""
+    jobs, edges = read_graph(dot)
+    if len(jobs) <= MOST_JOBS or os.environ.get(EVERY_JOB, "0") not in ("", "0"):
+        return dot
+    print(
+        f"The graph's {len(jobs):,} jobs are folded to fit a screen. To draw every job, put {EVERY_JOB}=1 before "
+        "the command.",
+        file=sys.stderr,
+    )
+    return folded(jobs, edges)
 
 
 def folded(jobs: dict[str, DrawnJob], edges: list[tuple[str, str]]) -> str:
@@ -54,7 +69,7 @@ def _boxes(jobs: dict[str, DrawnJob], inputs: dict[str, set[str]]) -> dict[str, 
         return job.wildcards.get(name) or (handed_on.pop() if len(handed_on) == 1 else "")
 
     def box(number: str) -> Box:
-        if run := wildcard(number, "run"):
+        if (run := wildcard(number, "run")).count("/") == 2:  # a user's own wildcard may have the same name
             dataset, folder, _ = run.split("/")
             return Box(jobs[number].rule, dataset, folder.rpartition("-")[0])
         return Box(jobs[number].rule, wildcard(number, "dataset"))
@@ -74,15 +89,11 @@ def _with_like_outputs_together(boxes: dict[str, Box], edges: list[tuple[str, st
 
 def _without_short_cuts(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
     """An arrow is left out if a longer way leads to the same box."""
-    inputs, before = _inputs(edge for edge in edges if edge[0] != edge[1]), defaultdict[int, set[int]](set)
-    for box in TopologicalSorter(inputs).static_order():
-        before[box] = inputs[box].union(*(before[each] for each in inputs[box]))
-    return {
-        (source, user)
-        for user, sources in inputs.items()
-        for source in sources
-        if not any(source in before[other] for other in sources)
-    }
+    import networkx  # here, since every start of Snakemake imports this module
+
+    graph = networkx.DiGraph(edge for edge in edges if edge[0] != edge[1])
+    # A user's rules can fold into a circle, in which no arrow is the short cut.
+    return set((networkx.transitive_reduction(graph) if networkx.is_directed_acyclic_graph(graph) else graph).edges)
 
 
 def _inputs(edges: Iterable[tuple[Node, Node]]) -> dict[Node, set[Node]]:
