@@ -19,11 +19,15 @@ from divnorm.workflow.frozen import ARGUMENTS, as_arguments
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True, help=__doc__)
 StudyName = Annotated[
-    str | None, typer.Argument(help="A study's name or file. Default: that of config/local.yaml, or else paper.")
+    str | None, typer.Argument(help="A study's name or file. Default: the `study` in config/local.yaml, or else paper.")
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Option("--config", metavar="KEY=VALUE", help="As for Snakemake. Repeat it for more."),
+    typer.Option(
+        "--config",
+        metavar="KEY=VALUE",
+        help="Change a setting, as with Snakemake's --config. You can give it several times.",
+    ),
 ]
 
 
@@ -42,12 +46,14 @@ def options(
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="Made if need be. Default: this one.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(help="The folder, which is created if needed. Default: the current one.")
+    ] = Path(),
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Replace another release's files, and keep copies.")
+        bool, typer.Option("--upgrade", help="Replace the files of another release, and keep copies of them.")
     ] = False,
 ) -> None:
-    """Lay the workflow, its profiles and the built-in studies into a folder."""
+    """Copy the workflow, its profiles and the built-in studies into a folder."""
     from divnorm.cli.init import lay_out
 
     console = _console()
@@ -65,7 +71,9 @@ def init(
 def doctor(
     study: StudyName = None,
     config: Settings = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit it as a training job would be, and wait.")] = False,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Run the checks on a compute node, as a Slurm job, and wait for the result.")
+    ] = False,
 ) -> None:
     """Check the hardware, file systems and sources, and estimate the study's hours. Exits with 1 if a check fails."""
     from divnorm.cli.doctor import examine, examine_on_node
@@ -78,10 +86,12 @@ def doctor(
 @app.command()
 def plan(
     study: StudyName = None,
-    targets: Annotated[list[str] | None, typer.Argument(help="As for Snakemake. Default: all_figures.")] = None,
+    targets: Annotated[
+        list[str] | None, typer.Argument(help="Snakemake's targets, such as fig06. Default: all_figures.")
+    ] = None,
     config: Settings = None,
     time_steps: Annotated[
-        bool, typer.Option("--time-steps", help="Time a few steps here to estimate the hours.")
+        bool, typer.Option("--time-steps", help="Estimate the hours by timing a few training steps on this machine.")
     ] = False,
 ) -> None:
     """Show the jobs, disk and hours that a study still needs. Exits with 1 if something is missing."""
@@ -102,11 +112,11 @@ def status(study: StudyName = None, config: Settings = None) -> None:
 
 @app.command()
 def graph(
-    target: Annotated[str, typer.Argument(help="As for Snakemake, such as fig06 or all_figures.")],
+    target: Annotated[str, typer.Argument(help="A Snakemake target, such as fig06 or all_figures.")],
     study: StudyName = None,
     config: Settings = None,
 ) -> None:
-    """Print the jobs behind a target for `dot -Tsvg`, with the seeds folded and how much of each is done."""
+    """Print the graph of a target's jobs, for `dot -Tsvg`. Seeds share a box, which shows how many are done."""
     from divnorm.workflow.graph import folded
     from divnorm.workflow.internals import graph_of_jobs
 
@@ -118,7 +128,9 @@ def graph(
 @app.command()
 def explain(
     target: Annotated[str, typer.Argument(help="A table or figure, such as fig06; or claims, or report.")],
-    study: Annotated[str | None, typer.Argument(help="A study's name or file. Default: the last to make it.")] = None,
+    study: Annotated[
+        str | None, typer.Argument(help="A study's name or file. Default: the study that made this output last.")
+    ] = None,
 ) -> None:
     """List the runs, weights, data, settings and code behind an output. Exits with 1 if it is out of date."""
     from divnorm.cli.explain import show
@@ -134,7 +146,7 @@ def compare(
     baseline: Annotated[str, typer.Argument(help="The study whose accuracy is subtracted.")],
     csv: Annotated[Path | None, typer.Option(help="Write the table to this file too.")] = None,
 ) -> None:
-    """Set each model of one study against the same model in another, seed by seed. Nothing is trained."""
+    """Compare each model's accuracy in one study with its accuracy in another, seed by seed. Nothing is trained."""
     from divnorm.cli.compare import show, side_of
 
     studies = [Path(each) if Path(each, RUNS).is_file() else _plan(each, announce=False) for each in (study, baseline)]
@@ -143,10 +155,12 @@ def compare(
 
 @app.command()
 def prune(
-    studies: Annotated[list[str] | None, typer.Argument(help="Those to keep. Default: all that have outputs.")] = None,
+    studies: Annotated[
+        list[str] | None, typer.Argument(help="The studies to keep. Default: all that have outputs.")
+    ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed. It cannot be undone.")] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Also what a study has used, or cannot be made again.")
+        bool, typer.Option("--force", help="Also delete what a study has used before, and what cannot be made again.")
     ] = False,
 ) -> None:
     """List the runs and packed data sets that none of these studies needs, and what deleting them would free."""
@@ -171,16 +185,25 @@ class Device(StrEnum):
 
 @app.command()
 def bench(
-    benchmarks: Annotated[list[Benchmark] | None, typer.Argument(help="Default: all, which takes minutes.")] = None,
-    network: Annotated[list[BenchedNetwork] | None, typer.Option(help="Default: both.")] = None,
-    width: Annotated[list[float] | None, typer.Option(min=0.01, max=8, help="Default: 1 and 0.25.")] = None,
+    benchmarks: Annotated[
+        list[Benchmark] | None, typer.Argument(help="The benchmarks to run. Default: all, which takes minutes.")
+    ] = None,
+    network: Annotated[list[BenchedNetwork] | None, typer.Option(help="The network to time. Default: both.")] = None,
+    width: Annotated[
+        list[float] | None,
+        typer.Option(min=0.01, max=8, help="The network's width, where 1 is the paper's. Default: 1 and 0.25."),
+    ] = None,
     batch_size: Annotated[int | None, typer.Option(min=2, help="Default: 128; 32 for photographs on a CPU.")] = None,
     device: Device = Device.AUTO,
-    threads: Annotated[int | None, typer.Option(min=1, help="Default: torch's.")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: PyTorch's choice.")] = None,
     repeats: Annotated[int, typer.Option(min=1)] = 5,
-    activations: Annotated[Path | None, typer.Option(help="Manifolds to time too: a .npy file, (P, M, N).")] = None,
+    activations: Annotated[
+        Path | None, typer.Option(help="Also time these manifolds: a .npy file of shape (classes, images, features).")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
-    direct: Annotated[bool, typer.Option(help="Time a step with the authors' form too, which is slow.")] = True,
+    direct: Annotated[
+        bool, typer.Option(help="Also time a step with the layer computed as the authors do, which is slow.")
+    ] = True,
 ) -> None:
     """Time the layer, training and the manifold analysis against their baselines. Keep the machine idle."""
     from divnorm.cli.bench import show

@@ -32,14 +32,16 @@ def download(
     """
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{short_hash(md5 or url)}.part")
-    advice = f"Try again, or fetch it yourself and set {setting} to its path."
+    advice = f"Try again, or download the file yourself and set {setting} to its path."
     with locked(target.with_name(f".{target.name}.lock"), "downloading this archive"):
         if target.exists() and _md5_of(target) == md5:
             return
         with atomic(target) as temporary:
             for _ in range(2):  # the pieces of a resumed download may be of two versions of the file
                 if error := _fetch(url, partial):
-                    raise UserError(f"Cannot download {url}: {error.rstrip('.')}. What has come is kept. {advice}")
+                    raise UserError(
+                        f"Cannot download {url}: {error.rstrip('.')}. The part downloaded so far is kept. {advice}"
+                    )
                 if not (damage := _damage_of(partial, md5, check)):
                     partial.replace(temporary)
                     return

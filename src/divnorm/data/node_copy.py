@@ -19,7 +19,9 @@ def on_node(packed: Path, node_dir: str) -> Path:
         return packed
     root = Path(os.path.expandvars(node_dir)).expanduser()
     if "$" in str(root):
-        raise UserError(f"node_dir: {node_dir} names a variable that is not set on this node.")
+        raise UserError(
+            f"node_dir: {node_dir} names a variable that is not set on this node. Change node_dir, or leave it out."
+        )
     copy = root / f"divnorm-{os.getuid()}" / f"{packed.name}-{manifest.fingerprint[:12]}"
     try:
         _make_private(copy.parent)

@@ -70,7 +70,9 @@ def store_lesioned(
         epochs_completed=0,
         seconds=time.monotonic() - began,
     )
-    accuracy = f"validation {record.validation_accuracy:.2f}%" if has_weights else "its parent diverged"
+    accuracy = (
+        f"validation {record.validation_accuracy:.2f}%" if has_weights else "the run that it is made from diverged"
+    )
     progress.log.info("lesioned: %s", accuracy)
     discard_leftovers(folder)
 
@@ -115,9 +117,10 @@ def _check_can_be_loaded(model: nn.Module, start: Start, outputs: list[float]) -
     assert start.settings.lesion
     again = network_of(start)
     problem = UserError(
-        f"The lesion {start.settings.lesion.edit} gives a network that cannot be loaded again. Keep whatever it "
-        "derives from the trained weights in parameters or buffers of a fixed shape, and draw random numbers "
-        "with torch."
+        f"The lesion {start.settings.lesion.edit} gives a network that cannot be loaded again. To load it, divnorm "
+        "applies your function to an untrained network, and then fills in the stored tensors. So store what the "
+        "function computes from the weights in parameters or buffers of a fixed shape, and draw random numbers with "
+        "torch."
     )
     try:
         again.load_state_dict(model.state_dict())

@@ -135,8 +135,8 @@ def _check_is_not_used(dataset: str, jobs: list[Job]) -> None:
     """For a source that no job is about to compare. A user's rule without `study.check()` does not wait for that."""
     if any(Path(path).is_relative_to(STATE) and dataset in Path(path).parts for job in jobs for path in job.inputs):
         raise UserError(
-            f"sources.{dataset} has changed or moved. Have it compared with the packed images first: run Snakemake "
-            "with `train_all --until pack`."
+            f"sources.{dataset} has changed or moved, so it must be compared with the packed images first. Run "
+            "Snakemake with `train_all --until pack`."
         )
 
 
@@ -146,8 +146,9 @@ def _check_measuring(plan: Plan, jobs: list[Job], stored: StoredRuns) -> None:
         record, file = stored.record(run), run.folder / MEASUREMENTS / Path(job.outputs[0]).name
         if record and record.status == "learned" and not weights_of(file).exists():
             raise UserError(
-                f"{file} is missing, damaged or forced, and making it needs {weights_of(file)}, which is not there. "
-                "Copy the weights here, or measure where they are."
+                f"{file} has to be made, since it is missing, damaged or forced to rerun. Making it needs "
+                f"{weights_of(file)}, which is not there. Copy the weights here, or run the workflow on the machine "
+                "that has them."
             )
     showing = [run for job, run in zip(jobs, runs, strict=True) if measurement_made_in(job.outputs) == "shape_bias"]
     if any(stimuli.location(plan, run) for run in showing):
