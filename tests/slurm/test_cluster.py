@@ -194,3 +194,8 @@ def test_a_group_of_runs_survives_a_kill_a_time_limit_and_a_requeue(start_cluste
     assert len(times_taken) == 3 * 2 * 32 and times_taken.total() <= len(times_taken) + 3  # the kill costs one batch
     for log in project.folder.glob("results/tiny/logs/train/*/*/*.log"):
         assert log.read_text().count("resuming at") == 3 and log.read_text().count("Interrupted") == 2
+    shown = (project / "log").read_text()
+    for model in settings["only_models"]:
+        assert re.findall(rf" {model} on shapes32, seed 0: epoch (\d)/2: .*validation \d", shown) == ["1", "2"], shown
+    assert re.findall(r"submitted as job (\d+): train .*, and 2 more", shown) == [killed, retry], shown
+    assert shown.count("resuming at") == 3 * 3 and "Error in group" in shown and "Failed:" not in shown, shown
