@@ -32,6 +32,7 @@ include: "workflow/rules/beyond.smk"
 include: "workflow/rules/conclude.smk"
 include: "workflow/rules/own.smk"
 include: "workflow/rules/targets.smk"
+include: "workflow/rules/archive.smk"
 
 
 onstart:

@@ -1,0 +1,1 @@
+"""A study as a workflow folder that can be handed over: what goes into it, and what must stay out."""

@@ -1,0 +1,114 @@
+"""The job behind `archive` and `archive_with_weights`."""
+
+import gzip
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from divnorm.archive.folder import copy_files, write_readme, write_study
+from divnorm.archive.privacy import check_names_no_site
+from divnorm.archive.results import RESULTS, copy, copy_outputs, run_files, weight_files
+from divnorm.errors import UserError
+from divnorm.files import atomic
+from divnorm.results.listing import RUNS, STUDY
+from divnorm.results.output import read_output_record
+from divnorm.results.plan import Plan
+from divnorm.workflow.code_hash import Code
+from divnorm.workflow.frozen import frozen_study
+from divnorm.workflow.logs import log
+
+
+def write(stem: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
+    """Lays the folder out, proves that its workflow runs, and only then packs it. `contents` is from `Archive`."""
+    plan = Plan(study := frozen_study())
+    files = {Path(name): Path(file) for name, file in contents["files"].items()}
+    heavy = list(weight_files(plan.folder)) if weights else []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, study.name)
+        copy_files(files, folder)
+        write_study(plan, folder)
+        write_readme(study, folder, contents["libraries"], weights=weights)
+        for file in (*run_files(plan.folder), plan.folder / RUNS, plan.folder / STUDY):
+            copy(file, study.results_dir, folder / RESULTS)
+        _copy_or_redraw(contents, plan, folder)
+        homes = {file.parents[len(name.parts) - 1] for name, file in files.items()}
+        check_names_no_site(folder, study, [*homes, Path(scratch)])
+        _pack(folder, {RESULTS / file.relative_to(study.results_dir): file for file in heavy}, Path(f"{stem}.gz"))
+
+
+def _copy_or_redraw(contents: Mapping[str, Any], plan: Plan, folder: Path) -> None:
+    """The report is made anew, since it shows the study's command line. So is whatever the user's modules draw, which
+    proves that the folder has all that they need."""
+    later = []
+    for outputs in ([Path(path) for path in each] for each in contents["outputs"]):
+        if str(outputs[0]) in contents["all_figures"] and _must_be_redrawn(outputs[0]):
+            later.append(outputs)
+        else:
+            copy_outputs(outputs, plan.study.results_dir, folder)
+    _date(folder)
+    _run_all_figures(folder)
+    for outputs in later:  # those of a workflow that has ours as a module
+        if not (folder / RESULTS / outputs[0].relative_to(plan.study.results_dir)).exists():
+            copy_outputs(outputs, plan.study.results_dir, folder)
+
+
+def _must_be_redrawn(output: Path) -> bool:
+    if not (text := read_output_record(output).get("params", {}).get("code")):
+        return False
+    code = Code.parse(text)
+    return output.suffix == ".html" or not all(name.startswith("divnorm.") for name in (code.function, *code.modules))
+
+
+def _date(folder: Path) -> None:
+    now = int(time.time())
+    for path in folder.rglob("*"):
+        os.utime(path, (_time_of(path.relative_to(folder), now),) * 2)
+
+
+def _time_of(name: Path, now: int) -> int:
+    """Snakemake makes an output again if an input is newer, or if its script is not older."""
+    return now if name.is_relative_to(RESULTS) else now - 60
+
+
+def _run_all_figures(folder: Path) -> None:
+    """The folder has no weights yet, so this can only draw."""
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(("DIVNORM_", "SNAKEMAKE_"))}
+    path = [os.environ["DIVNORM_PACKAGE"], *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    environment |= {"PYTHONPATH": os.pathsep.join(filter(None, path)), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [sys.executable, "-m", "snakemake", "all_figures", "--cores", "1"]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    log.info("`snakemake all_figures` in the archive's folder said:\n%s%s", done.stdout, done.stderr)
+    if done.returncode:
+        causes = re.findall(r"^\w*(?:Error|Exception)\b.*", done.stderr, re.MULTILINE)
+        raise UserError(
+            f"`snakemake all_figures` fails in the archive's folder, so no archive was written. {' '.join(causes[:1])} "
+            "If your code reads a file that the archive lacks, keep that file in workflow/."
+        )
+    for leftover in (folder / ".snakemake", *folder.glob("data/.*.users"), *folder.glob(f"{RESULTS}/*/logs")):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _pack(folder: Path, further: Mapping[Path, Path], archive: Path) -> None:
+    """Only plain files, with no owner. Weights hardly compress, so little time is spent on them."""
+    files = {file.relative_to(folder): file for file in folder.rglob("*") if file.is_file()} | dict(further)
+    now = int(time.time())
+    with (
+        atomic(archive) as temporary,
+        temporary.open("wb") as stream,
+        gzip.GzipFile("", "wb", 1 if further else 6, stream, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w") as tar,
+    ):
+        for name, file in sorted(files.items()):
+            member = tarfile.TarInfo(f"{folder.name}/{name}")
+            member.size, member.mtime = file.stat().st_size, _time_of(name, now)
+            member.mode = 0o755 if os.access(file, os.X_OK) else 0o644
+            with file.open("rb") as content:
+                tar.addfile(member, content)

@@ -1,0 +1,28 @@
+from divnorm.archive.contents import Archive
+
+hand_over = Archive(study.settings, workflow, after=[*rules.all_figures.input, *rules.measure_all.input])
+
+
+for name, with_weights in {"archive": False, "archive_with_weights": True}.items():
+
+    rule:
+        name:
+            study.free_name(name)
+        input:
+            hand_over.inputs,
+            check=study.check(),
+        output:
+            study.path(f"{name}.tar.gz"),
+        log:
+            study.log(name),
+        params:
+            code=code_of("divnorm.archive.write:write"),
+            contents=hand_over.contents,
+            weights=with_weights,
+        localrule: True
+        resources:
+            **LIGHT,
+        conda:
+            ENVIRONMENT
+        script:
+            "../scripts/draw.py"
