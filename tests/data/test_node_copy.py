@@ -1,7 +1,7 @@
+import fcntl
 import os
 
 import pytest
-from filelock import FileLock
 from layouts import LAYOUTS, SPEC, laid_out
 
 from divnorm.data.node_copy import on_node
@@ -37,8 +37,9 @@ def test_a_job_says_once_that_it_waits_for_the_copy_and_does_not_give_up(packed,
     copy = on_node(packed, str(tmp_path))
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     monkeypatch.setattr("divnorm.locks.PATIENCE_SECONDS", 0)
-    with FileLock(copy.with_suffix(".lock")) as other:
-        monkeypatch.setattr("time.sleep", lambda _: other.release())
+    with copy.with_suffix(".lock").open("w") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        monkeypatch.setattr("time.sleep", lambda _: other.close())
         assert on_node(packed, str(tmp_path)) == copy
     assert caplog.messages == ["Waiting for another process, which is copying the images to this node."]
 

@@ -25,6 +25,10 @@ rule word:
     log: "{{word}}.log"
     shell: "echo '{STAMP}Waiting for another process, which is busy.' > {{log}}; test {{wildcards.word}} != bad"
            " && touch {{output}}"
+
+rule lazy:
+    output: "never"
+    shell: "true"
 """
 
 
@@ -44,15 +48,16 @@ def epoch(number, epochs, seconds=2):
 
 def test_a_job_takes_a_line_and_a_failure_and_the_log_file_keep_the_details(empty):
     (empty / "Snakefile").write_text(SNAKEFILE)
-    outcome = empty.snakemake("good.txt", "bad.txt", "--cores", "1", fails=True)
+    outcome = empty.snakemake("good.txt", "bad.txt", "never", "--cores", "1", "--latency-wait", "0", fails=True)
     lines = without_times(outcome.text)
     assert [line for line in lines if "good" in line] == [
         "word good: Waiting for another process, which is busy.",
-        "[1/2] word good: good.txt",
+        "[1/3] word good: good.txt",
     ]
     assert {"Error in rule word:", "    wildcards: word=bad", "Failed: word bad. Its log is bad.log."} <= set(lines)
-    assert "Jobs done: 1 of 2. The results are in results/tiny/." in lines and "\x1b" not in outcome.text
-    assert outcome.jobs == {"word": 2} and "Snakemake version" in outcome.log
+    assert "Jobs done: 1 of 3. The results are in results/tiny/." in lines and "\x1b" not in outcome.text
+    assert {"localrule lazy:", "Failed: lazy."} <= set(lines)
+    assert outcome.jobs == {"word": 2, "lazy": 1} and "Snakemake version" in outcome.log
 
     idle = empty.snakemake("good.txt").text.splitlines()
     assert len(idle) <= 6 and idle[-1].startswith("Nothing to be done")

@@ -296,31 +296,47 @@ class _Teller(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         is_dry = self._workflow.output_settings.dryrun or self._workflow.dryrun
         try:
-            shown = [record] if is_dry else self._tell(record)
+            is_shown = is_dry or self._tell(record)
         except Exception:  # a fault of the display must not end days of work
             self.handleError(record)
-            shown = [record]
-        if self._screen:
-            for each in shown:
-                if not is_dry:
-                    self._listener.catch_up()
-                self._screen.handle(each)
+            is_shown = True
+        if is_shown and self._screen:
+            if not is_dry:
+                self._listener.catch_up()
+            self._screen.handle(record)
 
     def close(self) -> None:
         self._listener.close()
         super().close()
 
-    def _tell(self, record: Any) -> list[logging.LogRecord]:
-        """Returns the records that are left to show."""
+    def _fail(self, number: int) -> None:
+        self._listener.fail(number)
+        if (details := self._details.pop(number, None)) and self._screen:
+            self._screen.handle(details)
+
+    def _notice_every_failure(self) -> None:
+        """Snakemake logs no event for a job that ends well but lacks an output."""
+        scheduler = self._workflow.scheduler
+        handle_error = scheduler._handle_error
+
+        def fail_and_handle(job: Any, *more: Any, **options: Any) -> None:
+            for each in job if job.is_group() else [job]:
+                self._fail(each.jobid)
+            handle_error(job, *more, **options)
+
+        scheduler._handle_error = fail_and_handle
+
+    def _tell(self, record: Any) -> bool:
+        """Returns whether the record is still to be shown."""
         event, text = getattr(record, "event", None), str(record.msg)
         if event == LogEvent.JOB_ERROR:
-            self._listener.fail(record.jobid)
-            return [*filter(None, [self._details.pop(record.jobid, None)]), record]
+            self._fail(record.jobid)
         if record.levelno > logging.INFO:
-            return [record]
+            return True
         if event == LogEvent.RUN_INFO:
             log = next(iter(self._workflow.logger_manager.get_logfile()), None)
             self._listener.begin(record.stats["total"], log, runs_here=bool(self._workflow.local_exec))
+            self._notice_every_failure()
         elif event == LogEvent.GROUP_INFO:
             self._group = sorted(job.jobid for job in record.jobs)
         elif event == LogEvent.JOB_INFO:
@@ -334,9 +350,9 @@ class _Teller(logging.Handler):
             self._listener.submit(self._group if found[1] else [int(found[2])], found[3])
         elif text.startswith("Elapsed time: "):
             self._listener.end()
-        elif not (event in self._ROUTINE_EVENTS or self._ROUTINE.match(text)):
-            return [record]
-        return []
+        else:
+            return not (event in self._ROUTINE_EVENTS or self._ROUTINE.match(text))
+        return False
 
 
 def usable_cores() -> int:
