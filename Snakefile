@@ -19,7 +19,7 @@ LIGHT = {"gpu": 0, "mem_mb": 2000, "runtime": 10}
 rule all_figures:
     default_target: True
     input:
-        study.all_tables_and_figures,
+        study.targets.tables_and_figures,
         study.path("claims.csv"),
         study.path("report.html"),
 

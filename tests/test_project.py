@@ -57,7 +57,7 @@ def test_imports_go_one_way(package):
     ("modules", "heavy"),
     [
         (
-            ["divnorm", *(set(modules_in("workflow", "spec")) - {"divnorm.workflow.draw"})],
+            ["divnorm", *(set(modules_in("workflow", "spec")) - {"divnorm.workflow.draw", "divnorm.workflow.node"})],
             ["torch", "pandas", "matplotlib"],
         ),
         (modules_in("results", "figures", "claims", "report"), ["torch"]),
@@ -77,7 +77,13 @@ def test_snakemakes_private_parts_are_used_in_one_module():
         assert not re.search(
             r"^\s*(from|import) snakemake|workflow\.(dag|persistence|(config|dag|resource)_settings)\b", text, re.M
         ), path
-    assert "snakemake>=9.27,<10" in (ROOT / "pyproject.toml").read_text()
+
+
+def test_rules_use_few_names_of_study_and_all_are_documented():
+    rules = "".join(path.read_text() for path in (ROOT / "Snakefile", *ROOT.glob("workflow/rules/*.smk")))
+    calls = re.findall(r"^\| (`study\..*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+    used, documented = (set(re.findall(r"\bstudy\.(\w+)", text)) for text in (rules, " ".join(calls)))
+    assert used == documented and len(used) <= 27
 
 
 def test_the_release_is_the_same_everywhere():

@@ -47,7 +47,7 @@ MEASUREMENTS = re.findall(r'study.measurement\(\s*"(\w+)"', (ROOT / "workflow/ru
 
 
 def test_each_built_in_measurement_says_how_it_is_summarised(bench):
-    assert list(bench.study.inputs.summaries) == bench.study.measurement_names() == MEASUREMENTS
+    assert list(bench.study.inputs.summaries) == list(bench.study.targets.measurements()) == MEASUREMENTS
 
 
 @pytest.mark.parametrize("name", [*MEASUREMENTS, "own"])

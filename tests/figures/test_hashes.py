@@ -43,7 +43,7 @@ def test_measurements(bench_with):
     bench = bench_with(seeds=1, analyses=quick, measurements={"own": {"function": "own_parts:sizes"}})
     (run,) = bench.runs("DivisiveBatch")
     bench.checkpoint(run)
-    for name in bench.study.measurement_names():
+    for name in bench.study.targets.measurements():
         wanted = bench.study.inputs.measurement(name, run)
         with modules_that_run() as ran:
             measure(wanted.code.function, Checkpoint(run.folder, bench.packed), wanted.settings)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -117,7 +118,10 @@ def test_the_check_of_first_use_covers_the_cheaper_products(monkeypatch):
     cuda, device = cuda_kernels(), torch.device("cuda" if GPU else "cpu")
     right = cuda._band
     monkeypatch.setattr(cuda, "_band", lambda a, values: right(a, values) * (1 if cuda._is_exact(a) else 1.03))
-    passes = {dtype: choice.difference(cuda, device, dtype) <= most for dtype, most in choice.TOLERANCE.items()}
+    passes = {
+        dtype: choice.difference(partial(divisive_fused, kernels=cuda), device, dtype) <= most
+        for dtype, most in choice.TOLERANCE.items()
+    }
     assert passes == {torch.float32: True, torch.bfloat16: False}
 
 
@@ -307,7 +311,8 @@ def test_kernels_that_are_missing_or_wrong_are_not_used(owner, name, fault, reas
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_cuda_kernels_pass_the_check_of_first_use(dtype):
-    assert choice.difference(cuda_kernels(), torch.device("cuda" if GPU else "cpu"), dtype) <= choice.TOLERANCE[dtype]
+    path = partial(divisive_fused, kernels=cuda_kernels())
+    assert choice.difference(path, torch.device("cuda" if GPU else "cpu"), dtype) <= choice.TOLERANCE[dtype]
 
 
 def test_the_benchmark_counts_the_kernels_that_are_launched(monkeypatch):

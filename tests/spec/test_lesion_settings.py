@@ -94,11 +94,11 @@ def test_lesions_reach_only_their_own_figure_the_comparisons_and_the_gathered_me
         for name, rule in rules.rules.items()
         if any(run.parent for each in selections_of(rule).values() for run in rules.plan.select(each))
     }
-    measurements = rules.study.measurement_names()
+    measurements = rules.study.targets.measurements()
     stems = ["why", *(f"{verb}_{name}" for verb in ("measure", "compare") for name in measurements)]
     assert with_lesions == {
         "why",
         "comparison",
         *(f"{stem}_{part}" for stem in stems for part in ("cifar100", "imagenet")),
     }
-    assert rules.study.path("figures/why.png") in rules.study.all_tables_and_figures(None)
+    assert rules.study.path("figures/why.png") in rules.study.targets.tables_and_figures(None)

@@ -10,12 +10,13 @@ import torch
 from helpers import ROOT, as_folders, pictures, study
 from rich.console import Console
 
-from divnorm.cli import node_checks, site_checks
+from divnorm.cli import node_checks
 from divnorm.cli.doctor import examine
 from divnorm.errors import UserError
 from divnorm.hardware import check_build
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.plan import Plan
+from divnorm.workflow.file_locks import check_locks
 from divnorm.workflow.slurm_options import sbatch_options
 
 
@@ -70,9 +71,9 @@ def test_a_wrong_fast_path_and_a_lost_save_are_found(findings, monkeypatch):
 def test_locks_that_hold_on_one_node_only_are_refused(tmp_path):
     mounts = tmp_path / "mounts"
     mounts.write_text(f"disk / ext4 rw 0 0\nserver {tmp_path.resolve()}/scratch lustre rw,localflock 0 0\n")
-    assert "works" in site_checks.locks(tmp_path / "home", "results_dir", mounts)
+    assert "works" in check_locks(tmp_path / "home", "results_dir", mounts)
     with pytest.raises(UserError, match="mounted with localflock"):
-        site_checks.locks(tmp_path / "scratch/results", "results_dir", mounts)
+        check_locks(tmp_path / "scratch/results", "results_dir", mounts)
 
 
 def test_a_gpu_that_torch_has_no_kernels_for_is_refused():

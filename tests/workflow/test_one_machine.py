@@ -80,7 +80,7 @@ rule measured:
     input: study.measurements(["gini", "activity"], "cifar100")
 
 rule large:
-    input: study.all_runs
+    input: study.targets.runs
     output: "large.txt"
     threads: 3
     resources: gpu=1

@@ -14,17 +14,6 @@ from divnorm.cli.init import lay_out
 OTHER_RELEASES = {
     "another version": ("Snakefile", f'release="{__version__}"', 'release="0.1.9"'),
     "no version": ("Snakefile", f', release="{__version__}"', ""),
-    "wiring": (
-        "Snakefile",
-        "min_version(",
-        "from divnorm.workflow.wiring import ALL_FIGURES, Wiring\nWiring(workflow)\nmin_version(",
-    ),
-    "a profile that runs Python": (
-        "profiles/default/config.yaml",
-        "cores: all",
-        "cores: all\n__use_yte__: true\n__definitions__:\n"
-        "  - from divnorm.workflow.arguments import check_arguments; check_arguments()",
-    ),
 }
 
 

@@ -43,7 +43,7 @@ use rule fig01 as corrupted_accuracy with:
 
 
 # Only a study that has lesions or controls has this figure.
-if asking_why := study.asking_why():
+if asking_why := study.targets.asking_why():
 
     use rule fig01 as why with:
         input:

@@ -1,6 +1,6 @@
 rule claims:
     input:
-        **study.evidence(),
+        **study.targets.evidence(),
         check=study.check(),
     output:
         report(study.path("claims.csv"), category="Claims"),
@@ -25,8 +25,7 @@ rule report:
         claims=study.path("claims.csv"),
         answer=study.path("answer.csv"),
         remarks=study.path(".claims-remarks.json"),
-        shown=study.in_the_report,
-        runs=study.shown_runs,
+        shown=study.targets.report_inputs,
         check=study.check(),
     output:
         study.path("report.html"),
@@ -36,7 +35,7 @@ rule report:
         study.log("report"),
     params:
         code=code_of("divnorm.report.page:write"),
-        contents=study.contents,
+        contents=study.targets.report_contents,
     localrule: True
     resources:
         **LIGHT,

@@ -2,7 +2,7 @@
 # a data set has to be packed again.
 rule download:
     output:
-        touch(study.downloaded),
+        touch(study.training.downloaded),
     log:
         study.log("download-{dataset}-{packing}"),
     localrule: True  # compute nodes often have no internet
@@ -18,9 +18,9 @@ rule download:
 
 rule pack:
     input:
-        study.download,
+        study.training.download,
     output:
-        touch(study.packed),
+        touch(study.training.packed),
     log:
         study.log("pack-{dataset}-{packing}"),
     threads: study.threads

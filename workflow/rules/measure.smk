@@ -1,11 +1,13 @@
 # One rule for each measurement. The output is a receipt, a link to the stored file. `key` is a hash of the `settings`,
 # and for a kept epoch it ends in that number. `value` and `by` say what comparisons and figures by epoch show.
+from divnorm.workflow.machine import is_on_cluster
+
 MEASURE = (
     "{params.job} --log {log:q} measure {wildcards.run} {output:q} {params.code:q} {params.settings:q}"
     " --gpus {resources.gpu} --threads {threads}"
 )
 # On a cluster, the rules of this group share one job for each run, in which they take turns. See profiles/slurm.
-SHORT = "short-{run}" if study.on_cluster else None
+SHORT = "short-{run}" if is_on_cluster() else None
 
 
 # Of the weights alone. Each takes a second.
@@ -181,7 +183,7 @@ use rule gini as shape_bias with:
         study.log("shape_bias-{key}/{run}"),
     params:
         code=code_of("divnorm.measure.shape_bias:measure"),
-        settings=study.stimuli_settings,
+        settings=study.analysis("shape_bias"),
 
 
 # These can take hours. They save their steps when they are warned, and go on after the time limit.

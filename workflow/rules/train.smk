@@ -1,3 +1,6 @@
+from divnorm.workflow.start import NODE_CHECKED
+
+
 # On a cluster, the jobs of a group take turns inside one submission.
 resource_scopes:
     training_turns="local",
@@ -11,24 +14,22 @@ resource_scopes:
 rule train:
     input:
         data=study.data,
-        pretrained=study.fetch,
-        parent=study.parent,
-        node=study.checked_node,
+        others=study.training.prerequisites,
     output:
         study.trained,
     log:
         study.log("train-job/{run}"),
-    threads: study.training_threads
+    threads: study.training.threads
     group:
-        study.training_group
-    priority: study.priority
+        study.training.group
+    priority: study.training.priority
     resources:
-        **study.resources(study.cost_of_training, gpu=True, warning=True),
+        **study.resources(study.training.cost, gpu=True, warning=True),
         training_turns=1,
     params:
         job=study.command,
-        log=study.training_log,
-        folder=study.run_folder,
+        log=study.training.log,
+        folder=study.training.folder,
     conda:
         ENVIRONMENT
     shell:
@@ -40,24 +41,24 @@ rule train:
 # On a cluster, one short job goes before all training, and finds what would fail every run.
 rule check_node:
     output:
-        touch(study.node_checked),
+        touch(NODE_CHECKED),
     log:
         study.log("check_node-{dataset}-{site}"),
-    threads: study.training_threads
+    threads: study.training.threads
     resources:
         **study.resources(costs.node_check, gpu=True),
     params:
-        job=study.node_check,
+        job=study.command,
     conda:
         ENVIRONMENT
     shell:
-        "{params.job} {log:q}"
+        "{params.job} --log {log:q} check-node"
 
 
 # A pretrained model is a run of no epochs. Its weights are downloaded here, since nodes often have no internet.
 rule fetch:
     output:
-        touch(study.fetched),
+        touch(study.training.fetched),
     log:
         study.log("fetch/{run}"),
     localrule: True
@@ -74,7 +75,7 @@ rule fetch:
 # A link, for your own rules to ask for.
 rule weights:
     input:
-        study.linked_run,
+        study.training.linked_run,
     output:
         study.path("weights/{dataset}/{model}/seed{seed}.safetensors"),
     log:
@@ -84,7 +85,7 @@ rule weights:
         **LIGHT,
     params:
         job=study.command,
-        weights=study.stored_weights,
+        weights=study.training.weights,
     conda:
         ENVIRONMENT
     shell:
@@ -93,4 +94,4 @@ rule weights:
 
 rule train_all:
     input:
-        study.all_runs,
+        study.targets.runs,

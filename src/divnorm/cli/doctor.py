@@ -16,6 +16,7 @@ from divnorm.errors import UserError
 from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.workflow import costs, groups, slurm
+from divnorm.workflow.file_locks import check_locks
 from divnorm.workflow.machine import uses_gpu
 from divnorm.workflow.resources import limits, site_resources
 from divnorm.workflow.slurm_options import sbatch_options
@@ -27,9 +28,9 @@ MINUTES = 15
 
 def examine(plan: Plan, console: Console) -> bool:
     """False if a check failed."""
-    from divnorm.cli.node_checks import Node
+    from divnorm.cli.node_checks import ExaminedNode
 
-    node = Node(plan)
+    node = ExaminedNode(plan)
     passed = [_report(console, *check) for check in _of_site(plan)]
     passed.append(_report(console, "driver and torch", node.device) and _report(console, "precision", node.precision))
     if passed[-1]:
@@ -105,7 +106,7 @@ def _minutes_allowed(partitions: str | None) -> float:
 
 def _of_site(plan: Plan) -> Iterator[Check]:
     for setting in ("results_dir", "data_dir"):
-        yield f"locks in {setting}", partial(site_checks.locks, getattr(plan.study, setting), setting)
+        yield f"locks in {setting}", partial(check_locks, getattr(plan.study, setting), setting)
     yield "room", partial(site_checks.room, plan)
     if plan.study.node_dir:
         yield "node_dir", partial(site_checks.node_dir, plan)

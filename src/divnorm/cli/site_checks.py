@@ -1,9 +1,7 @@
 """The doctor's checks of file systems and sources."""
 
-import fcntl
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from divnorm.cli.data_found import describe
@@ -14,33 +12,6 @@ from divnorm.results.plan import Plan
 from divnorm.results.record import is_finished
 from divnorm.workflow import preflight
 from divnorm.workflow.costs import packed_bytes
-
-# With these options of Lustre and NFS, a lock holds on one node only.
-_LOCAL_LOCKS = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
-
-
-def locks(folder: Path, setting: str, mounts: Path = Path("/proc/mounts")) -> str:
-    advice = f"Set {setting} to a folder that you can write to, on a file system with flock across nodes."
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder) as file, Path(file.name).open("w") as again:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            fcntl.flock(again, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        if local := _LOCAL_LOCKS & _mount_options(folder.resolve(), mounts):
-            raise UserError(
-                f"{folder} is mounted with {min(local)}, so two nodes could write one run. {advice}"
-            ) from None
-        return f"flock works in {folder}"
-    except OSError as error:
-        raise UserError(f"Cannot write and lock a file in {folder}: {error.strerror}. {advice}") from error
-    raise UserError(f"File locks have no effect in {folder}, so two jobs could write the same run. {advice}")
-
-
-def _mount_options(folder: Path, mounts: Path) -> set[str]:
-    lines = mounts.read_text(errors="replace").splitlines() if mounts.exists() else []
-    options = {Path(words[1]): set(words[3].split(",")) for words in map(str.split, lines)}
-    return next((options[path] for path in (folder, *folder.parents) if path in options), set())
 
 
 def room(plan: Plan) -> str:

@@ -7,11 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from divnorm.files import short_hash, write_if_changed
 from divnorm.results.plan import Plan, Run
 from divnorm.workflow.costs import training_threads
 from divnorm.workflow.frozen import STATE
+from divnorm.workflow.machine import is_on_cluster, uses_gpu
+
+if TYPE_CHECKING:  # jobs import this module, and are spared Snakemake
+    from divnorm.workflow.internals import Job, Workflow
 
 RUNS_ON_A_GPU = 9  # all of the paper's models
 # What decides a run's batches and validation images. The precision is set for a whole process.
@@ -49,7 +54,44 @@ def name_of(group: Group) -> str:
     return f"train-{first.dataset}-seed{first.seed}-{short_hash([run.recipe.key for run in group])[:4]}"
 
 
-def announce(groups: Iterable[Iterable[Run]]) -> None:
+def submission_of(plan: Plan, workflow: "Workflow", run: Run) -> str | None:
+    """Under our Slurm profile, the runs that train together are one submission."""
+    if not (is_on_cluster() and workflow.is_main_process) or len(group := _group_of(plan, run)) == 1:
+        return None
+    workflow.submit_as_one_job(name := name_of(group))
+    return name
+
+
+def schedule(plan: Plan, workflow: "Workflow") -> None:
+    """A group's first job trains all its runs that the targets need. The other jobs then find their runs finished.
+
+    Another cluster's executor would start those jobs at once, each with a GPU. So there every run trains alone.
+    """
+
+    def group_name(job: "Job") -> str | None:
+        is_training = job.outputs and job.outputs[0].endswith(".trained")
+        return name_of(_group_of(plan, plan.run_at(job.wildcards["run"]))) if is_training else None
+
+    needed = defaultdict(list)
+    for job in workflow.jobs_to_run() if is_on_cluster() or workflow.runs_jobs_here else ():
+        if name := group_name(job):
+            needed[name].append(plan.run_at(job.wildcards["run"]))
+    _announce(shared := [runs for runs in needed.values() if runs[1:]])
+    workflow.work_out_resources_again()
+    if shared and not is_on_cluster():
+        workflow.run_one_at_a_time(group_name)
+
+
+def trained_with(plan: Plan, run: Run) -> Group:
+    """The runs of its group that the targets need. Until the jobs are known, that is the whole group."""
+    return (run, *map(plan.run_at, companions_of(run.id))) if _are_announced() else _group_of(plan, run)
+
+
+def _group_of(plan: Plan, run: Run) -> Group:
+    return groups_of(plan, uses_gpu(plan.study)).get(run.id, (run,))
+
+
+def _announce(groups: Iterable[Iterable[Run]]) -> None:
     """Tells every job that is started from this process which runs to train together."""
     listed = sorted(sorted(run.id for run in group) for group in groups)
     path = (STATE / f"groups-{short_hash(listed)}.json").absolute()
@@ -57,11 +99,11 @@ def announce(groups: Iterable[Iterable[Run]]) -> None:
     os.environ[_VARIABLE] = str(path)
 
 
-def are_announced() -> bool:
+def _are_announced() -> bool:
     return bool(os.environ.get(_VARIABLE))
 
 
 def companions_of(run_id: str) -> list[str]:
     """Inside a job: the other runs of its group that the targets need."""
-    groups = json.loads(Path(os.environ[_VARIABLE]).read_bytes()) if are_announced() else []
+    groups = json.loads(Path(os.environ[_VARIABLE]).read_bytes()) if _are_announced() else []
     return [other for group in groups if run_id in group for other in group if other != run_id]

@@ -19,6 +19,7 @@ from divnorm.results.record import Record, is_finished, read_record, weights_nam
 from divnorm.train.stopping import Interrupted
 from divnorm.workflow import groups, preflight, stimuli
 from divnorm.workflow.code_hash import Measurement, own_code_hash
+from divnorm.workflow.file_locks import check_locks
 from divnorm.workflow.freshness import SOURCES, remembered_checksum, write_link
 from divnorm.workflow.frozen import frozen_study, is_forced
 from divnorm.workflow.layer_check import check_layers
@@ -77,6 +78,18 @@ def fetch(run_id: str) -> None:
         from divnorm.networks.pretrained import pretrained_network
 
         pretrained_network(run.recipe.network.network, with_weights=True)
+
+
+@app.command()
+def check_node() -> None:
+    """Those of the doctor's checks that would fail every run."""
+    from divnorm.workflow.node import Node
+
+    plan = Plan(frozen_study())
+    log.info("ok: %s", check_locks(plan.study.results_dir, "results_dir"))
+    node = Node(plan)
+    for check in (node.device, node.precision, node.save_and_resume):
+        log.info("ok: %s", check())
 
 
 @app.command()

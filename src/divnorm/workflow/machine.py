@@ -31,9 +31,14 @@ def local_memory_mb() -> int:
     return min(limits) // 10**6
 
 
+def is_on_cluster() -> bool:
+    """Whether this workflow was started with our Slurm profile."""
+    return bool(os.environ.get(ON_CLUSTER))
+
+
 def uses_gpu(study: Study, *, on_cluster: bool | None = None) -> bool:
     """Without `on_cluster`, for the way that this workflow was started."""
     if study.device != "auto":
         return study.device == "cuda"
-    slurm, on_cluster = study.slurm, bool(os.environ.get(ON_CLUSTER)) if on_cluster is None else on_cluster
+    slurm, on_cluster = study.slurm, is_on_cluster() if on_cluster is None else on_cluster
     return bool(slurm.gpu_partition or slurm.gpu_type or slurm.gpu_options or (not on_cluster and local_gpus()))

@@ -1,6 +1,5 @@
 """What a rule asks of any executor, and of Slurm in particular."""
 
-import os
 import re
 import shlex
 from collections.abc import Callable
@@ -10,8 +9,7 @@ from typing import Any
 from divnorm.results.plan import Plan
 from divnorm.spec.site import Slurm
 from divnorm.workflow.costs import Cost
-from divnorm.workflow.frozen import ON_CLUSTER
-from divnorm.workflow.machine import uses_gpu
+from divnorm.workflow.machine import is_on_cluster, uses_gpu
 from divnorm.workflow.slurm_options import as_resources
 
 WARNING_SECONDS = 120
@@ -20,7 +18,7 @@ WARNING_SECONDS = 120
 def resources(plan: Plan, estimate: Callable[..., Cost], *, gpu: bool, warning: bool) -> dict[str, Any]:
     """`gpu`: the job can use one. `warning`: it saves its state when it is told that its time is nearly up."""
     study, slurm = plan.study, plan.study.slurm
-    on_cluster = bool(os.environ.get(ON_CLUSTER))
+    on_cluster = is_on_cluster()
     gpu = gpu and uses_gpu(study, on_cluster=on_cluster)
 
     @cache

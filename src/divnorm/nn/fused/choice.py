@@ -40,7 +40,7 @@ def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
         kernels = load(device.type)
         # In a thread, which is free of the caller's autocast, inference mode and checkpointing.
         with ThreadPoolExecutor(1) as thread:
-            gap = thread.submit(difference, kernels, device, dtype).result()
+            gap = thread.submit(difference, partial(divisive_fused, kernels=kernels), device, dtype).result()
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # compilers fail in many ways
@@ -48,8 +48,9 @@ def _checked(device: torch.device, dtype: torch.dtype) -> Kernels | str:
     return kernels if gap <= TOLERANCE[dtype] else f"its results differ from the plain version's by {gap:.1e}"
 
 
-def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> float:
-    """The largest relative difference from the plain version, over the output, the gradients and both layouts."""
+def difference(path: Callable[..., Tensor], device: torch.device, dtype: torch.dtype) -> float:
+    """Of `path(a, values, relu=)` from the plain version: the largest relative one over the output, the gradients and
+    both layouts."""
     generator = torch.Generator().manual_seed(0)
     signed, upstream = (3 * torch.rand(2, 2, 48, 5, 7, generator=generator, device="cpu")).to(dtype)
     signed, values = signed - 1, torch.tensor([1.3, 0.7, 1.2, 2.0], dtype=torch.float32, device="cpu")
@@ -62,7 +63,7 @@ def difference(kernels: Kernels, device: torch.device, dtype: torch.dtype) -> fl
             upstream,
         )
         inputs = (signed.to(device, memory_format=layout), values.to(device), upstream.to(device))
-        results = _with_gradients(partial(divisive_fused, kernels=kernels, relu=relu), *inputs)
+        results = _with_gradients(partial(path, relu=relu), *inputs)
         for result, wanted in zip(results, expected, strict=True):
             gaps.append((result.cpu() - wanted).abs().max() / wanted.abs().max())
     return torch.stack(gaps).max().item()

@@ -1,3 +1,0 @@
-from divnorm.cli import main
-
-main()
