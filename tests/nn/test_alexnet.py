@@ -1,5 +1,4 @@
 import itertools
-from functools import partial
 
 import pytest
 import torch
@@ -138,10 +137,9 @@ def test_layer_norm_is_torchs_in_any_layout(layout):
 
 @pytest.mark.parametrize(("dataset", "size"), [("cifar100", 32), ("imagenet", 224)])
 @pytest.mark.parametrize("name", ["Batch", "DivisiveBatch"])
-def test_a_streamlined_network_computes_the_same(name, dataset, size, monkeypatch):
-    monkeypatch.setattr("divnorm.networks.streamline.WORTH_FUSING", 0)
+def test_a_streamlined_network_computes_the_same(name, dataset, size):
     results = []
-    for change in (partial(streamline, cpu_kernels=True), nn.Module.double):
+    for change in (streamline, nn.Module.double):
         torch.manual_seed(0)
         change(model := build_model(name, dataset, width=0.05).to(memory_format=torch.channels_last))
         logits = model(torch.randn(4, 3, size, size).to(model.logits.bias.dtype, memory_format=torch.channels_last))

@@ -172,14 +172,11 @@ def test_bfloat16_is_rounded_as_torch_rounds_it(layout):
 def test_the_number_of_threads_changes_nothing_and_is_left_alone():
     code = """
 import torch, divnorm
-from divnorm.networks import streamline
-streamline.WORTH_FUSING = 0
 a, results = torch.randn(9, 20, 7, 7, requires_grad=True), []
 for threads in (3, 1):
     torch.set_num_threads(threads)
-    block = torch.nn.Sequential(divnorm.DivisiveNorm(path="fused"), streamline.PoolingBatchNorm(20))
-    b = block(a)
-    results.append([b, *torch.autograd.grad(b, [a, *block[0].parameters()], b.detach() + 1)])
+    b = (layer := divnorm.DivisiveNorm(path="fused"))(a)
+    results.append([b, *torch.autograd.grad(b, [a, *layer.parameters()], b.detach() + 1)])
     assert torch.get_num_threads() == threads
 assert all(map(torch.equal, *results))
 """

@@ -1,5 +1,6 @@
 """Runs of two versions of one of our layers are never averaged, resumed or measured as if they were one."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from divnorm.results.record import check_alike, read_record
 from divnorm.spec.resolve import recipe
 from divnorm.train.execute import train
 from divnorm.workflow import layer_check
+from divnorm.workflow.code_hash import PROBED_NETWORKS, source_file
 
 OPTIONS = {"device": "cpu", "threads": 1}
 ORIGINAL = original_layers()["probe"]
@@ -62,6 +64,11 @@ def test_other_rounding_is_no_edit(path, monkeypatch):
     else:
         monkeypatch.setattr(probe, "PATHS", (path, path))
     assert probe_layers(["divisive"])["divisive"] == pytest.approx(ORIGINAL["divisive"], abs=TOLERANCE / 10, rel=0)
+
+
+def test_an_edit_of_any_network_that_the_probe_runs_is_probed_again():
+    text = "".join(source_file(module).read_text() for module in (probe.__name__, *PROBED_NETWORKS))
+    assert set(re.findall(r"from (divnorm\.networks\S*) import", text)) == set(PROBED_NETWORKS)
 
 
 def test_the_probe_neither_heeds_nor_changes_the_callers_state():

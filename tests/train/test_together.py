@@ -14,6 +14,8 @@ from helpers import as_folders, pictures, study
 
 from divnorm.data import loader
 from divnorm.data.pack import pack
+from divnorm.networks import probe
+from divnorm.results.layer_probe import layers_in
 from divnorm.results.plan import Plan, Run
 from divnorm.results.record import LOCK, is_finished, read_record
 from divnorm.spec.resolve import recipe
@@ -93,6 +95,14 @@ def test_weights_are_the_same_together_or_alone_interrupted_or_not(group, alone,
     together(runs, packed)
     assert list(map(outcome, runs)) == alone
     assert sorted(steps.values()) == [1, 7, 7]  # all were saved together, and none repeats a step
+
+
+def test_a_job_probes_each_layer_once_and_each_run_stores_only_its_own(small_run, packed, monkeypatch):
+    real, probed = probe._cases, []
+    monkeypatch.setattr(probe, "_cases", lambda name: probed.append(name) or real(name))
+    together(runs := [small_run(model, epochs=1) for model in ("Batch", "NoNorm")], packed)
+    assert sorted(probed) == ["alexnet layout=cifar100", "batch"]
+    assert all(read_record(run.folder).layer_probe.keys() == layers_in(run.recipe.network) for run in runs)
 
 
 @pytest.mark.parametrize("faulty", [0, 1])

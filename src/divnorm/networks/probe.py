@@ -36,10 +36,15 @@ CASES = [
 SIDE, WIDTH, CLASSES = 4, 1 / 16, 8
 
 
-def probe_of(recipe: NetworkRecipe, model: nn.Module) -> LayerProbe:
-    """Of the layers that a run has. A user's layer or network may have a DivisiveNorm inside."""
+def probe_of(recipe: NetworkRecipe, model: nn.Module, known: LayerProbe | None = None) -> LayerProbe:
+    """Of the layers that a run has. A user's layer or network may have a DivisiveNorm inside.
+
+    A layer that is in `known` is not probed again, and the others are added to it.
+    """
     inside = [divisive_names(vars(layer)) for layer in model.modules() if isinstance(layer, DivisiveNorm)]
-    return probe_layers(layers_in(recipe).union(*inside))
+    names, known = layers_in(recipe).union(*inside), {} if known is None else known
+    known |= probe_layers(names - known.keys())
+    return {name: known[name] for name in sorted(names)}
 
 
 def probe_layers(names: Iterable[str]) -> LayerProbe:
@@ -101,7 +106,7 @@ def _network_cases(name: str, layout: str) -> Iterator[tuple[nn.Module, Tensor]]
     images = 2 * _fixed("images", 1, 3, side, side)
     yield _with_fixed_weights(model.double()).eval(), images
     if isinstance(model, AlexNet):
-        streamline(model, cpu_kernels=True)
+        streamline(model)
         yield model.eval(), images
 
 

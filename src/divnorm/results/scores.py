@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import pandas as pd
 
+from divnorm.results.chance import twice_chance
 from divnorm.results.reader import Results
 from divnorm.results.record import AUGMENTED, HISTORY
 
@@ -37,5 +38,5 @@ def telling_strengths(attacked: pd.DataFrame, classes: int) -> list[float]:
     correct = (attacked.accuracy * attacked.images / 100).round()
     means = attacked.assign(correct=correct).groupby(["epsilon", "model"])[["accuracy", "correct"]].mean()
     lowest = means.groupby("epsilon").min()
-    has_fallen = ((lowest.accuracy < min(2 * 100 / classes, 75)) | (lowest.correct < FEWEST_CORRECT)).cummax()
+    has_fallen = ((lowest.accuracy < twice_chance(classes)) | (lowest.correct < FEWEST_CORRECT)).cummax()
     return [epsilon for epsilon in lowest.index[~has_fallen] if epsilon > 0]

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
@@ -20,10 +20,11 @@ from divnorm.locks import locked
 from divnorm.networks.probe import probe_of
 from divnorm.networks.weights import probe, save_tensors
 from divnorm.nn.architecture import DivisivePath
+from divnorm.results.chance import twice_chance
+from divnorm.results.layer_probe import LayerProbe
 from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.plan import Run
 from divnorm.results.record import (
-    AUGMENTED,
     LOCK,
     MEASUREMENTS,
     STARTED,
@@ -42,7 +43,7 @@ from divnorm.train.member import Member
 from divnorm.train.pretrained import store_pretrained
 from divnorm.train.records import describe_start, finish, write_predictions
 from divnorm.train.resume import has_saved_state
-from divnorm.train.scoring import AUGMENTED_DRAWS, Score
+from divnorm.train.scoring import Score, augmented_results
 from divnorm.train.stopping import Interrupted, stop_requests
 from divnorm.train.trainer import Trainer
 
@@ -138,19 +139,15 @@ class _StoredMember(Member):
         trainer = self.trainer
         save_tensors(self.folder / weights_name(), trainer.model.state_dict())
         write_predictions(self.folder, self.validation.packed.labels, score.predictions)
-        enough = min(2 * 100 / len(start.data.classes), 75)  # twice chance, which with two classes would be 100%
         results = {
-            "status": "learned" if score.accuracy >= enough else "failed_to_learn",
+            "status": "learned" if score.accuracy >= twice_chance(len(start.data.classes)) else "failed_to_learn",
             "validation_accuracy": score.accuracy,
             "training_accuracy": self.position.history[-1]["training_accuracy"],
             "likeness_to_initial_filters": trainer.likeness_to_initial_filters(),
         }
         if start.settings.network.imported:
             results["probe"] = probe(trainer.model, start.settings.data.dataset.side)
-        if trainer.scores_augmented:
-            draws = [trainer.score(self.validation, draw).accuracy for draw in range(AUGMENTED_DRAWS)]
-            results |= {AUGMENTED: fmean(draws), "augmented_draws": len(draws)}
-        return results
+        return results | augmented_results(trainer.recipe, partial(trainer.score, self.validation))
 
 
 @dataclass
@@ -166,6 +163,7 @@ class _Job:
     save_every_seconds: float
     divisive_path: DivisivePath
     cuda_graph: bool
+    probed: LayerProbe = field(default_factory=dict)  # the runs share their network and most of their layers
 
     def train(self, waiting: list[Companion]) -> None:
         """In one round, unless the GPU's memory is too small for all."""
@@ -220,7 +218,8 @@ class _Job:
         trainer = Trainer(
             run.recipe, run.seed, self.data, self.precision, self.divisive_path, cuda_graph=self.cuda_graph
         )
-        layers = {"layer_code": layer_code, "layer_probe": (today := probe_of(run.recipe.network, trainer.model))}
+        today = probe_of(run.recipe.network, trainer.model, self.probed)
+        layers = {"layer_code": layer_code, "layer_probe": today}
         member.start = start or describe_start(
             run, self.data, **layers, precision=self.precision, divisive_path=trainer.divisive_path
         )

@@ -53,8 +53,7 @@ class Learner:
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
         speed_up_response_norms(self.model, device, precision)
         if isinstance(self.model, AlexNet):
-            fused = (self.divisive_path or path) in ("auto", "fused")
-            streamline(self.model, cpu_kernels=device.type == "cpu" and fused)
+            streamline(self.model)
         self.divisive = divisive_layers(self.model)
         self._of_divisive = {weight for layer in self.divisive.values() for weight in layer.parameters()}
         self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]

@@ -5,7 +5,6 @@ import shutil
 import time
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -22,7 +21,6 @@ from divnorm.nn.architecture import DivisivePath
 from divnorm.results.leftovers import discard_leftovers
 from divnorm.results.plan import Run
 from divnorm.results.record import (
-    AUGMENTED,
     CLEAN,
     HISTORY,
     MEASUREMENTS,
@@ -37,7 +35,7 @@ from divnorm.results.record import (
 from divnorm.train import progress
 from divnorm.train.feed import Feed
 from divnorm.train.records import describe_start, finish, write_predictions
-from divnorm.train.scoring import AUGMENTED_DRAWS, NO_PREDICTION, Score, score_of, scores_augmented
+from divnorm.train.scoring import NO_PREDICTION, Score, augmented_results, score_of
 
 
 def store_lesioned(
@@ -102,9 +100,7 @@ def _store_and_score(model: nn.Module, run: Run, start: Start, validation: Batch
         results["probe"] = probe(model, run.recipe.data.dataset.side)
         _check_can_be_loaded(model, start, results["probe"])
     results[CLEAN] = (clean := score()).accuracy
-    if scores_augmented(run.recipe):
-        draws = [score(draw).accuracy for draw in range(AUGMENTED_DRAWS)]
-        results |= {AUGMENTED: fmean(draws), "augmented_draws": len(draws)}
+    results |= augmented_results(run.recipe, score)
     write_predictions(run.folder, validation.packed.labels, clean.predictions)
     if (clean.predictions == NO_PREDICTION).any():
         return results | {"status": "diverged"}  # it has an accuracy, but no measurement could make sense of it

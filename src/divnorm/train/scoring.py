@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from divnorm.data.augment import Integers
 from divnorm.data.loader import Batches
+from divnorm.results.record import AUGMENTED
 from divnorm.spec.recipe import Recipe
 from divnorm.train.learner import Stream
 
@@ -28,6 +30,14 @@ class Score:
 def scores_augmented(recipe: Recipe) -> bool:
     """Whether a run is scored on augmented images too, as the paper did."""
     return recipe.network.layout == "cifar100"
+
+
+def augmented_results(recipe: Recipe, score_draw: Callable[[int], Score]) -> dict[str, float]:
+    """For the record of a finished run: its mean accuracy over the draws."""
+    if not scores_augmented(recipe):
+        return {}
+    accuracy = fmean(score_draw(draw).accuracy for draw in range(AUGMENTED_DRAWS))
+    return {AUGMENTED: accuracy, "augmented_draws": AUGMENTED_DRAWS}
 
 
 @torch.no_grad()

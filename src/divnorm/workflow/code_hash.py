@@ -27,6 +27,7 @@ NOT_HASHED = {
 _HASHED_ALL_THE_SAME = "divnorm.spec.families", "divnorm.spec.published"
 # Any measurement is called, shown images and stored by these, whether it imports them or not.
 AROUND_A_MEASUREMENT = "divnorm.measure.execute", "divnorm.measure.network", "divnorm.data.images"
+PROBED_NETWORKS = tuple(f"divnorm.networks.{name}" for name in ("alexnet", "insertion", "other_networks", "streamline"))
 # The figures and the claims know these measurements by name.
 BUILT_IN_FUNCTIONS = {
     name: f"divnorm.measure.{name}:measure"
@@ -117,8 +118,8 @@ def own_code_hash(paths: tuple[str, ...]) -> str | None:
 
 def built_in_layers_hash() -> str:
     """It only says when to probe our layers and networks again. The probe does not run the fused kernels."""
-    files = [path for name in ("nn", "networks") for path in Path(_PACKAGE_PARENT, "divnorm", name).glob("[!_.]*.py")]
-    return code_hash(*(f"divnorm.{path.parent.name}.{path.stem}" for path in files))
+    layers = [f"divnorm.nn.{path.stem}" for path in Path(_PACKAGE_PARENT, "divnorm/nn").glob("[!_.]*.py")]
+    return code_hash(*layers, *PROBED_NETWORKS)
 
 
 @cache
