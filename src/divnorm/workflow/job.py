@@ -133,7 +133,9 @@ def measure(run_id: str, receipt: Path, code: str, settings: str, gpus: int = 0,
     record, wanted = read_record(run.folder), Measurement.of(plan.study, name, code, ast.literal_eval(settings))
     output = run.folder / at_epoch(wanted.file, epoch_of(receipt))
     if output.name != receipt.name:
-        raise UserError(f"What {name} reads has changed since the workflow started. Run the workflow again.")
+        raise UserError(
+            f"The settings or inputs of {name} have changed since the workflow started. Run the workflow again."
+        )
     is_due = why_due(output, record, wanted.code.function, wanted.code.hash, remembered_checksum)
     if is_due or (is_forced(name) and weights_of(output).exists()):
         check_measurable(output, record)
@@ -182,7 +184,7 @@ def _interruptible(steps: Sized) -> Iterator[None]:
             raise
         # Requeued with the same time limit, it might never get further. A retry has more time.
         raise OutOfTime(
-            "The measurement was stopped before it had finished another step. If every retry ends at the time limit, "
+            "The measurement was stopped before it could save any progress. If every retry ends at the time limit, "
             "raise slurm.max_minutes or the rule's runtime."
         ) from None
     finally:

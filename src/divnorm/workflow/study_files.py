@@ -171,7 +171,9 @@ class StudyFiles:
         rule = self._rules.making(output[0])
         selections = list(selections_of(rule).values())
         if len({(selection.part, selection.sweep) for selection in selections}) != 1:
-            raise UserError(f"The rule {rule.name} needs study.runs or study.measurements, of one data set.")
+            raise UserError(
+                f"The rule {rule.name} needs study.runs or study.measurements among its inputs, all of one data set."
+            )
         names = tuple(dict.fromkeys(name for selection in selections for name in selection.measurements))
 
         def has_all(marked: tuple[str, ...]) -> bool:
