@@ -43,7 +43,10 @@ def weight_files(study: Path) -> Iterator[Path]:
     epochs = read_measurement_list(study)["keep_epochs"]
     for folder, record in _finished_runs(study):
         if record.status != "diverged" and not (folder / weights_name()).exists():
-            raise UserError(f"{folder / weights_name()} is not there. Put it back, or make `archive`, which has none.")
+            raise UserError(
+                f"{folder / weights_name()} is not there. Put it back, or run `snakemake archive`, which leaves out "
+                "the weights."
+            )
         for name in map(weights_name, (None, *epochs)):
             if (folder / name).exists():
                 check_file(folder, record, name, remembered_checksum)
