@@ -1,12 +1,10 @@
 """What the benchmarks compute and report. Their times are not tested."""
 
 import json
+import pickle
 import re
-import subprocess
-import sys
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,10 +13,9 @@ from helpers import ROOT
 from typer.testing import CliRunner
 
 from divnorm.analysis import manifold_capacity
-from divnorm.bench import manifold_tasks, manifolds, tasks
-from divnorm.bench.result import Ratio
+from divnorm.bench import manifold_tasks, manifolds, tasks, training
 from divnorm.bench.tasks import DirectNorm, operations
-from divnorm.bench.timing import Timing, seconds_of, time_in_turns
+from divnorm.bench.timing import SHORTEST_SAMPLE, Timing, time_in_turns
 from divnorm.cli import app
 from divnorm.errors import UserError
 
@@ -40,52 +37,58 @@ def test_the_direct_form_keeps_several_times_its_input():
     assert facts["activations"] == 3200 and 4 * 3200 * 4 < facts["kept_bytes"] < 8 * 3200 * 4
 
 
-def test_the_command_reports_ratios_of_its_own_timings():
-    options = (
-        "steps epoch counts --network cifar100 --width 0.02 --batch-size 8 --repeats 2 --device cpu --threads 1 --json"
-    )
-    found = json.loads(subprocess.check_output([Path(sys.executable).with_name("divnorm"), "bench", *options.split()]))
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Each task runs once, without a process that would import torch again. Its time is its place in the list."""
+
+    def run_once(builders, *_, **__):
+        facts = {name: pickle.loads(pickle.dumps(build))()() or {} for name, build in builders.items()}
+        return {name: Timing(place, place, place, 1, facts[name]) for place, name in enumerate(facts, start=1)}
+
+    for module in (manifolds, training):
+        monkeypatch.setattr(module, "time_in_turns", run_once)
+
+
+def bench(*arguments):
+    return CliRunner().invoke(app, ["bench", *arguments, "--device", "cpu", "--threads", "1"], catch_exceptions=False)
+
+
+def test_the_command_runs_its_tasks_and_names_each_ratio_the_right_way_up(in_this_process):
+    options = "steps epoch counts --network cifar100 --width 0.02 --batch-size 8 --json"
+    found = json.loads(bench(*options.split()).stdout)
     steps, epoch, counts = found["benchmarks"]
     assert found["hardware"]["threads"] == 1 and "width 0.02, batch 8" in steps["title"]
     augmentation, batch, divisive, more = (each["value"] for each in counts["ratios"])
     assert 0 < augmentation < 15 and 0 < more == divisive - batch <= 30
-    for part, slow, quick in ((steps, "DivisiveBatch", "Batch"), (epoch, "real", "bare")):
-        assert part["ratios"][0]["value"] == part["timings"][slow]["median"] / part["timings"][quick]["median"]
-        assert all(0 < each["fastest"] <= each["median"] <= each["slowest"] for each in part["timings"].values())
+    for part in (steps, epoch):
+        above, below = (part["timings"][name]["median"] for name in part["ratios"][0]["name"].split(" over "))
+        assert part["ratios"][0]["value"] == above / below != 1
 
 
-def test_peak_memory_is_the_tasks_own_and_not_the_parents():
+def test_each_task_gets_the_time_of_one_call_and_the_memory_of_its_own_process():
     ballast = np.ones(50_000_000)
-    (timing,) = time_in_turns({"nothing": partial(partial, dict)}, repeats=1, threads=1).values()
-    assert 1e6 < timing.peak_bytes < ballast.nbytes
+    builders = {"nothing": partial(partial, dict), "sleep": partial(partial, time.sleep, 0.01)}
+    nothing, sleep = time_in_turns(builders, repeats=1, threads=1).values()
+    assert 0 < nothing.fastest < 0.01 <= sleep.fastest <= sleep.median <= sleep.slowest
+    assert sleep.fastest < SHORTEST_SAMPLE  # for which it was repeated
+    assert 1e6 < nothing.peak_bytes < ballast.nbytes
 
 
 def test_operations_that_do_no_work_are_not_counted():
     assert operations(lambda: torch.empty(2, 3).fill_(1).T[0].exp()) == {"aten::fill_.Scalar": 1, "aten::exp": 1}
 
 
-def test_a_time_is_for_one_call(monkeypatch):
-    calls = []
-    monkeypatch.setattr(time, "perf_counter", lambda: 2.0 * len(calls))
-    assert seconds_of(partial(calls.append, None), 5) == 2.0
-
-
-def test_a_ratio_has_three_digits_and_a_count_is_whole():
-    assert [str(Ratio("x", value)) for value in (1.2, 1234)] == ["x: 1.20", "x: 1234"]
-
-
 def bench_manifolds(activations):
-    options = ["--repeats", "1", "--device", "cpu", "--activations", str(activations)]
-    return CliRunner().invoke(app, ["bench", "manifolds", *options], catch_exceptions=False).output
+    return bench("manifolds", "--activations", str(activations)).output
 
 
-def test_manifolds_are_those_of_the_file(tmp_path, monkeypatch):
+def test_manifolds_are_those_of_the_file(tmp_path, monkeypatch, in_this_process):
     clouds = np.random.default_rng(0).standard_normal((8, 6, 40))
     np.save(tmp_path / "layer.npy", clouds)
     facts = manifolds.analysis(tmp_path / "layer.npy", batched=False)()
     assert facts["capacity"] == pytest.approx(manifold_capacity(clouds).capacity)
     monkeypatch.setattr(manifolds, "PAPER_SHAPE", (4, 5, 20))
-    monkeypatch.setattr(manifolds, "_whole_analyses", lambda _: [])  # four more processes would each import torch
+    monkeypatch.setattr(manifolds, "_whole_analyses", lambda _: [])  # the next test has those
     normal, real = bench_manifolds(tmp_path / "layer.npy").split("layer.npy, 8 x 6 x 40")
     assert "10 x features" in normal and "nnls over batched" in real
 

@@ -139,12 +139,12 @@ def test_layer_norm_is_torchs_in_any_layout(layout):
 @pytest.mark.parametrize("name", ["Batch", "DivisiveBatch"])
 def test_a_streamlined_network_computes_the_same(name, dataset, size):
     results = []
-    for change in (streamline, nn.Module.double):
+    for change in (streamline, lambda _model: None):
         torch.manual_seed(0)
         change(model := build_model(name, dataset, width=0.05).to(memory_format=torch.channels_last))
-        logits = model(torch.randn(4, 3, size, size).to(model.logits.bias.dtype, memory_format=torch.channels_last))
+        logits = model(torch.randn(4, 3, size, size).to(memory_format=torch.channels_last))
         results.append([logits, model.state_dict(), torch.autograd.grad(logits[:, 0].sum(), model.block1.conv.weight)])
-    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4, check_dtype=False)
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="this torch has no autocast for CUDA")

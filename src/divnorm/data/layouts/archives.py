@@ -36,7 +36,11 @@ def unpack(archive: Path, target: Path) -> Path:
 
 
 def _extract(tar: tarfile.TarFile, target: Path) -> None:
-    """Files and links only, and nothing outside `target`. Python has a filter for this only from 3.11.4."""
+    """Files and links only, and nothing outside `target`.
+
+    Python's own filter lets links write outside it in the releases before June 2025 (CVE-2025-4517), and it refuses a
+    whole archive for one link that leads out.
+    """
     links = {}
     for member in tar:
         path = _inside(target, member.name)
