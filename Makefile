@@ -3,42 +3,24 @@ PYTHON ?= python3
 LOCK ?= envs/lock.txt
 BIN := .venv/bin
 INSTALLED := .venv/installed
-REDRAWN := results/redrawn
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # Not if it was half made, moved or copied, or has lost its Python.
 VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded recorded-pairs recorded-long recorded-full test test-demo test-slurm lint lock reference venv
+.PHONY: demo recorded recorded-pairs recorded-full test test-demo test-slurm lint lock reference venv
 
 demo: recorded-long
 	$(BIN)/snakemake all_figures --config study=demo
-	@echo "Real results: $(REDRAWN)/long/report.html. The demo on generated data: results/demo/report.html."
+	@echo "Real results: results/redrawn/long/report.html. The demo on generated data: results/demo/report.html."
 
-# From a copy, so that the recorded runs, which have no weights, do not stand in for runs of your own.
-REDRAW = mkdir -p $(REDRAWN) && cp -Rp results/recorded/runs $(REDRAWN)/ && gunzip -rf $(REDRAWN)/runs && \
-	$(BIN)/snakemake all_figures $(ALSO) --quiet rules --config results_dir=$(REDRAWN) data_dir=$(REDRAWN)/data \
-	'sources={cifar100: null, imagenette: null}'
-
-recorded: $(INSTALLED)
-	$(REDRAW) study=laptop
-	@echo "The report of the laptop study is ready: $(REDRAWN)/laptop/report.html"
-
-recorded-pairs: $(INSTALLED)
-	$(REDRAW) study=results/recorded/batch-pairs/batch-pairs.yaml
-	@echo "The report of the five pairs is ready: $(REDRAWN)/batch-pairs/report.html"
-
+recorded: recorded-laptop
+recorded-pairs: recorded-batch-pairs
+recorded-full: recorded-full-width
 # The paper draws these figures on ImageNet, which this study leaves out.
-recorded-long: ALSO = compare_gratings compare_corruptions \
-	$(patsubst %,fig%_cifar100,02 03 04 05 13 14 15 16 20 21 22 23 24 25 26 28 29 30 31)
-recorded-long: $(INSTALLED)
-	$(REDRAW) study=long
-	@echo "The report of the long study is ready: $(REDRAWN)/long/report.html"
-
-# Partial, since these runs lack the attacks and two of the measurements of manifolds.
-recorded-full: $(INSTALLED)
-	$(REDRAW) study=results/recorded/long/full-width.yaml partial=true
-	@echo "The report of the runs at full width is ready: $(REDRAWN)/full-width/partial/report.html"
+recorded-long: ALSO = $(patsubst %,fig%_cifar100,02 03 04 05 13 14 15 16 20 21 22 23 24 25 26 28 29 30 31)
+recorded-%: $(INSTALLED)
+	$(BIN)/python tools/recorded.py redraw $* $(ALSO)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup -m "not demo and not slurm"

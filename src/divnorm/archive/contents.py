@@ -89,7 +89,8 @@ class Archive:
         """All but the results, by their place in the archive."""
         named = {Path(path) for rule in self._rules for path in _named_inputs(rule)}
         beside = [path for path in named if not path.is_absolute() and ".." not in path.parts]
-        read = {path: path for path in beside if not path.is_relative_to(self._study.results_dir) and path.is_file()}
+        results = self._plan.folder, self._study.results_dir / "runs"
+        read = {path: path for path in beside if path.is_file() and not any(map(path.is_relative_to, results))}
         return dict(sorted((read | self._own_code.files | workflow_files(self._root)).items()))
 
 
