@@ -13,8 +13,9 @@ from divnorm.claims.accuracy import order_kept
 from divnorm.claims.judge import beside, judge
 from divnorm.claims.resampling import Bootstrap
 from divnorm.claims.table import CLAIMS
-from divnorm.claims.verdict import ClaimedRange, interval, over_resamples, over_seeds, verdict
+from divnorm.claims.verdict import ClaimedRange, interval, over_resamples, verdict
 from divnorm.results.notes import notes_of
+from divnorm.results.paired import over_seeds
 from divnorm.spec.published import PUBLISHED
 
 BY_ID = {claim.id: claim for claim in CLAIMS}

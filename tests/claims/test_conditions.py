@@ -16,8 +16,9 @@ from divnorm.claims.evaluate import evaluate
 from divnorm.claims.evidence import EVIDENCE
 from divnorm.claims.judge import correct_for_their_number, judge
 from divnorm.claims.table import CLAIMS
-from divnorm.claims.verdict import ClaimedRange, ComparisonEstimates, interval, over_seeds, p_value, verdict
+from divnorm.claims.verdict import ClaimedRange, interval, p_value, verdict
 from divnorm.results.notes import notes_of
+from divnorm.results.paired import ComparisonEstimates, over_seeds
 from divnorm.results.plan import Plan
 
 BY_ID = {claim.id: claim for claim in CLAIMS}

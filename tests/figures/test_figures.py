@@ -12,6 +12,7 @@ import torch
 from helpers import rewrite_record
 from hypothesis import given
 from hypothesis import strategies as st
+from legible import faults_of
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from PIL import Image
@@ -45,7 +46,7 @@ def draw(monkeypatch):
     def draw(bench, target):
         stem = bench.make(target)
         assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
-        assert Image.open(stem.with_suffix(".png")).width == 1400
+        assert Image.open(stem.with_suffix(".png")).width == 200 * bench.plan.study.style.width
         text = " ".join(each.get_text() for each in figures[-1].findobj(Text))
         return pd.read_csv(stem.with_suffix(".csv")), figures[-1], text
 
@@ -65,8 +66,9 @@ def test_each_output_has_its_own_caption_and_a_topic(bench_with):
 
 
 @pytest.mark.parametrize("target", FIGURES)
-def test_every_figure_is_drawn_from_its_csv_and_names_what_is_missing(target, bench_with, draw):
-    numbers, figure, text = draw(bench_with(seeds=1), target)
+def test_every_figure_fits_one_column_shows_its_csv_and_names_what_is_missing(target, bench_with, draw):
+    numbers, figure, text = draw(bench_with(seeds=1, style={"width": 3.25}), target)
+    assert faults_of(figure) == []
     assert "SYNTHETIC" in text and "Study demo" in text and re.search(r"\d+ of \d+ runs learned", text)
     assert ("Group is missing: 1 diverged" in text) == (target in WITH_GROUP)
     assert numbers.synthetic.all() and "Group" not in set(numbers.model)

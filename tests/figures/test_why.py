@@ -3,11 +3,15 @@
 import pandas as pd
 import pytest
 from helpers import as_pickles, pictures
+from legible import faults_of
 from rules import Rules
 from scipy.stats import ttest_rel
 
 from divnorm.data.pack import pack
 from divnorm.errors import UserError
+from divnorm.figures import why
+from divnorm.results.inputs import FigureInputs
+from divnorm.results.reader import Results
 from divnorm.results.record import read_record
 from divnorm.train.execute import train
 from divnorm.workflow.freshness import StoredRuns
@@ -64,6 +68,15 @@ def test_why_has_the_paired_differences_of_each_lesion_and_control(rules):
         assert (row.difference, row.n) == pytest.approx(((sum(one) - sum(other)) / 2, 2))
         if row.quantity != "accuracy":
             assert (row.low, row.high) == pytest.approx(tuple(ttest_rel(one, other).confidence_interval()))
+
+
+@pytest.mark.parametrize("width", [3.25, 7])
+def test_why_is_legible(rules, width, monkeypatch):
+    drawn, rule = [], rules.rules["why"]
+    monkeypatch.setattr("divnorm.figures.sheet.save_figure", lambda figure, *_: drawn.append(figure))
+    results = Results(FigureInputs(**rule.param("labels") | {"style": {"width": width}}))
+    why.draw(results, rules.folder / "why", pairs=rule.param("pairs"))
+    assert faults_of(drawn[0]) == []
 
 
 def test_the_comparison_keeps_a_lesion_that_overflows_and_says_so(rules):

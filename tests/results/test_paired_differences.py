@@ -6,11 +6,15 @@ import pytest
 from scipy.stats import ttest_1samp, ttest_rel
 
 from divnorm.errors import UserError
-from divnorm.results.comparison import paired_differences
 from divnorm.results.inputs import Summary
+from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.results.summary import summarise
 
 RUNS = ["model", "seed"]
+
+
+def paired_differences(values, by, pair, **options):
+    return mean_differences(paired_by_seed(values, by, pair, **options), by)
 
 
 def measured(seed):
@@ -38,6 +42,14 @@ def test_a_pretrained_model_is_set_against_each_seed():
     (row,) = paired_differences(values, [], ("A", "B"), pretrained=["B"]).itertuples()
     means = table.groupby(RUNS).score.mean()
     assert (row.low, row.high) == pytest.approx(tuple(ttest_1samp(means["A"] - means["B", 0], 0).confidence_interval()))
+
+
+@pytest.mark.parametrize("gain", [0, 0.01])
+def test_equal_differences_give_no_interval(gain):
+    accuracies = {"B": np.array([53.17, 31.02, 64.9]), "A": np.array([53.17, 31.02, 64.9]) + gain}
+    rows = [(model, seed, "accuracy", value) for model, own in accuracies.items() for seed, value in enumerate(own)]
+    (row,) = paired_differences(pd.DataFrame(rows, columns=[*RUNS, "quantity", "value"]), [], "AB").itertuples()
+    assert (row.difference, row.n) == pytest.approx((gain, 3)) and np.isnan([row.low, row.high]).all()
 
 
 def test_without_a_summary_fractions_are_the_values():

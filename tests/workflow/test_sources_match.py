@@ -147,7 +147,7 @@ def test_explain_lists_what_is_behind_a_figure_and_notices_a_change(finished):
     fingerprint = json.loads(one(finished, "data/*/manifest.json").read_text())["fingerprint"]
     facts = str(run.relative_to(finished.folder)), weights[:12], fingerprint[:12], "epochs=3", '"signed": "abs"'
     assert [
-        fact for fact in (*facts, "divnorm.measure.gini:measure", "figures.sparsity:gini") if fact not in text
+        fact for fact in (*facts, "divnorm.measure.gini:measure", "figures.sparsity:by_operation") if fact not in text
     ] == []
     assert "correlation" in finished.divnorm("explain", "fig28_cifar100", "tiny.yaml").text
     assert "Make it first" in finished.divnorm("explain", "fig17", fails=True).text

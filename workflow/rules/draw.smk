@@ -4,6 +4,7 @@
 CAPTION = "../report/caption.rst"
 FOUR = exactly(("divisive",), (), ("divisive", "batch"), ("batch",))
 EVERY_OPERATION = ["manifolds_relu", "manifolds_other"]
+SPARSITY = "the Gini index" if study.settings.sparsity_measure == "gini" else study.settings.sparsity_measure
 
 
 rule table2:
@@ -148,15 +149,15 @@ use rule fig01 as fig05 with:
 
 use rule fig01 as fig06 with:
     input:
-        gini=study.measurements("gini", "cifar100", all_but_lrn),
+        sparsity=study.measurements(study.settings.sparsity_measure, "cifar100", all_but_lrn),
         check=study.check(),
     output:
         report(study.figure("fig06"), CAPTION, category="Sparsity"),
     log:
         study.log("fig06"),
     params:
-        code=code_of("divnorm.figures.sparsity:gini"),
-        caption="Sparsity, as the Gini index, after each operation. Marks show the normalization steps.",
+        code=code_of("divnorm.figures.sparsity:by_operation"),
+        caption=f"Sparsity, as {SPARSITY}, after each operation. Marks show the normalization steps.",
     localrule: True
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from divnorm.claims.claim import Claim
@@ -17,7 +18,6 @@ from divnorm.spec.resolve import recipe
 from divnorm.spec.study import Study
 
 ENOUGH_SEEDS = 3
-PAPERS_WIDTH, PAPERS_EPOCHS = 1, 90
 # Among the names of `Recipe.flat`: what a model is, as against how it was trained, and the stabilizer.
 _OF_THE_MODEL = ("norms", "initial_", "divisive_weight_decay", "groups", "channels_per_group", "lrn_")
 _STABILIZER = ("calibrate", "clip_norm")
@@ -52,7 +52,7 @@ def unmet_conditions(
         names = ", ".join(f"{results.name_of(model)} ({', '.join(settings)})" for model, settings in others.items())
         sentence = f"No verdict: trained differently from the study's usual recipe: {names}."
         yield UnmetCondition("with another recipe", sentence)
-    if sizes := _other_sizes([recipes[model] for model in models]):
+    if sizes := _other_sizes([recipes[model] for model in models], inputs.part):
         yield UnmetCondition(sizes, f"No verdict: it is measured {sizes}, which is not what the paper trained.")
     if results.is_of_weights:
         for sentence in barely_trained(results, [run.model for run in inputs.runs if run.norms in models]):
@@ -71,15 +71,21 @@ def can_decide(claim: Claim, plan: Plan) -> bool:
         and plan.study.dataset_in(selection.part) == selection.part
         and min(map(len, seeds)) >= ENOUGH_SEEDS
         and not _other_recipes(models, recipes)
-        and not _other_sizes([recipes[model] for model in models])
+        and not _other_sizes([recipes[model] for model in models], selection.part)
     )
 
 
-def _other_sizes(recipes: Sequence[Recipe]) -> str:
+@cache
+def _papers_recipe(part: str) -> Recipe:
+    return recipe(Study(), "NoNorm", part)
+
+
+def _other_sizes(recipes: Sequence[Recipe], part: str) -> str:
     """Any width and epochs that are not the paper's. Some effects change their sign with either."""
+    papers = _papers_recipe(part)
     widths, lengths = sorted({each.network.width for each in recipes}), sorted({each.epochs for each in recipes})
-    sizes = [f"at width {width:g}" for width in widths if width != PAPERS_WIDTH]
-    return " ".join(sizes + [f"after {counted(epochs, 'epoch')}" for epochs in lengths if epochs != PAPERS_EPOCHS])
+    sizes = [f"at width {width:g}" for width in widths if width != papers.network.width]
+    return " ".join(sizes + [f"after {counted(epochs, 'epoch')}" for epochs in lengths if epochs != papers.epochs])
 
 
 def _other_recipes(models: Sequence[Norms], recipes: Mapping[Norms, Recipe]) -> dict[Norms, list[str]]:
@@ -106,7 +112,7 @@ def scale_of(results: Results, selection: Selection) -> str:
         return GENERATED
     if not results.records or inputs.dataset == "Imagenette":
         return REDUCED
-    record, wanted = next(iter(results.records.values())), recipe(paper, "NoNorm", inputs.part)
+    record, wanted = next(iter(results.records.values())), _papers_recipe(inputs.part)
     data, cells = record.data, len(paper.sweep.lam) * len(paper.sweep.k)
     runs = cells if selection.sweep else paper.repeat_on_cifar if selection.repeat else len(paper.seeds_in(inputs.part))
     smaller = [

@@ -9,8 +9,9 @@ import numpy as np
 
 from divnorm.claims.claim import Claim, NotTested, SeedResults, Statistic
 from divnorm.claims.resampling import RESAMPLES, Bootstrap
-from divnorm.claims.verdict import ComparisonEstimates, Interval, interval, over_resamples, over_seeds
+from divnorm.claims.verdict import Interval, interval, over_resamples
 from divnorm.results.inputs import RunRef
+from divnorm.results.paired import ComparisonEstimates, over_seeds
 from divnorm.results.reader import Results
 from divnorm.spec.families import Norms
 

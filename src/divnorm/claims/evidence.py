@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from divnorm.spec.families import Norms, Selection, exactly
+from divnorm.spec.published import EIGHT
 
 NONORM: Norms = ()
 LRN, BATCH, GROUP, LAYER, DIVISIVE = ("lrn",), ("batch",), ("group",), ("layer",), ("divisive",)
 D_BATCH, D_GROUP, D_LAYER = DIVISIVE + BATCH, DIVISIVE + GROUP, DIVISIVE + LAYER
 CANONICAL, COMBINED = (BATCH, GROUP, LAYER), (D_BATCH, D_GROUP, D_LAYER)
-EIGHT = (NONORM, DIVISIVE, *CANONICAL, *COMBINED)
 FOUR = (NONORM, DIVISIVE, BATCH, D_BATCH)
 
 EVIDENCE = {

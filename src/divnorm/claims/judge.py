@@ -18,7 +18,6 @@ from divnorm.claims.table import CLAIMS
 from divnorm.claims.verdict import (
     CONTRADICTED,
     INCONCLUSIVE,
-    LEVEL,
     NOT_TESTED,
     NUMBER_ONLY,
     REPRODUCED,
@@ -30,6 +29,7 @@ from divnorm.claims.verdict import (
 from divnorm.files import write_json, write_text
 from divnorm.results.inputs import FigureInputs
 from divnorm.results.notes import counted, failures, listed, mixed_arithmetic, older_code, stabilized
+from divnorm.results.paired import LEVEL
 from divnorm.results.reader import Results
 
 COLUMNS = ["id", "claim", "paper", "estimate", "low", "high", "n", "interval_over", "scale", "verdict", "note"]

@@ -27,7 +27,6 @@ from divnorm.claims.evidence import (
     D_GROUP,
     D_LAYER,
     DIVISIVE,
-    EIGHT,
     FOUR,
     GROUP,
     LAYER,
@@ -38,6 +37,7 @@ from divnorm.claims.evidence import (
 from divnorm.claims.manifolds import EARLY, INTERIOR, LAST, at_relus
 from divnorm.claims.robustness import under
 from divnorm.claims.verdict import NO_VERDICT, ClaimedRange
+from divnorm.spec.published import EIGHT
 
 MORE, LESS = ClaimedRange(low=0), ClaimedRange(high=0)
 NORMALIZED, WITH_DIVISIVE = (DIVISIVE, BATCH, D_BATCH), (DIVISIVE, *COMBINED)

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-LEVEL = 0.95
-# With fewer, values that are all alike would happen by chance more often than the level allows. Zeros are never
-# enough: that two models agree on a hundred images does not show that they are within a point.
-ENOUGH_WITHOUT_SPREAD = 6
+from divnorm.results.paired import LEVEL, ComparisonEstimates
+
 REPRODUCED, CONTRADICTED, INCONCLUSIVE, NOT_TESTED = "reproduced", "contradicted", "inconclusive", "not tested"
 # What the same intervals are called in a row that earns no verdict.
 WITHOUT_VERDICT = {REPRODUCED: "agrees", CONTRADICTED: "disagrees", INCONCLUSIVE: "unclear"}
@@ -45,20 +43,6 @@ class Interval(NamedTuple):
     n: int
 
 
-class ComparisonEstimates(NamedTuple):
-    """One entry for each of a claim's comparisons."""
-
-    value: np.ndarray
-    error: np.ndarray
-    n: np.ndarray
-
-
-def over_seeds(values: np.ndarray) -> ComparisonEstimates:
-    """`values` is (seeds, comparisons), and NaN where a seed lacks a run."""
-    n = np.isfinite(values).sum(axis=0)
-    return ComparisonEstimates(np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(n), n)
-
-
 def over_resamples(values: np.ndarray, n: int) -> ComparisonEstimates:
     """The bootstrap's standard error. Its percentiles would be far too narrow for five samples."""
     resampled = np.ma.masked_invalid(values[1:])
@@ -73,11 +57,7 @@ def interval(estimates: ComparisonEstimates, claimed: ClaimedRange) -> Interval:
     among them (Bonferroni), or the worst of many would often fail by chance.
     """
     value, n, tail = estimates.value, estimates.n, (1 - LEVEL) / 2
-    no_spread = (estimates.error <= 1e-12 * np.abs(value)) & ((n < ENOUGH_WITHOUT_SPREAD) | (value == 0))
-    error = np.where(no_spread, np.nan, estimates.error)
-    alone, shared = (
-        np.nan_to_num(error * stdtrit(n - 1, 1 - share), nan=np.inf) for share in (tail, tail / len(value))
-    )
+    alone, shared = (np.nan_to_num(estimates.reach(share), nan=np.inf) for share in (tail, tail / len(value)))
     lowest = value.min(), (value - alone).min(), (value + shared).min()
     highest = value.max(), (value - shared).max(), (value + alone).max()
     estimate, low, high = map(float, _worse(lowest, highest, claimed))

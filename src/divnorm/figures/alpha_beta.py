@@ -33,7 +33,7 @@ def by_epoch(results: Results, stem: Path) -> None:
         for model, curve in own.groupby("model", sort=False):
             band(axes, curve.epoch, curve, label=model, marker=None, **sheet.styles[str(model)])
         axes.set(title=f"Layer {block}" if name == "alpha" else "", xlabel="Epoch", ylabel=SYMBOLS[name])
-        whole_numbers(axes, 4)
+        whole_numbers(axes, 2 if sheet.is_narrow else 4)
         axes.label_outer()
     sheet.legend()
     sheet.save(stem, numbers, NOTES)

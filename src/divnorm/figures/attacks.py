@@ -12,7 +12,7 @@ from divnorm.figures.style import REFERENCE
 from divnorm.results.notes import counted
 from divnorm.results.reader import Results
 from divnorm.results.scores import telling_strengths
-from divnorm.spec.published import PUBLISHED
+from divnorm.spec.published import EIGHT
 
 TITLES = {
     "pgd": "projected gradient descent",
@@ -37,9 +37,11 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
     judged = _judged_strengths(results, table, classes)
     numbers["judged"] = (numbers.norm == "l2") & numbers.epsilon.isin(judged)
 
-    sheet = Sheet(results, f"Accuracy under {TITLES[attack]}", height=0.6 + 2.6 * numbers.norm.nunique())
-    panels = sheet.panels(numbers.norm.nunique(), 2, sharey="col")
-    for (left, right), (norm, rows) in zip(panels, numbers.groupby("norm"), strict=True):
+    sheet = Sheet(results, f"Accuracy under {TITLES[attack]}", height=3.0)
+    panels, _ = sheet.grid(2 * numbers.norm.nunique(), 2, narrow=1)
+    for number, axes in enumerate(panels[2:]):
+        axes.sharey(panels[number % 2])
+    for left, right, (norm, rows) in zip(panels[::2], panels[1::2], numbers.groupby("norm"), strict=True):
         for model, curve in rows.groupby("model", sort=False):
             band(left, curve.epsilon, curve, label=model, **sheet.styles[model])
             shares = curve.assign(mean=curve.relative, sem=curve.relative_sem)
@@ -50,7 +52,7 @@ def curves(results: Results, stem: Path, *, attack: str) -> None:
         for axes, quantity in ((left, "Top-1 accuracy (%)"), (right, "% of the model's clean accuracy")):
             axes.set(xlabel=f"ε ({NORMS[norm]} norm, pixels in [0, 1])", ylabel=quantity)
             _epsilon_axis(axes, rows)
-    for axes in panels[0]:
+    for axes in panels[:2]:
         axes.set_ylim(bottom=0)
     sheet.legend()
     sheet.save(stem, numbers, [note, *_notes(results, table, attack)])
@@ -72,7 +74,7 @@ def _relative(table: pd.DataFrame) -> pd.DataFrame:
 
 def _judged_strengths(results: Results, table: pd.DataFrame, classes: int) -> list[float]:
     """The claims look at the L2 attacks of the paper's eight models."""
-    eight = [results.name_of(norms) for norms in PUBLISHED["cifar100"]]
+    eight = [results.name_of(norms) for norms in EIGHT]
     return telling_strengths(table[table.model.isin(eight) & (table.norm == "l2")], classes)
 
 

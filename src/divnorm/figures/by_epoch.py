@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
-from divnorm.figures.sheet import Sheet, blank
+from divnorm.figures.sheet import Sheet, blank, label_edges
 from divnorm.results.notes import counted
 from divnorm.results.reader import Results
 from divnorm.results.summary import summarise, titles
@@ -27,17 +27,13 @@ def draw(results: Results, stem: Path) -> None:
 
     count = numbers.panel.nunique()
     sheet = Sheet(results, f"{name} during training", height=1.9 if count > 3 else 2.6)
-    columns = min(count, 3) if count <= 6 else 4
-    panels, spare = sheet.grid(count, columns)
+    panels, spare = sheet.grid(count, min(count, 3) if count <= 6 else 4)
     for axes, (title, rows) in zip(panels, numbers.groupby("panel", sort=False), strict=True):
         for model, curve in rows.groupby("model", sort=False):
             band(axes, curve.epoch, curve, label=model, **sheet.styles[model])
         axes.set_title(title, parse_math=False)
         whole_numbers(axes, 4)
-    for axes in panels[-columns:]:
-        axes.set_xlabel("Epoch")
-    for axes in panels[::columns]:
-        axes.set_ylabel(label)
+    label_edges(panels, "Epoch", label)
     sheet.legend(inside=spare)
     notes = [about, "Means over the runs that learned; bands are standard errors, where there are several."]
     asked = results.inputs.keep_epochs

@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from divnorm.errors import UserError
-from divnorm.figures.effect import MEAN, SEED, WITH_INTERVAL
-from divnorm.figures.sheet import WARNING_COLOUR, Sheet, blank
+from divnorm.figures.forest import Forest
+from divnorm.figures.sheet import Sheet, blank
 from divnorm.files import write_text
-from divnorm.results.comparison import FAILED, METHOD, PAIRED, Comparison, paired_differences, table_of
+from divnorm.results.comparison import FAILED, METHOD, PAIRED, Comparison, table_of
 from divnorm.results.inputs import FigureInputs, Summary
 from divnorm.results.notes import notes_of, warnings_of
+from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.results.reader import Results, stacked
 from divnorm.results.record import Record
 from divnorm.results.summary import summarise, titles
@@ -44,23 +45,18 @@ def _comparison(results: Results, model: str, baseline: str) -> Comparison:
 
 
 def _picture(results: Results, comparisons: list[Comparison]) -> Sheet:
-    sheet = Sheet(results, TITLE, height=1.3 + 0.38 * len(comparisons))
-    axes, rows = sheet.panels(1, 1)[0, 0], pd.DataFrame([each.row() for each in comparisons])
-    axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
-    for y, each in enumerate(comparisons):
-        for seed, difference in each.differences().items():
-            if any(seed in seeds for seeds in each.failed):
-                axes.plot(
-                    difference, y - 0.15, "x", color=WARNING_COLOUR, label="one seed, on which a\nrun failed to learn"
-                )
-            else:
-                axes.plot(difference, y - 0.15, "o", color=SEED, markersize=3.5, label="one seed")
-    if len(known := rows.dropna(subset="low")):
-        look: dict[str, Any] = {"fmt": "s", "color": MEAN, "markersize": 4.5, "capsize": 3, "label": WITH_INTERVAL}
-        axes.errorbar(known.difference, known.index + 0.1, xerr=(known.high - known.low) / 2, **look)
-    places = [f", on {name}" if rows.dataset.nunique() > 1 else "" for name in rows.dataset]
-    axes.set_yticks(rows.index, rows.model + "\n− " + rows.baseline + places)
-    axes.set(xlabel="Difference in accuracy on clean images (points)", ylim=(len(rows) - 0.5, -0.5))
+    means = pd.DataFrame([each.row() for each in comparisons])
+    means["row"] = (
+        means.model + "\n− " + means.baseline + (", on " + means.dataset if means.dataset.nunique() > 1 else "")
+    )
+    seeds = stacked(each.seeds().assign(row=row) for each, row in zip(comparisons, means.row, strict=True))
+    sheet = Sheet(results, TITLE, height=1)
+    forest = Forest(sheet, means.row, least_height=0.38)
+    sheet.figure.set_figheight(1.1 + forest.height)
+    axes = sheet.panels(1, 1)[0, 0]
+    forest.frame(axes)
+    forest.one_pair_in_each_row(axes, means, seeds)
+    axes.set_xlabel("Difference in accuracy on clean images (points)")
     sheet.legend()
     return sheet
 
@@ -72,7 +68,10 @@ def of_measurement(results: Results, stem: Path, *, pairs: Sequence[Sequence[str
     if taken := sorted({"baseline", "difference", "low", "high", "n", "runs_failed"} & set(summary.by)):
         raise UserError(f"The measurement {name} goes by a column {taken[0]!r}. Rename it: its comparison has its own.")
     failed = [(run.model, run.seed) for run in results.failed]
-    by_pair = {tuple(pair): paired_differences(values, summary.by, pair, results.pretrained, failed) for pair in pairs}
+    by_pair = {
+        tuple(pair): mean_differences(paired_by_seed(values, summary.by, pair, results.pretrained, failed), summary.by)
+        for pair in (pairs if len(values) else ())
+    }
     if (numbers := stacked(by_pair.values())).empty:
         blank(results, stem, f"The two models of no pair have numbers of {name} in common.")
         return
@@ -94,21 +93,15 @@ def _measurement_picture(results: Results, name: str, numbers: pd.DataFrame, sum
     """A panel for each quantity, in which each row of the summary has a mark for each pair."""
     has_failed = numbers.groupby(["model", "baseline"]).runs_failed.transform("any")
     names = numbers.model + " − " + numbers.baseline + has_failed.map({True: f" {FAILED}", False: ""})
-    numbers = numbers.assign(title=titles(numbers, summary), pair=names)
-    rows, pairs = list(dict.fromkeys(numbers.title)), list(dict.fromkeys(numbers.pair))
-    sheet = Sheet(
-        results, f"Paired differences in {name}", height=min(1.3 + len(rows) * (0.14 + 0.07 * len(pairs)), 30)
-    )
-    panels, _ = sheet.grid(numbers.quantity.nunique(), min(numbers.quantity.nunique(), 3), sharey=True)
+    numbers = numbers.assign(row=titles(numbers, summary), pair=names)
+    sheet, count = Sheet(results, f"Paired differences in {name}", height=1), numbers.quantity.nunique()
+    colours = {pair: sheet.styles[model]["color"] for pair, model in zip(names, numbers.model, strict=True)}
+    forest = Forest(sheet, numbers.row, least_height=0.14 + 0.07 * len(colours))
+    sheet.figure.set_figheight(min(1.3 + forest.height, 30))
+    panels, _ = sheet.grid(count, min(count, 2 if sheet.is_narrow else 3), sharey=True)
     for axes, (quantity, own) in zip(panels, numbers.groupby("quantity", sort=False), strict=True):
-        axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
-        for (pair, is_alone), marks in own.groupby(["pair", own.low.isna()], sort=False):
-            y = marks.title.map(rows.index) + 0.7 * ((pairs.index(pair) + 0.5) / len(pairs) - 0.5)
-            look = {"fmt": "osD^v"[pairs.index(pair) % 5], "color": sheet.styles[marks.model.iloc[0]]["color"]}
-            look |= {"label": f"{pair}, no interval", "fillstyle": "none"} if is_alone else {"label": pair}
-            axes.errorbar(marks.difference, y, xerr=(marks.high - marks.low) / 2, markersize=3.5, **look)
-        axes.set_yticks(range(len(rows)), rows, parse_math=False)
-        axes.set_ylim(len(rows) - 0.5, -0.5)
+        forest.frame(axes)
+        forest.all_pairs_in_each_row(axes, own, colours)
         axes.set_xlabel(f"Difference in\n{str(quantity).replace('_', ' ')}", parse_math=False)
         axes.locator_params(axis="x", nbins=4)
     sheet.legend()

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.ticker import ScalarFormatter
 
 from divnorm.figures.curves import band, mean_over_seeds
-from divnorm.figures.sheet import Sheet
+from divnorm.figures.sheet import Sheet, label_edges
 from divnorm.results.reader import Results
 
 LABELS = {"pearson": "Pearson correlation", "cosine": "Cosine"}
@@ -25,7 +25,6 @@ def by_distance(results: Results, stem: Path) -> None:
         axes.set_xticks([tick for tick in (1, 3, 10, 30, 100, 300) if tick <= rows.distance.max()])
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.minorticks_off()
-    for axes in panels[::3]:
-        axes.set_ylabel(LABELS[results.inputs.measurements["correlation"].settings["kind"]])
+    label_edges(panels, y=LABELS[results.inputs.measurements["correlation"].settings["kind"]])
     sheet.legend(inside=spare)
     sheet.save(stem, numbers, [note, "The largest distances have the fewest pairs."])

@@ -1,5 +1,7 @@
 """Means with their standard errors, and drawing them."""
 
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -7,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from divnorm.results.reader import Results
+
+LONGEST_NAME = 24  # letters in one line below an axis
 
 
 def mean_and_error(table: pd.DataFrame, by: list[str], value: str) -> pd.DataFrame:
@@ -38,6 +42,18 @@ def band(axes: Axes, x: Any, numbers: pd.DataFrame, **style: Any) -> None:
     axes.plot(x, mean, **{"marker": "o" if len(mean) <= 12 else None, **style})
     if (error > 0).any():
         axes.fill_between(x, mean - error, mean + error, color=style["color"], alpha=0.2, linewidth=0)
+
+
+def slanted_names(axes: Axes, names: Mapping[float, str]) -> None:
+    """Models' names below an axis, by their places. Names that take several lines stand upright."""
+    labels = [textwrap.fill(name, LONGEST_NAME) for name in names.values()]
+    look: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(list(names), labels, **{"rotation": 90} if "\n" in "".join(labels) else look)
+
+
+def slanted_height(names: Iterable[str]) -> float:
+    """In inches."""
+    return 0.05 * min(max(map(len, names), default=0), LONGEST_NAME)
 
 
 def whole_numbers(axes: Axes, most: int = 8) -> None:

@@ -1,6 +1,5 @@
 """What divisive normalization does to each base model's accuracy: at the end, and by epoch."""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,10 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 
-from divnorm.analysis.statistics import mean_with_interval
 from divnorm.figures.curves import whole_numbers
-from divnorm.figures.sheet import Sheet, blank
+from divnorm.figures.sheet import Sheet, blank, label_edges
+from divnorm.figures.style import MEAN, PAPER, SEED, WITH_INTERVAL
+from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.results.reader import Results, stacked
 from divnorm.results.record import AUGMENTED, CLEAN
 from divnorm.results.scores import ABOUT_AUGMENTED, about_draws
@@ -20,8 +20,7 @@ from divnorm.spec.published import PUBLISHED
 
 # Each base model, and the same with divisive normalization.
 PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,) for name in FAMILIES)]}
-SEED, MEAN, PAPER = "#5aa9e6", "#0f4c9c", "#c2510a"
-WITH_INTERVAL = "mean, 95% interval"
+CHANGE = "Change in validation\naccuracy (points)"
 NO_PAIR = "No model learned both with and without divisive normalization."
 METHOD = "Paired by seed; intervals are Student's t. The paper's values are for full width and 90 epochs."
 BY_EPOCH = (
@@ -31,7 +30,7 @@ BY_EPOCH = (
 
 
 def at_the_end(results: Results, stem: Path) -> None:
-    clean, augmented = (stacked(_differences(results, _final(results, field))) for field in (CLEAN, AUGMENTED))
+    clean, augmented = (_differences(results, _final(results, field), []) for field in (CLEAN, AUGMENTED))
     if clean.empty:
         blank(results, stem, NO_PAIR)
         return
@@ -39,11 +38,11 @@ def at_the_end(results: Results, stem: Path) -> None:
     sheet = Sheet(results, f"The effect of divisive normalization on {results.inputs.dataset}", height=2.9)
     shown = {} if augmented.empty else {"Augmented images, as in the paper": augmented}
     shown["Clean images"] = clean
-    panels = sheet.panels(1, len(shown), sharey=True)[0]
+    panels, _ = sheet.grid(len(shown), len(shown), narrow=1, sharey=True)
     for axes, (title, rows) in zip(panels, shown.items(), strict=True):
         _marks(axes, rows, bases)
         axes.set_title(title)
-    panels[0].set_ylabel("Change in validation\naccuracy (points)")
+    label_edges(panels, y=CHANGE)
     sheet.legend()
     keys = ["base", "model", "seed"]
     augmented = augmented.reindex(columns=clean.columns).drop(columns="paper").astype(clean.dtypes[keys])
@@ -51,10 +50,9 @@ def at_the_end(results: Results, stem: Path) -> None:
     sheet.save(stem, numbers, [METHOD, *([] if augmented.empty else [ABOUT_AUGMENTED, about_draws(results)])])
 
 
-def _final(results: Results, field: str) -> dict[tuple[str, int], float]:
-    """By model and seed, of the runs that recorded it."""
-    values = {(run.model, run.seed): getattr(results.records[run.id], field) for run in results.learned}
-    return {key: value for key, value in values.items() if value is not None}
+def _final(results: Results, field: str) -> pd.DataFrame:
+    rows = [(run.model, run.seed, getattr(results.records[run.id], field)) for run in results.learned]
+    return pd.DataFrame(rows, columns=["model", "seed", "value"]).astype({"value": float})
 
 
 def _marks(axes: Axes, rows: pd.DataFrame, bases: list[str]) -> None:
@@ -74,14 +72,9 @@ def _marks(axes: Axes, rows: pd.DataFrame, bases: list[str]) -> None:
 
 
 def by_epoch(results: Results, stem: Path) -> None:
-    history = results.histories()
-    epochs = history.query("epoch > 0").groupby("epoch") if len(history) else ()
-    tables = [
-        table.assign(epoch=epoch)
-        for epoch, rows in epochs
-        for table in _differences(results, rows.set_index(["model", "seed"]).validation_accuracy.to_dict())
-    ]
-    if (numbers := stacked(tables)).empty:
+    history = results.histories().reindex(columns=["model", "seed", "epoch", CLEAN]).rename(columns={CLEAN: "value"})
+    numbers = _differences(results, history.query("epoch > 0"), ["epoch"])
+    if (numbers := numbers.sort_values("epoch", kind="stable", ignore_index=True)).empty:
         blank(results, stem, NO_PAIR)
         return
     count = numbers.base.nunique()
@@ -91,8 +84,7 @@ def by_epoch(results: Results, stem: Path) -> None:
     for axes, (base, rows) in zip(panels, numbers.groupby("base", sort=False), strict=True):
         _curves(axes, rows)
         axes.set(title=f"Added to {base}", xlabel="Epoch")
-    for axes in panels[::3]:
-        axes.set_ylabel("Change in validation\naccuracy (points)")
+    label_edges(panels, y=CHANGE)
     panels[0].set_ylim(range_of_curves(numbers))
     sheet.legend(inside=spare)
     sheet.save(stem, numbers, [METHOD, BY_EPOCH])
@@ -122,16 +114,13 @@ def _curves(axes: Axes, rows: pd.DataFrame) -> None:
     whole_numbers(axes)
 
 
-def _differences(results: Results, accuracy: Mapping[Any, float]) -> Iterator[pd.DataFrame]:
-    """For each base model, a row for each seed. `accuracy` is by model and seed."""
-    published = PUBLISHED.get(results.inputs.part, {})
+def _differences(results: Results, accuracy: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """For each base model, a row for each seed. `accuracy` has the columns `model`, `seed`, `value` and `by`."""
+    published, tables = PUBLISHED.get(results.inputs.part, {}), []
     for without, with_divisive in PAIRS.items():
-        base, model = results.name_of(without), results.name_of(with_divisive)
-        if seeds := [seed for name, seed in accuracy if name == model and (base, seed) in accuracy]:
-            differences = [accuracy[model, seed] - accuracy[base, seed] for seed in seeds]
-            mean, low, high = mean_with_interval(differences)
-            paper = (
-                published[with_divisive].validation - published[without].validation if without in published else np.nan
-            )
-            summary = {"mean_difference": mean, "low": low, "high": high, "paper": round(paper, 2)}
-            yield pd.DataFrame({"base": base, "model": model, "seed": seeds, "difference": differences, **summary})
+        pair = results.name_of(with_divisive) or "", results.name_of(without) or ""
+        seeds = paired_by_seed(accuracy.assign(quantity="accuracy"), by, pair).dropna(subset="difference")
+        means = mean_differences(seeds, by).rename(columns={"difference": "mean_difference"})
+        paper = published[with_divisive].validation - published[without].validation if without in published else np.nan
+        tables.append(seeds.merge(means, on=["model", *by]).assign(base=pair[1], paper=round(paper, 2)))
+    return stacked(tables)[["base", "model", "seed", "difference", "mean_difference", "low", "high", "paper", *by]]

@@ -18,12 +18,14 @@ CHANNELS = ("red", "green", "blue")
 
 def by_channel(results: Results, stem: Path) -> None:
     numbers, filters, about = _first_filters(results, 16)
-    sheet = Sheet(results, f"First {len(filters)} filters of {numbers.model.iloc[0]}, by colour channel", height=2.6)
+    height = 1.2 + 0.2 * results.inputs.style.width
+    sheet = Sheet(results, f"First {len(filters)} filters of {numbers.model.iloc[0]}, by colour channel", height=height)
     panels = sheet.panels(1, 3)[0]
     for number, (axes, channel) in enumerate(zip(panels, CHANNELS, strict=True)):
         image = _mosaic(axes, filters[..., number], 4, cmap="RdBu_r", vmin=-1, vmax=1)
         axes.set_title(channel.capitalize())
-    sheet.figure.colorbar(image, ax=panels, shrink=0.8, label="Weight / filter's largest |weight|")
+    side = "bottom" if sheet.is_narrow else "right"
+    sheet.figure.colorbar(image, ax=panels, location=side, shrink=0.8, label="Weight / filter's largest |weight|")
     sheet.save(stem, numbers, [about])
 
 
@@ -32,7 +34,7 @@ def in_colour(results: Results, stem: Path) -> None:
     sheet = Sheet(
         results,
         f"First {len(filters)} filters of {numbers.model.iloc[0]}",
-        height=0.6 + 0.8 * -(-len(filters) // 5),
+        height=0.6 + min(0.8, results.inputs.style.width / 5.5) * -(-len(filters) // 5),
     )
     axes = sheet.panels(1, 1)[0, 0]
     _mosaic(axes, (filters + 1) / 2, 5)
@@ -85,7 +87,7 @@ def radial_power(results: Results, stem: Path) -> None:
         for axes, (channel, rows) in zip(row, columns.items(), strict=True):
             for model, curve in rows[rows.model.isin(models)].groupby("model", sort=False):
                 band(axes, curve.frequency, curve, label=model, **sheet.styles[model])
-            whole_numbers(axes, 4)
+            whole_numbers(axes, 2 if sheet.is_narrow else 4)
             axes.sharey(panels[0, -1] if rows is shares else panels[0, 0])
             axes.tick_params(which="both", labelleft=axes in (row[0], row[-1]))
             if axes in panels[0]:

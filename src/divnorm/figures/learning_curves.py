@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from divnorm.figures.curves import band, mean_and_error, whole_numbers
-from divnorm.figures.sheet import Sheet, blank
+from divnorm.figures.sheet import Sheet, blank, label_edges
 from divnorm.results.notes import about_training_accuracy
 from divnorm.results.reader import Results
 from divnorm.results.record import AUGMENTED, CLEAN
@@ -33,12 +33,13 @@ def by_model(results: Results, stem: Path) -> None:
     history = history.melt(["model", "epoch"], splits, var_name="split", value_name="accuracy")
     numbers = mean_and_error(history, ["split", "model", "epoch"], "accuracy")
 
-    sheet = Sheet(results, "Accuracy during training", height=2.9)
-    for axes, split in zip(sheet.panels(1, len(splits), sharey=True).flat, splits, strict=True):
+    sheet = Sheet(results, "Accuracy during training", height=2.7)
+    panels, _ = sheet.grid(len(splits), len(splits), narrow=1, sharey=True)
+    for axes, split in zip(panels, splits, strict=True):
         for model, curve in numbers[numbers.split == split].groupby("model", sort=False):
             band(axes, curve.epoch, curve, label=model, **sheet.styles[model])
-        axes.set(title=PANELS[split][1], xlabel="Epoch", ylabel="Top-1 accuracy (%)")
+        axes.set_title(PANELS[split][1])
         whole_numbers(axes, most=16 // len(splits))
-        axes.label_outer()
+    label_edges(panels, "Epoch", "Top-1 accuracy (%)")
     sheet.legend()
     sheet.save(stem, numbers, [*notes, *about_training_accuracy(results)])

@@ -80,7 +80,7 @@ def against_simulation(results: Results, stem: Path) -> None:
     numbers.loc[numbers.upper_bound, "sem"] = float("nan")
 
     sheet = Sheet(results, "Capacity by mean-field theory and by simulation (classes per feature)", height=2.5)
-    scatter, left, right = sheet.panels(1, 3, sharey=True)[0]
+    (scatter, left, right), _ = sheet.grid(3, 3, narrow=1, sharey=True)
     for model, rows in numbers.groupby("model", sort=False):
         style, colour = sheet.styles[model], sheet.styles[model]["color"]
         x, y = (rows[rows.method == method].set_index("layer") for method in ("mean field", "simulation"))

@@ -1,5 +1,6 @@
 """Figure 31: circular variance of the first layer's filters, and whether divisive normalization changes it."""
 
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from divnorm.analysis.statistics import compare_samples
+from divnorm.figures.curves import slanted_height, slanted_names
 from divnorm.figures.sheet import Sheet
 from divnorm.results.reader import Results
 from divnorm.spec.families import Traits
-
-HEADER = ["Without → with divisive", "Median", "Skew", "KS p", "Mann-Whitney p"]
 
 
 def violins(results: Results, stem: Path) -> None:
@@ -25,7 +25,10 @@ def violins(results: Results, stem: Path) -> None:
     places = [(2.6 * number + side, model) for number, pair in enumerate(pairs) for side, model in enumerate(pair)]
 
     sheet = Sheet(results, "Orientation selectivity of the first layer's filters", height=4.2)
-    top, bottom = sheet.panels(2, 1, height_ratios=[2.6, 1])[:, 0]
+    cells = _cells(tests, is_narrow=sheet.is_narrow)
+    lines = sum(1 + max(cell.count("\n") for cell in row) for row in cells)
+    sheet.figure.set_figheight(3.1 + slanted_height(samples) + 0.15 * lines)
+    top, bottom = sheet.panels(2, 1, height_ratios=[2.6, 0.15 * lines + 0.2])[:, 0]
     placed = pd.concat([pd.DataFrame({"x": x, "model": model, "value": samples[model]}) for x, model in places])
     sns.violinplot(
         placed.reset_index(drop=True),
@@ -41,14 +44,14 @@ def violins(results: Results, stem: Path) -> None:
         inner_kws={"box_width": 3, "whis_width": 0, "color": "black"},
         ax=top,
     )
-    top.set_xticks(*zip(*places, strict=True), rotation=25, ha="right", rotation_mode="anchor")
+    slanted_names(top, dict(places))
     top.set(xlabel="", ylabel="Circular variance (0 is most selective)")
-    _table(bottom, tests)
+    _table(bottom, cells, is_narrow=sheet.is_narrow)
 
     notes = [
         "One value for each filter and colour channel, pooled over seeds.",
         "Bars span the quartiles; their white marks are medians.",
-        "The tests are two-sided, and treat these values as independent.",
+        "The Kolmogorov-Smirnov (KS) and Mann-Whitney (MW) tests are two-sided, and treat these values as independent.",
     ]
     if empty := table.empty_bins.max():
         notes.append(f"The filters are so small that {empty} of the 12 orientation bins are empty.")
@@ -79,9 +82,9 @@ def _without_divisive(traits: Traits) -> Traits:
     return replace(traits, norms=tuple(norm for norm in traits.norms if norm != "divisive"))
 
 
-def _table(axes: Axes, tests: pd.DataFrame) -> None:
-    axes.set_axis_off()
-    cells = [
+def _cells(tests: pd.DataFrame, *, is_narrow: bool) -> list[list[str]]:
+    """The header and the rows. On a narrow sheet, each pair takes two lines."""
+    rows = [
         [
             f"{row.model} → {row.second_model}",
             f"{row.first_median:.3f} → {row.second_median:.3f}",
@@ -91,16 +94,17 @@ def _table(axes: Axes, tests: pd.DataFrame) -> None:
         ]
         for row in tests.itertuples()
     ]
-    if cells:
-        table = axes.table(
-            cells,
-            colLabels=HEADER,
-            colWidths=[0.32, 0.2, 0.2, 0.11, 0.17],
-            cellLoc="center",
-            edges="horizontal",
-            bbox=Bbox.unit(),
-        )
+    widths = (20, 7, 7, 8, 8) if is_narrow else (36, 20, 20, 20, 20)
+    header = ["Without → with divisive", "Median", "Skew", "KS p", "MW p"]
+    return [[textwrap.fill(cell, width) for cell, width in zip(row, widths, strict=True)] for row in [header, *rows]]
+
+
+def _table(axes: Axes, cells: list[list[str]], *, is_narrow: bool) -> None:
+    axes.set_axis_off()
+    if cells[1:]:
+        widths = [0.34, 0.17, 0.17, 0.16, 0.16] if is_narrow else [0.34, 0.19, 0.19, 0.11, 0.17]
+        table = axes.table(cells, colWidths=widths, cellLoc="center", edges="horizontal", bbox=Bbox.unit())
         table.auto_set_font_size(False)
-        table.set_fontsize(7.5)
+        table.set_fontsize(6 if is_narrow else 7)
         for cell in table.get_celld().values():
             cell.set(linewidth=0.4, edgecolor="0.6")

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from matplotlib.figure import Figure
 
 from divnorm.errors import UserError
+from divnorm.figures.fitting import escape_for_latex
 from divnorm.figures.sheet import (
     NOTE,
     NOTE_COLOUR,
@@ -46,6 +47,7 @@ def draw(results: Results, stem: Path, *, function: str) -> None:
 
 def _write_notes(figure: Figure, warnings: list[str], notes: list[str]) -> None:
     """Below all that is drawn, so that the user's layout stays as it is."""
+    escape_for_latex(figure)
     figure.draw_without_rendering()
     columns = int(NOTE_COLUMNS * figure.get_figwidth())
     lines = [(line, WARNING_COLOUR, None) for warning in warnings for line in textwrap.wrap(warning, columns)]

@@ -58,7 +58,7 @@ def by_category(results: Results, stem: Path) -> None:
         ylim=(len(categories) - 0.5, -0.5),
     )
     left.hlines(np.arange(len(categories) - 1) + 0.5, -3, 103, color="0.92", linewidth=0.6, zorder=0)
-    right.set_xticks(range(len(models)), models, rotation=40, ha="right", rotation_mode="anchor")
+    right.set_xticks(range(len(models)), models, rotation=90)
     right.set(ylabel="Decisions for neither (%)", ylim=(0, 100))
     sheet.legend()
     notes = [

@@ -103,7 +103,7 @@ def parameters(results: Results, stem: Path) -> None:
             cells.plot(axes, scaled, linewidth=0.9)
             axes.set(title=f"Layer {block}" if name == "lam" else "", xlabel="Epoch", ylabel=symbol)
             axes.ticklabel_format(axis="y", useOffset=False)
-            whole_numbers(axes, 4)
+            whole_numbers(axes, 2 if sheet.is_narrow else 4)
             axes.label_outer()
         if name in SWEPT:
             low, high = row[0].get_ylim()

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.axes import Axes
 
-from divnorm.figures.effect import MEAN, SEED
+from divnorm.figures.forest import Forest
 from divnorm.figures.sheet import Sheet, blank
 from divnorm.files import write_text
-from divnorm.results.comparison import FAILED, PAIRED, paired_differences
+from divnorm.results.comparison import FAILED, PAIRED
 from divnorm.results.notes import notes_of, warnings_of
+from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.results.reader import Results, stacked
 from divnorm.tracing.layers import ACTIVATIONS
 
@@ -23,7 +23,7 @@ QUANTITIES = {
 }
 KINDS = {"gini_after_relus": ACTIVATIONS, "gini_after_divisive": ("divisive", "square")}
 ABOUT = (
-    "Dots are seeds, and squares are means with their intervals. Each mean is also written to the right of its panel. "
+    "Dots are seeds, and squares are means with their intervals. On a wide figure, each mean is also written out. "
     "Accuracy is on clean validation images. Each Gini index is a mean over the layers that both models have; "
     "higher is sparser."
 )
@@ -33,15 +33,16 @@ Pair = Sequence[str]
 def draw(results: Results, stem: Path, *, pairs: Sequence[Pair]) -> None:
     failed = [(run.model, run.seed) for run in results.inputs.runs if results.records[run.id].status != "learned"]
     gini = results.measured("gini", failed_too=True)
-    values = {tuple(pair): _values(results, gini, pair) for pair in pairs if set(pair) <= results.traits.keys()}
-    if (numbers := stacked(paired_differences(own, [], pair, failed=failed) for pair, own in values.items())).empty:
+    known = [pair for pair in pairs if set(pair) <= results.traits.keys()]
+    seeds = stacked(paired_by_seed(_values(results, gini, pair), [], pair, failed=failed) for pair in known)
+    if seeds.empty or (numbers := mean_differences(seeds, [])).empty:
         blank(results, stem, "No lesion or control has a seed in common with its baseline.")
         return
     numbers.insert(0, "kind", ["lesion" if model in results.lesions else "control" for model in numbers.model])
     notes = [*notes_of(results, failed_count=True), ABOUT, PAIRED]
     if numbers.runs_failed.any():
-        notes.append(f"{FAILED} This pair includes a run that failed to learn or overflows.")
-    _picture(results, numbers, values).save_picture(stem, warnings_of(results), notes)
+        notes.append(f"{FAILED} This pair includes a run that failed to learn or overflows. Its seed is a cross.")
+    _picture(results, numbers, seeds).save_picture(stem, warnings_of(results), notes)
     write_text(stem.with_suffix(".csv"), results.labelled(numbers).to_csv(index=False))
 
 
@@ -64,35 +65,26 @@ def _mean_ginis(gini: pd.DataFrame, pair: Pair) -> Iterator[tuple[Any, ...]]:
             yield model, seed, quantity, rows.gini.mean(skipna=False)
 
 
-def _picture(results: Results, numbers: pd.DataFrame, values: dict[tuple[str, ...], pd.DataFrame]) -> Sheet:
+def _picture(results: Results, numbers: pd.DataFrame, seeds: pd.DataFrame) -> Sheet:
     """Lesions can cost tens of points and controls tenths, so each kind has axes of its own."""
-    kinds = dict(list(numbers.groupby("kind", sort=False)))
-    pairs = {kind: list(dict.fromkeys(zip(own.model, own.baseline, strict=True))) for kind, own in kinds.items()}
-    heights = [0.5 + len(own) for own in pairs.values()]
-    sheet = Sheet(results, "Differences under lesions and controls", height=0.6 + 0.5 * len(kinds) + 0.3 * sum(heights))
-    panels = sheet.panels(len(kinds), len(QUANTITIES), sharey="row", height_ratios=heights)
-    for row, (kind, own) in zip(panels, kinds.items(), strict=True):
+    has_failed = numbers.groupby(["model", "baseline"]).runs_failed.transform("any")
+    marks = has_failed.map({True: f" {FAILED}", False: ""})
+    numbers = numbers.assign(row=numbers.model + "\n− " + numbers.baseline + marks)
+    seeds = seeds.merge(numbers[["model", "baseline", "quantity", "kind", "row"]])
+    sheet = Sheet(results, "Differences under lesions and controls", height=1)
+    forests = {kind: Forest(sheet, own.row) for kind, own in numbers.groupby("kind", sort=False)}
+    heights = [0.15 + forest.height for forest in forests.values()]
+    sheet.figure.set_figheight(0.6 + 0.6 * len(forests) + sum(heights))
+    panels = sheet.panels(len(forests), len(QUANTITIES), sharey="row", height_ratios=heights)
+    for row, (kind, forest) in zip(panels, forests.items(), strict=True):
         for axes, (quantity, (label, number_format)) in zip(row, QUANTITIES.items(), strict=True):
-            for each in own[own.quantity == quantity].to_dict("records"):
-                pair = each["model"], each["baseline"]
-                by_seed = values[pair].query("quantity == @quantity").pivot(index="seed", columns="model")["value"]
-                _mark(axes, pairs[kind].index(pair), each, by_seed[pair[0]] - by_seed[pair[1]], number_format)
-            axes.axvline(0, color="0.3", linewidth=0.6, zorder=0)
+            means, own = (table[(table.kind == kind) & (table.quantity == quantity)] for table in (numbers, seeds))
+            forest.frame(axes)
+            forest.one_pair_in_each_row(axes, means, own)
+            for name, mean in () if sheet.is_narrow else zip(means.row, means.difference, strict=True):
+                text, y = format(mean, number_format).replace("-", "−"), forest.rows.index(name)
+                axes.text(1.03, y, text, transform=axes.get_yaxis_transform(), va="center", fontsize=7)
             axes.locator_params(axis="x", nbins=3)
-            axes.tick_params(axis="y", length=0)
-            axes.grid(axis="y", color="0.92", linewidth=0.6)
-            axes.set(xlabel=label, axisbelow=True)
-        marked = set(zip(own.model[own.runs_failed > 0], own.baseline[own.runs_failed > 0], strict=True))
-        names = [" − ".join(pair) + f" {FAILED}" * (pair in marked) for pair in pairs[kind]]
-        row[0].set_yticks(range(len(names)), [name.replace(" − ", "\n− ") for name in names], parse_math=False)
-        row[0].set(ylim=(len(names) - 0.5, -0.5), ylabel="Lesions" if kind == "lesion" else "Trained controls")
+            axes.set_xlabel(label)
+        row[0].set_ylabel("Lesions" if kind == "lesion" else "Trained controls")
     return sheet
-
-
-def _mark(axes: Axes, y: int, row: dict[Any, Any], by_seed: pd.Series, number_format: str) -> None:
-    axes.plot(by_seed, [y - 0.2] * len(by_seed), "o", color=SEED, markersize=3)
-    if row["n"] > 1:
-        look: dict[str, Any] = {"fmt": "s", "color": MEAN, "markersize": 3.5, "capsize": 2}
-        axes.errorbar(row["difference"], y + 0.1, xerr=(row["high"] - row["low"]) / 2, **look)
-    text = format(row["difference"], number_format).replace("-", "−")
-    axes.text(1.03, y, text, transform=axes.get_yaxis_transform(), va="center", fontsize=7)

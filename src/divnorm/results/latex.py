@@ -30,11 +30,6 @@ def as_latex(text: str) -> str:
     return "".join(map(_character, unicodedata.normalize("NFC", text)))
 
 
-def has_all_letters(text: str) -> bool:
-    """Whether `as_latex` prints the text as it is written."""
-    return all(_exactly(character) is not None for character in unicodedata.normalize("NFC", text))
-
-
 @cache
 def _exactly(character: str) -> str | None:
     if character.isspace():

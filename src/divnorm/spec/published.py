@@ -12,6 +12,9 @@ class Published(NamedTuple):
     training_sem: float | None = None
 
 
+# The models that the paper compares throughout, by their normalizations.
+_CANONICAL = ("batch",), ("group",), ("layer",)
+EIGHT: tuple[tuple[str, ...], ...] = ((), ("divisive",), *_CANONICAL, *(("divisive", *each) for each in _CANONICAL))
 # By normalizations rather than by name, so that a redefined model is not set beside another's numbers.
 PUBLISHED: dict[str, dict[tuple[str, ...], Published]] = {
     "imagenet": {

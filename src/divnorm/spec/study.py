@@ -130,6 +130,9 @@ class Study(Site):
     """Your own measurements, by name. Each needs a `function`, which is an import path. It may set the function's
     `settings`, the `datasets` and `models` to measure, and `gpu`. `value` names the columns to compare, and `by` the
     columns to group by. See docs/extending.md."""
+    sparsity_measure: TargetName = "gini"
+    """The measurement that Figure 6 draws: `gini`, or one of yours that has a number for each operation. The claims
+    always use `gini`."""
     figures: dict[TargetName, CustomFigure] = Field(default={})
     """Your own figures, by name. Each needs a `function`. It may set the `measurements` that it reads, its `dataset`
     and its `caption`. With `epochs: true`, it also gets the measurements of `keep_epochs`."""

@@ -8,8 +8,8 @@ from divnorm.spec.fields import Number, Section
 
 
 class Style(Section):
-    width: Annotated[Number, Field(ge=4, le=30)] = 7.0
-    """The width of every figure, in inches."""
+    width: Annotated[Number, Field(ge=3, le=30)] = 7.0
+    """The width of every figure, in inches. Below 5, as in one column of a journal, the panels are rearranged."""
     font: str | None = None
     """A font, or a family such as `serif`. `null` is Matplotlib's default."""
     titles: bool = True
