@@ -52,13 +52,15 @@ def report_made_by(target, folder):
 @pytest.mark.demo
 def test_make_draws_the_recorded_study_with_the_recorded_numbers(tmp_path):
     report = report_made_by("recorded", tmp_path)
-    assert report.read_text().count("<img") == 37
-    # Only the search for the manifolds' rank has changed what it computes.
+    drawn = [file for file in report.parent.glob("figures/*.csv") if "not_drawn" not in pd.read_csv(file)]
+    assert report.read_text().count("<img") == len(drawn) > 30
+    # Only the attacks and the search for the manifolds' rank have changed what they compute.
     assert set(re.findall(r"The code of (\w+) has changed", report.read_text())) == {
+        "attacks",
         "manifolds_relu",
         "manifolds_other",
     }
-    top = report.read_text().partition("<body>")[2].partition("<img")[0]
+    top = report.read_text().partition("<main>")[2].partition("<img")[0]
     assert len(re.sub("<.*?>", " ", top).split()) < 200
     names = [f"{path.parent.name}/{path.name.partition('.')[0]}" for path in RECORDED.glob("laptop/*/*.csv*")]
     assert len(names) == 33
@@ -79,6 +81,9 @@ def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
     on_cifar = [pd.read_csv(file) for file in drawn.glob("figures/cifar100/fig*.csv")]
     assert len(on_cifar) == 19 and not any("not_drawn" in numbers for numbers in on_cifar)
     assert pd.read_csv(drawn / "figures/fig07.csv").not_drawn[0] == "The study does not sweep this model."
+    report = (drawn / "report.html").read_text()
+    assert report.count("<img") == len(list(drawn.rglob("*.png"))) - 6  # those of the sweep are blank
+    assert 'href="#fig26_cifar100"' in report and report.count("on a CPU") == 1
 
 
 @pytest.mark.demo

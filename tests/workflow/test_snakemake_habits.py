@@ -152,3 +152,11 @@ def test_a_rule_of_ones_own_reads_measurements_as_files(finished):
 @pytest.mark.parametrize("setting", ["figures={fig06: {function: 'os:f'}}", "measurements={gini: {function: 'os:f'}}"])
 def test_a_name_that_a_rule_has_is_refused(setting, empty):
     assert "Two rules would be named" in empty.snakemake("-n", "--config", setting, fails=True).text
+
+
+def test_the_report_waits_for_the_figures_that_were_drawn_or_are_asked_for(finished):
+    (finished / "results/tiny/figures/cifar100/fig28.png").write_bytes(b"damaged")
+    said = finished.snakemake("report", "compare_gini", "-n").text
+    (inputs,) = re.findall(r"rule report:\n +input: (.*)", said)
+    assert re.findall(r"(\w+)/cifar100/(\w+)\.png", inputs) == [("figures", "fig28"), ("comparisons", "gini")]
+    assert "rule fig28_cifar100:" in said

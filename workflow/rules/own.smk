@@ -13,7 +13,7 @@ rule comparison:
         code=code_of("divnorm.figures.comparison:write"),
         evidence=study.evidence_labels,
         pairs=study.pairs,
-        caption="Differences in accuracy between pairs of models, seed by seed.",
+        caption="Each model's accuracy after the last epoch, less its baseline's.",
     localrule: True
     resources:
         **LIGHT,

@@ -1,12 +1,14 @@
 """Where a study departs from the paper, or settles what the paper leaves open. docs/methods.md has the reasons."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from divnorm.nn.architecture import LOWER_BOUNDS
+from divnorm.nn.architecture import CANONICAL_NORMS, LOWER_BOUNDS
+from divnorm.results.plan import Plan
 from divnorm.results.table_files import write_long_table
+from divnorm.spec.analyses import SECTIONS_READ, Analyses
 from divnorm.spec.fields import PARTS
 from divnorm.spec.site import Site
 from divnorm.spec.study import Study
@@ -89,29 +91,61 @@ BUILT_IN = [
 ]
 
 
-def deviations(study: Study) -> list[Deviation]:
-    """First the settings that differ from those of the `paper` study."""
-    here, usual = (dict(_settings(each.model_dump(mode="json", exclude=_NO_EFFECT))) for each in (study, Study()))
+def deviations(study: Study, measured: Collection[str] | None = None) -> list[Deviation]:
+    """First the settings that differ from those of the `paper` study. None of them is of something that never ran.
+
+    `measured` names the measurements that the study's outputs use, if they are known.
+    """
+    parts = [part for part in PARTS if any(study.like(own) == part for own in study.parts if study.dataset_in(own))]
+    here, usual = (
+        dict(_settings(each.model_dump(mode="json", exclude=_NO_EFFECT), parts)) for each in (study, Study())
+    )
     changed = [name for name in here if here[name] != usual.get(name)]
     names = dict.fromkeys([*changed, *PAPER])
     paper = {name: SILENT if name.startswith(_OURS) else _text(usual.get(name)) for name in names} | PAPER
     here["analyses.attacks.steps"] = here["analyses.attacks.steps"] or "Foolbox's default"
-    return [Deviation(name, paper[name], _text(here[name])) for name in names] + BUILT_IN
+    rows = [Deviation(name, paper[name], _text(here[name])) for name in names] + BUILT_IN
+    unused = tuple(_never_used(Plan(study), measured))
+    return [row for row in rows if not row.setting.startswith(unused)]
 
 
-def write_latex(path: Path, study: Study, warnings: list[str]) -> None:
+def _never_used(plan: Plan, measured: Collection[str] | None) -> Iterator[str]:
+    """The beginnings of the settings' names."""
+    study, datasets = plan.study, [spec.dataset for spec in plan.datasets.values()]
+    norms = {run.norms for run in plan.runs.values()}
+    divisive = [not set(own).isdisjoint(CANONICAL_NORMS) for own in norms if "divisive" in own]
+    is_used = {
+        "sweep.": bool(plan.sweep_runs),
+        "sweep.alpha_alone": "Divisive" in study.sweep.models,
+        "network.lrn_": any("lrn" in own for own in norms),
+        "network.groups network.channels_per_group": any("group" in own for own in norms),
+        "divisive.combined.": True in divisive,
+        "divisive.alone.": False in divisive,
+        "training.divisive_weight_decay lower": bool(divisive),
+        "packing.short_side packing.jpeg_quality training.validation_resize": any(each.photos for each in datasets),
+        "packing.generated_per_class": any(each.generated for each in datasets),
+        "repeat_on_cifar validation exceptions.cifar100.": bool(study.dataset_in("cifar100")),
+        "exceptions.imagenet.": bool(study.dataset_in("imagenet")),
+    }
+    yield from (start for starts, used in is_used.items() if not used for start in starts.split())
+    if measured is not None:
+        read = {section for name in measured for section in SECTIONS_READ.get(name, (name,))}
+        yield from (f"analyses.{section}." for section in Analyses.model_fields if section not in read)
+
+
+def write_latex(path: Path, study: Study, warnings: list[str], measured: Collection[str] | None = None) -> None:
     caption = f"Where the study {study.name} departs from the paper's text or its authors' code, or the text is silent."
-    rows = [[row.setting, row.here, row.paper] for row in deviations(study)]
+    rows = [[row.setting, row.here, row.paper] for row in deviations(study, measured)]
     write_long_table(path, " ".join([*warnings, caption]), {"Setting": 0.36, "This study": 0.26, "Paper": 0.38}, rows)
 
 
-def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _settings(section: dict[str, Any], parts: Sequence[str], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in sorted(section.items()):
         by_dataset = isinstance(value, dict) and value.keys() >= set(PARTS) and key != "exceptions"
         if by_dataset:  # the paper says nothing of a data set that the study adds
-            value = {part: value[part] for part in PARTS}
+            value = {part: value[part] for part in (PARTS if key == "datasets" else parts)}
         if isinstance(value, dict) and not by_dataset:
-            yield from _settings(value, f"{prefix}{key}.")
+            yield from _settings(value, parts, f"{prefix}{key}.")
         elif value is not None or not prefix.startswith("exceptions"):
             yield prefix + key, value
 
@@ -119,8 +153,8 @@ def _settings(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _text(value: Any) -> str:
     if isinstance(value, dict):
         texts = {key: _text(each) for key, each in value.items()}
-        alike = "imagenet" in texts and len(set(texts.values())) == 1
-        return texts["imagenet"] if alike else ", ".join(f"{key}: {text}" for key, text in texts.items())
+        alike = texts.keys() <= set(PARTS) and len(set(texts.values())) == 1
+        return next(iter(texts.values())) if alike else ", ".join(f"{key}: {text}" for key, text in texts.items())
     if isinstance(value, list):
         return f"[{', '.join(map(_text, value))}]"
     if isinstance(value, float):

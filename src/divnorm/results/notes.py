@@ -9,6 +9,7 @@ from divnorm.results.inputs import RunRef
 from divnorm.results.reader import Results
 
 SYNTHETIC = "SYNTHETIC DATA: a test of the workflow, which says nothing about the paper."
+TRAINED_ALIKE = "trained with the same precision and device"  # the report knows such notes by these words
 UNTRAINED_ABOVE = 0.99
 PAPERS_STEPS = {"cifar100": 90 * 391, "imagenet": 90 * 10_010}  # in batches of 128
 # The names of the models that a sentence is about. None is all.
@@ -105,7 +106,7 @@ def mixed_arithmetic(results: Results, among: Among = None) -> Iterator[str]:
     if clauses := [
         f"on seed{'s' * (len(seeds) > 1)} {listed(seeds)}, {clause}" for clause, seeds in seeds_by_clause.items()
     ]:
-        yield f"Not all were trained with the same precision and device: {'; '.join(clauses)}."
+        yield f"Not all were {TRAINED_ALIKE}: {'; '.join(clauses)}."
 
 
 def older_code(results: Results) -> Iterator[str]:
