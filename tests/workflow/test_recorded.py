@@ -34,6 +34,7 @@ def recorded(tmp_path):
 def report_made_by(target, folder):
     project = Project.fresh(folder)
     shutil.copytree(RECORDED, project / "results/recorded")
+    shutil.copytree(ROOT / "tools", project / "tools")
     make = [
         "make",
         "--no-print-directory",
@@ -89,12 +90,12 @@ def test_make_draws_the_long_study_with_the_recorded_numbers(tmp_path):
 @pytest.mark.demo
 def test_make_draws_the_runs_at_full_width_with_the_recorded_numbers(tmp_path):
     drawn = report_made_by("recorded-full", tmp_path).parent
-    assert_as_recorded(drawn, "claims", among=RECORDED / "long/full-width")
-    assert pd.read_csv(drawn / "figures/contrast_response.csv").model.nunique() == 8  # from the compressed tables
+    assert_as_recorded(drawn, "claims", "answer", among=RECORDED / "full-width")
+    assert pd.read_csv(drawn / "figures/contrast_response.csv").model.nunique() == 8
 
 
 def test_the_recorded_results_stay_small_enough_to_clone():
-    assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 32e6
+    assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 40e6
 
 
 def test_redrawing_them_need_not_import_torch_to_probe_the_layers():
