@@ -41,6 +41,7 @@ def forget_the_study(finished):
 
 
 def test_it_deletes_only_when_told_and_only_what_is_not_needed(finished, prune, spare, old_packing):
+    (spare / "resume.damaged").write_text("Training set this save aside.")
     before = finished.run_files()
     size = sum(path.stat().st_size for folder in (spare, old_packing) for path in folder.rglob("*") if path.is_file())
     assert "DivisiveBatch" not in prune()

@@ -20,10 +20,11 @@ from divnorm.spec.site import Downloads
 from divnorm.spec.study import Study
 
 _HAS_EXAMPLES_OF_PATHS = Path("src/divnorm/cli/new_folder/local.yaml")
+_NEVER_EDITED = "envs/lock.txt", "envs/divnorm.yaml", "config/settings.md", "config/schema.json", "LICENSE"
 
 
 def check_names_no_site(folder: Path, study: Study, further_folders: Iterable[Path] = ()) -> None:
-    paths, names = _pattern(_paths(study, further_folders)), _pattern(_distinctive(_names(study)))
+    paths, names = _pattern(_paths(study, further_folders)), _pattern(_distinctive(_names(study), folder))
     own = tuple(study.measurements)
     for file in sorted(path for path in folder.rglob("*") if path.is_file()):
         if (name := file.relative_to(folder)) == _HAS_EXAMPLES_OF_PATHS:
@@ -53,9 +54,10 @@ def _names(study: Study) -> Iterator[str | None]:
     yield from (urlsplit(own.url).hostname for name, own in study.downloads if own != getattr(Downloads(), name))
 
 
-def _distinctive(names: Iterable[str | None]) -> list[str]:
+def _distinctive(names: Iterable[str | None], folder: Path) -> list[str]:
     """A word that divnorm itself uses, such as root or gpu, says nothing about a site."""
-    ours = b"\n".join(file.read_bytes() for file in PACKAGE.rglob("*.py"))
+    files = [*PACKAGE.rglob("*.*"), *(folder / name for name in _NEVER_EDITED)]
+    ours = b"\n".join(file.read_bytes() for file in files if file.is_file() and "__pycache__" not in file.parts)
     return [name for name in names if name and len(name) > 2 and not _pattern([name]).search(ours)]
 
 
