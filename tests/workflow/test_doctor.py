@@ -16,6 +16,7 @@ from divnorm.errors import UserError
 from divnorm.hardware import check_build
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.results.plan import Plan
+from divnorm.workflow import job
 from divnorm.workflow.file_locks import check_locks
 from divnorm.workflow.slurm_options import sbatch_options
 
@@ -66,6 +67,15 @@ def test_a_wrong_fast_path_and_a_lost_save_are_found(findings, monkeypatch):
     monkeypatch.setattr("divnorm.train.member.save_state", lambda *_: None)
     failed, _ = findings(datasets={"imagenet": None})
     assert failed.keys() == {"fast paths", "save and resume"} and "banded differs" in failed["fast paths"]
+
+
+def test_the_job_before_all_training_stops_at_a_lost_save(findings, monkeypatch, caplog):
+    monkeypatch.setattr(job, "frozen_study", lambda: study(only_models=["Batch"], divisive_path="banded"))
+    monkeypatch.setattr(job, "log_to", lambda _file: None)
+    monkeypatch.setattr("divnorm.train.member.save_state", lambda *_: None)
+    with caplog.at_level("INFO", "divnorm"), pytest.raises(UserError, match="read back"):
+        job.app(["--log", "none", "check-node"], standalone_mode=False)
+    assert sum(message.startswith("ok: ") for message in caplog.messages) == 3
 
 
 def test_locks_that_hold_on_one_node_only_are_refused(tmp_path):

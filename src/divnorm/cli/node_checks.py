@@ -117,4 +117,4 @@ def compiler_for_triton() -> str:
 
 def _through_the_layer(path: DivisivePath, a: Tensor, values: Tensor, *, relu: bool) -> Tensor:
     parameters = dict(zip(LOWER_BOUNDS, values, strict=True))
-    return torch.func.functional_call(DivisiveNorm(path=path), parameters, a.relu() if relu else a)  # type: ignore[no-any-return]
+    return torch.func.functional_call(DivisiveNorm(path=path), parameters, a.relu() if relu else a)
