@@ -28,7 +28,7 @@ from divnorm.measure.execute import measure
 from divnorm.measure.manifold_samples import Sampling, choose_classes, measure_ensembles
 from divnorm.measure.steps import Steps
 from divnorm.networks.weights import probe, save_tensors
-from divnorm.report.page import TOPICS
+from divnorm.report.topics import TOPICS
 from divnorm.spec.families import Selection
 from divnorm.train.execute import train
 
@@ -62,7 +62,7 @@ def test_each_output_has_its_own_caption_and_a_topic(bench_with):
     rules = bench_with(seeds=1).rules
     outputs = [rules[name] for name in (*FIGURES, "table1", "table2")]
     assert len({rule.params["caption"] for rule in outputs}) == 33
-    assert {rule.category for rule in outputs} == set(TOPICS.values())
+    assert {rule.category for rule in outputs} == {category for category, topic in TOPICS.items() if topic.letter}
 
 
 @pytest.mark.parametrize("target", FIGURES)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from divnorm.claims.conditions import PAPERS_EPOCHS, PAPERS_WIDTH
 from divnorm.results.notes import counted, listed
 from divnorm.results.plan import Plan, Run
 from divnorm.spec.datasets import DATASETS
@@ -34,12 +33,13 @@ def _trained(runs: list[Run]) -> list[Run]:
 
 
 def _sizes(study: Study, part: str, runs: list[Run]) -> Iterator[str]:
-    if (widths := sorted({run.recipe.network.width for run in runs})) not in ([], [PAPERS_WIDTH]):
+    paper = Study()
+    if (widths := sorted({run.recipe.network.width for run in runs})) not in ([], [paper.network.width[part]]):
         yield f"each layer has {' or '.join(f'{width:g}' for width in widths)} times the paper's number of channels"
-    if (epochs := sorted({run.recipe.epochs for run in runs})) not in ([], [PAPERS_EPOCHS]):
+    if (epochs := sorted({run.recipe.epochs for run in runs})) not in ([], [paper.training.epochs[part]]):
         lengths = " or ".join([*map(str, epochs[:-1]), counted(epochs[-1], "epoch")])
-        yield f"training lasts {lengths} instead of {PAPERS_EPOCHS}"
-    if (seeds := len(study.seeds_in(part))) < (papers := len(Study().seeds_in(part))):
+        yield f"training lasts {lengths} instead of {paper.training.epochs[part]}"
+    if (seeds := len(study.seeds_in(part))) < (papers := len(paper.seeds_in(part))):
         yield f"each model is trained with {counted(seeds, 'seed')} instead of {papers}"
 
 

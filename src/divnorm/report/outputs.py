@@ -60,7 +60,7 @@ def read_output(name: str, about: Mapping[str, Any], folder: Path, plan: Plan) -
         lines = lines[1:] if output.caption and lines and lines[0].startswith("**") else lines  # a second caption
         text = "\n".join(line for line in lines if line not in output.notes)
         output.table = _as_html(text.replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"))
-    if stem.parent.name == dataset:
+    if dataset and len(Path(about["stem"]).parts) == 3:  # it lies in a folder of its data set
         output.title += f" on {plan.datasets[dataset].dataset.title}"
     params = read_output_record(Path(f"{stem}.csv")).get("params", {})
     evidence = [params.get("labels", {}), *params.get("evidence", {}).values()]
