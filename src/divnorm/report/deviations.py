@@ -71,6 +71,7 @@ _NO_EFFECT = {
     "simulate_on_cifar",
     "keep_epochs",
     "style",
+    "sparsity_measure",
     "measurements",
     "figures",
     "compare",
