@@ -8,7 +8,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 VENV_WORKS := $(shell .venv/bin/python $(NEW_ENOUGH) 2>/dev/null && \
 	test "$$(.venv/bin/pip --version 2>/dev/null | sed 's,^pip [^ ]* from ,,; s,\(.*\)/lib[0-9]*/python.*,\1,')" -ef .venv && echo yes)
 
-.PHONY: demo recorded recorded-pairs recorded-full test test-demo test-slurm lint lock reference venv
+.PHONY: demo recorded recorded-pairs recorded-full test test-demo test-slurm lint lock reference findings venv
 
 demo: recorded-long
 	$(BIN)/snakemake all_figures --config study=demo
@@ -33,6 +33,9 @@ test-slurm: $(INSTALLED)
 
 reference: $(INSTALLED)
 	$(BIN)/python tools/settings_reference.py
+
+findings: $(INSTALLED)
+	$(BIN)/python tools/findings.py
 
 lock:
 	$(BIN)/python tools/lock.py

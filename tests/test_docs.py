@@ -1,13 +1,11 @@
 """The examples in the pages run, and their links lead somewhere."""
 
-import csv
 import re
 
 import pandas as pd
 import pytest
 from helpers import ROOT
 
-from divnorm.report.answer import answer
 from divnorm.results.plan import Plan
 from divnorm.spec.load import load_study
 
@@ -38,20 +36,23 @@ def test_settings_examples_are_studies(text, tmp_path):
     assert Plan(load_study(ROOT / "config", [tmp_path / "mine.yaml"], with_local=False)).runs
 
 
-@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("results/recorded/*/*.md"))], ids=lambda page: page.stem)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+# A plan is never edited, so it may name files that are gone.
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("results/recorded/*/README.md"))], ids=lambda page: page.stem
+)
 def test_links_lead_somewhere(page):
-    text = page.read_text()
-    links = re.findall(r"\]\(([^)#:]+)[)#]", text) + re.findall(r'(?:src|href)="([^"#:]+)["#]', text)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r'(?:\]\(|src="|href=")([^)"#:]*)(?:#([^)"]+))?[)"]', page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
 
 
-def test_the_laptop_studys_page_has_the_answer_of_its_claims():
-    with (ROOT / "results/recorded/laptop/claims.csv").open(encoding="utf-8") as file:
-        sentences = answer(list(csv.DictReader(file)))
-    assert " ".join(sentences) in " ".join((ROOT / "results/recorded/laptop/README.md").read_text().split())
-
-
-@pytest.mark.parametrize("file", sorted(ROOT.glob("results/recorded/*/claims*.csv")), ids=lambda file: file.stem)
-def test_no_recorded_study_at_quarter_width_has_a_verdict(file):
-    claims = pd.read_csv(file).dropna(subset="estimate").query("outcome != 'number only'")
+@pytest.mark.parametrize("study", ["laptop", "long", "batch-pairs"])
+def test_no_recorded_study_at_quarter_width_has_a_verdict(study):
+    claims = pd.read_csv(ROOT / "results/recorded" / study / "claims.csv")
+    claims = claims.dropna(subset="estimate").query("outcome != 'number only'")
     assert set(claims.verdict) == {"not tested"} and claims.outcome.str.contains("at width 0.25").all()

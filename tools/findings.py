@@ -10,11 +10,10 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from divnorm import open_study
-from divnorm.analysis.statistics import mean_with_interval
 from divnorm.files import write_text
-from divnorm.spec.load import load_study
+from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.spec.published import PUBLISHED
+from divnorm.studies import OpenStudy, open_study
 
 ROOT = Path(__file__).resolve().parent.parent
 RECORDED = ROOT / "results/recorded"
@@ -22,11 +21,11 @@ AUGMENTED, CLEAN = "validation_accuracy_augmented", "accuracy"
 README_ANSWER = re.compile(r"(?<=<!-- tools/findings.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
-def generated_files() -> dict[Path, str]:
+def generated_files(numbers: dict[str, Any]) -> dict[Path, str]:
     pages = Environment(loader=FileSystemLoader(ROOT / "tools/templates"), undefined=StrictUndefined)
     pages.keep_trailing_newline = pages.trim_blocks = True
     pages.filters.update(number=number, interval=interval)
-    pages.globals.update(holds=holds, **recorded_numbers())
+    pages.globals.update(holds=holds, **numbers)
     answer = pages.get_template("answer.md.jinja").render()
     before, after = README_ANSWER.split((ROOT / "README.md").read_text(encoding="utf-8"))
     return {
@@ -43,7 +42,7 @@ def recorded_numbers() -> dict[str, Any]:
         "answer": pd.read_csv(RECORDED / "long/answer.csv"),
         "claims": long.claims.set_index("id"),
         "full_claims": full.claims.set_index("id"),
-        "full": beside_the_paper(full.runs),
+        "full": beside_the_paper(full),
         "full_seeds": full.runs.seed.nunique(),
         "batch_planned": difference(long.runs, "DivisiveBatch", "Batch", CLEAN),
         "batch_five": difference(pairs.runs, "DivisiveBatch", "Batch", CLEAN),
@@ -56,18 +55,16 @@ def recorded_numbers() -> dict[str, Any]:
     }
 
 
-def beside_the_paper(runs: pd.DataFrame) -> pd.DataFrame:
+def beside_the_paper(study: OpenStudy) -> pd.DataFrame:
     """Each model's mean validation accuracies, and the paper's."""
-    ours = runs.groupby("model").agg(augmented=(AUGMENTED, "mean"), clean=(CLEAN, "mean"))
-    models = load_study(ROOT / "config", [ROOT / "config/paper.yaml"], with_local=False).models
-    norms = (tuple(norm.name for norm in models[model].norms) for model in ours.index)
-    return ours.assign(paper=[PUBLISHED["cifar100"][each].validation for each in norms])
+    norms = (tuple(study.records[run].settings.network.norms) for run in study.runs.run)
+    runs = study.runs.assign(paper=[PUBLISHED["cifar100"][each].validation for each in norms])
+    return runs.groupby("model").agg(augmented=(AUGMENTED, "mean"), clean=(CLEAN, "mean"), paper=("paper", "first"))
 
 
-def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> dict[str, float]:
-    by_seed = runs.pivot(index="seed", columns="model", values=score)
-    differences = (by_seed[model] - by_seed[baseline]).dropna().tolist()
-    return dict(zip(("estimate", "low", "high"), mean_with_interval(differences), strict=True), seeds=len(differences))
+def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> pd.Series:
+    seeds = paired_by_seed(runs.assign(quantity=score, value=runs[score]), [], (model, baseline))
+    return mean_differences(seeds, []).rename(columns={"difference": "estimate", "n": "seeds"}).iloc[0]
 
 
 def compared(measurement: str) -> pd.DataFrame:
@@ -96,5 +93,5 @@ def holds(*conditions: Any) -> str:
 
 
 if __name__ == "__main__":
-    for path, text in generated_files().items():
+    for path, text in generated_files(recorded_numbers()).items():
         write_text(path, text)
