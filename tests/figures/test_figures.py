@@ -69,7 +69,7 @@ def test_each_output_has_its_own_caption_and_a_topic(bench_with):
 def test_every_figure_fits_one_column_shows_its_csv_and_names_what_is_missing(target, bench_with, draw):
     numbers, figure, text = draw(bench_with(seeds=1, style={"width": 3.25}), target)
     assert faults_of(figure) == []
-    assert "SYNTHETIC" in text and "Study demo" in text and re.search(r"\d+ of \d+ runs learned", text)
+    assert "SYNTHETIC" in text and "Study “demo”" in text and re.search(r"\d+ of \d+ runs learned", text)
     assert ("Group is missing: 1 diverged" in text) == (target in WITH_GROUP)
     assert numbers.synthetic.all() and "Group" not in set(numbers.model)
     if "mean" in numbers and target != "fig27":

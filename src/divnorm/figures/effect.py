@@ -22,7 +22,10 @@ from divnorm.spec.published import PUBLISHED
 PAIRS: dict[Norms, Norms] = {base: ("divisive", *base) for base in [(), *((name,) for name in FAMILIES)]}
 CHANGE = "Change in validation\naccuracy (points)"
 NO_PAIR = "No model learned both with and without divisive normalization."
-METHOD = "Paired by seed; intervals are Student's t. The paper's values are for full width and 90 epochs."
+METHOD = (
+    "Paired by seed; intervals are Student's t. The paper's values are for full width and 90 epochs, and on CIFAR-100 "
+    "for augmented images."
+)
 BY_EPOCH = (
     "The validation images are clean. Each interval is for its epoch alone, and needs two seeds. All but the last may "
     "run off the axis."

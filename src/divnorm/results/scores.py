@@ -26,7 +26,7 @@ def about_draws(results: Results) -> str:
     draws = [record.augmented_draws or 1 for record in records if record.validation_accuracy_augmented is not None]
     if not (single := draws.count(1)):
         return f"Each run's accuracy on them is the mean of {max(draws)} draws." if draws else ""
-    return f"{single} of the {len(draws)} runs scored only one draw of them, which adds noise."
+    return f"{single} of the {len(draws)} runs were scored on only one crop of each image, which adds noise."
 
 
 def telling_strengths(attacked: pd.DataFrame, classes: int) -> list[float]:

@@ -84,7 +84,7 @@ class Manifolds(Section):
     dimensions: Several = 5000
     """Wider layers are randomly projected to this many features."""
     seed: Seed = 0
-    """The random seed for the samples of images, the projections, the Gaussian probes and the dichotomies."""
+    """The random seed for the samples of images, the projections, the Gaussian vectors and the splits into groups."""
 
 
 class MeanField(Section):
@@ -109,7 +109,7 @@ class Accuracy(Section):
 
 class Corruptions(Section):
     images: Count = 1024
-    """At most this many validation images, the same for all models. Each is shown 26 times."""
+    """At most this many validation images, the same for all models and for every level of corruption."""
     seed: Seed = 0
     """The random seed for the noise."""
 

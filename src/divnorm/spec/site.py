@@ -38,7 +38,7 @@ class Download(Section):
     url: str
     """Where the archive is fetched from."""
     md5: Annotated[Text, Field(pattern="^[0-9a-f]{32}$")] | None
-    """Its checksum. The cue-conflict stimuli have none, and are checked by their number and size."""
+    """The archive's MD5 checksum. If it has none, its files are checked by their number and size."""
 
 
 class Downloads(Section):
@@ -99,16 +99,16 @@ class Site(Section):
     """Speed up training on a GPU with a CUDA graph. The graph is used only if its results match those of ordinary
     steps."""
     threads: PerPart[Count | None] = both(None)
-    """The CPU threads of a job that packs images or runs a network. The default is 8 for `cifar100` and 16 for
-    `imagenet`. On a CPU, a run's last digits depend on this number. A study on GPUs takes one thread for a built-in
-    measurement, and two to train on small images. To train on photographs it takes this number, or by default enough to
-    keep the GPU busy, and all threads but one decode images."""
+    """The CPU threads of a job that packs images or runs a network: by default 8 for `cifar100` and 16 for `imagenet`.
+    On a CPU, a run's last digits depend on this number. With a GPU, a built-in measurement always takes one thread, and
+    training on small images takes two. GPU training on photographs takes this number if you set it, and otherwise
+    enough threads to keep the GPU busy."""
     memory_gb: PerPart[Count | None] = both(None)
     """The memory that a training job asks for. If not set, it is estimated, with room to cache the packed images.
     At most `slurm.max_memory_gb`."""
     runs_per_job: Count | None = None
     """The most runs that one job trains together, on the same batches. If not set, it is 9 on a GPU and 1 on a CPU."""
     save_every_seconds: Number = 120.0
-    """The seconds between the checkpoints of an unfinished run. A job that trains nine runs together waits nine times
-    as long."""
+    """The seconds between the checkpoints of an unfinished run. A job that trains nine runs together saves them one
+    ninth as often."""
     slurm: Slurm = Slurm()

@@ -88,8 +88,8 @@ class Study(Site):
     """Pretrained models, which are measured on the photographs and never trained. Give each a name and a source:
     `timm:NAME`, or an import path."""
     only_models: Annotated[Names, Field(min_length=1)] | None = None
-    """Train only these of the `models` defined so far. A model that a later file adds is still trained, and so is a
-    model that a listed lesion is made from."""
+    """Train only these of the models in this file and in the files that it extends. If another file extends this one
+    and adds a model, that model is trained too. So is the model that a listed lesion is made from."""
     imagenet_only: Names = Field(default=["LRN"])
     """Models that are not trained on CIFAR-100."""
     network: Network = Network()
@@ -98,8 +98,8 @@ class Study(Site):
     """Gives one model on one data set its own `second_filter` or `divisive` initial values, as in `{cifar100: {NoNorm:
     {second_filter: 5}}}`."""
     stabilizer: Stabilizer = Stabilizer()
-    """Helps models without batch, group, layer or instance norm to start learning. It is off by default, since it costs
-    them accuracy."""
+    """Helps models without batch, group, layer or instance norm to start learning. It is off by default, since those
+    models would be trained differently from the others."""
     training: Training = Training()
     packing: Packing = Packing()
     vary: Annotated[dict[str, list[JsonValue]], BeforeValidator(_dotted)] = Field(default={})
