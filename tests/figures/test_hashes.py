@@ -1,35 +1,50 @@
 """Each of our modules that a measurement or a figure really runs is in its hash, or is listed with a reason."""
 
-import sys
+import cProfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from divnorm.measure.checkpoint import Checkpoint
 from divnorm.measure.execute import measure
 from divnorm.workflow.code_hash import Code, closure, is_hashed
-from divnorm.workflow.inputs import tables_and_figures
+from divnorm.workflow.inputs import selections_of, tables_and_figures
 
 pytestmark = pytest.mark.xdist_group("bench")
+FOLDERS = ROOT / "src", ROOT / "tests"
+
+
+@pytest.fixture
+def bench(bench_with):
+    """The fewest models and samples with which every figure and every kind of claim has something to show."""
+    quick = {"manifolds": {"images": 3, "samples": 1, "dimensions": 40}, "mean_field": {"probes": 10, "rank": 0}}
+    quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
+    return bench_with(
+        seeds=1,
+        only_models=["NoNorm", "Batch", "DivisiveBatch"],
+        sweep={"models": ["DivisiveBatch"], "lam": [10], "k": [10]},
+        repeat_on_cifar=1,
+        analyses=quick,
+        measurements={"own": {"function": "own_parts:sizes"}},
+    )
+
+
+def module_at(path, folder):
+    return ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
 
 
 @contextmanager
 def modules_that_run():
     names = set()
-
-    def note(frame, _event, _argument):
-        # A module's and a class's own body run on import, whoever is first to need them.
-        if frame.f_code.co_flags & 1:  # CO_OPTIMIZED: a function
-            names.add(frame.f_globals.get("__name__") or "")
-
-    sys.settrace(note)
-    try:
+    with cProfile.Profile(builtins=False, subcalls=False) as profile:
         yield names
-    finally:
-        sys.settrace(None)
+    # A module's and a class's own body run on import, whoever is first to need them. Flag 1 marks a function.
+    files = {Path(entry.code.co_filename) for entry in profile.getstats() if entry.code.co_flags & 1}
+    names |= {module_at(file, folder) for file in files for folder in FOLDERS if file.is_relative_to(folder)}
 
 
 def assert_covered(ran, code):
@@ -37,10 +52,7 @@ def assert_covered(ran, code):
     assert set(filter(is_hashed, ran)) - closure(code.function.partition(":")[0], *code.modules) == set(), code.function
 
 
-def test_measurements(bench_with):
-    quick = {"manifolds": {"images": 3, "samples": 1, "dimensions": 40}, "mean_field": {"probes": 10, "rank": 0}}
-    quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
-    bench = bench_with(seeds=1, analyses=quick, measurements={"own": {"function": "own_parts:sizes"}})
+def test_measurements(bench):
     (run,) = bench.runs("DivisiveBatch")
     bench.checkpoint(run)
     for name in bench.study.targets.measurements():
@@ -52,17 +64,26 @@ def test_measurements(bench_with):
             assert {"divnorm.tracing.operations", "divnorm.measure.network"} <= set(filter(is_hashed, ran))
 
 
-def test_tables_figures_and_claims(bench_with, monkeypatch):
-    bench = bench_with(seeds=1)
+def test_tables_figures_and_claims(bench, monkeypatch):
+    def runs_of(name):
+        return sum(len(bench.plan.select(each)) for each in selections_of(bench.rules[name]).values())
+
     monkeypatch.setattr(Figure, "savefig", lambda _figure, path, **_: Path(path).touch())
     monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *_: None)
+    monkeypatch.setattr("divnorm.figures.sheet.fit_labels", lambda _figure: False)
+    monkeypatch.setattr("divnorm.claims.evaluate.RESAMPLES", 3)
     names = [*tables_and_figures(bench.rules.values(), bench.plan.outputs), "compare_filters_cifar100", "claims"]
-    by_code = {bench.rules[name].param("code"): name for name in names if name != "table1"}  # as table2
+    names = [name if name in bench.with_data() else f"{name}_cifar100" for name in names if name != "table1"]
+    by_code, all_that_ran = {bench.rules[name].param("code"): name for name in sorted(names, key=runs_of)}, set()
     assert len(by_code) > 20
     for code, name in by_code.items():
-        name = bench.prepare(name)
+        bench.prepare(name)
         with modules_that_run() as ran:
             stem = bench.draw(name)
         assert_covered(ran, Code.parse(code))
+        assert "not_drawn" not in stem.with_suffix(".csv").read_text()[:20], name
+        all_that_ran |= ran
         for empty in stem.parent.glob(f"{stem.name}.p[nd][gf]"):
             empty.unlink()
+    of_claims = {f"divnorm.claims.{name}" for name in ("accuracy", "filters", "manifolds", "robustness", "sparsity")}
+    assert of_claims <= all_that_ran

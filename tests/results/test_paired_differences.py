@@ -1,11 +1,14 @@
 """Any measurement, summarised and compared between two models."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import ttest_1samp, ttest_rel
 
 from divnorm.errors import UserError
+from divnorm.results.comparison import Comparison
 from divnorm.results.inputs import Summary
 from divnorm.results.paired import mean_differences, paired_by_seed
 from divnorm.results.summary import summarise
@@ -50,6 +53,25 @@ def test_equal_differences_give_no_interval(gain):
     rows = [(model, seed, "accuracy", value) for model, own in accuracies.items() for seed, value in enumerate(own)]
     (row,) = paired_differences(pd.DataFrame(rows, columns=[*RUNS, "quantity", "value"]), [], "AB").itertuples()
     assert (row.difference, row.n) == pytest.approx((gain, 3)) and np.isnan([row.low, row.high]).all()
+
+
+def runs(*accuracies, pretrained=False):
+    usual = {"validation_accuracy_augmented": None, "status": "learned", "data": SimpleNamespace(generated=False)}
+    each = (SimpleNamespace(validation_accuracy=value, pretrained=pretrained, **usual) for value in accuracies)
+    return dict(enumerate(each))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "cells"),
+    [
+        (runs(50, 52), runs(50, 52), ["2", "51.00", "51.00", "+0.00", "–"]),
+        (runs(60, pretrained=True), runs(50, 52), ["2", "60.00", "51.00", "+9.00", "-3.71 to +21.71"]),
+        (runs(50, None), runs(51, 52), ["1 of 2", "50.00", "51.00", "-1.00", "–"]),
+        (runs(), runs(), ["0", "–", "–", "–", "–"]),
+    ],
+)
+def test_the_row_of_a_comparison(one, other, cells):
+    assert Comparison("A data set", "A", "B", one, other).cells()[3:8] == cells
 
 
 def test_without_a_summary_fractions_are_the_values():

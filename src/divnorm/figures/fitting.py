@@ -41,7 +41,7 @@ def fit_labels(figure: Figure) -> bool:
     """After a layout, wraps the labels that outgrow their panel and turns crowded ticks. Whether it changed any."""
     changed = []
     for axes in figure.axes:
-        room = axes.get_position(original=True).size * figure.get_size_inches() + SLACK
+        room = figure.get_size_inches() * axes.get_position(original=True).size + SLACK
         changed += [wrap(axes.title, room[0]), wrap(axes.xaxis.label, room[0]), wrap(axes.yaxis.label, room[1])]
         changed.append(_turn_crowded_ticks(axes, GAP * figure.dpi))
     return any(changed)

@@ -94,7 +94,7 @@ def _cells(tests: pd.DataFrame, *, is_narrow: bool) -> list[list[str]]:
         ]
         for row in tests.itertuples()
     ]
-    widths = (20, 7, 7, 8, 8) if is_narrow else (36, 20, 20, 20, 20)
+    widths = (22, 7, 7, 8, 8) if is_narrow else (36, 20, 20, 20, 20)
     header = ["Without → with divisive", "Median", "Skew", "KS p", "MW p"]
     return [[textwrap.fill(cell, width) for cell, width in zip(row, widths, strict=True)] for row in [header, *rows]]
 
@@ -102,7 +102,7 @@ def _cells(tests: pd.DataFrame, *, is_narrow: bool) -> list[list[str]]:
 def _table(axes: Axes, cells: list[list[str]], *, is_narrow: bool) -> None:
     axes.set_axis_off()
     if cells[1:]:
-        widths = [0.34, 0.17, 0.17, 0.16, 0.16] if is_narrow else [0.34, 0.19, 0.19, 0.11, 0.17]
+        widths = [0.38, 0.16, 0.16, 0.15, 0.15] if is_narrow else [0.34, 0.19, 0.19, 0.11, 0.17]
         table = axes.table(cells, colWidths=widths, cellLoc="center", edges="horizontal", bbox=Bbox.unit())
         table.auto_set_font_size(False)
         table.set_fontsize(6 if is_narrow else 7)

@@ -50,6 +50,7 @@ def _write_notes(figure: Figure, warnings: list[str], notes: list[str]) -> None:
     escape_for_latex(figure)
     figure.draw_without_rendering()
     columns = int(NOTE_COLUMNS * figure.get_figwidth())
+    lines: list[tuple[str, str, str | None]]
     lines = [(line, WARNING_COLOUR, None) for warning in warnings for line in textwrap.wrap(warning, columns)]
     lines += [(line, NOTE_COLOUR, NOTE) for line in textwrap.wrap(" ".join(notes), columns)]
     left, bottom = figure.get_tightbbox().p0

@@ -57,7 +57,7 @@ def _by_family(results: Results, numbers: pd.DataFrame, label: str) -> Sheet:
     }
     ends = numbers.groupby("model", sort=False).tail(1)
     height = (
-        1.3 + (1.4 if results.inputs.style.width < NARROW_BELOW else 1.7) * len(families) + slanted_height(ends.model)
+        1.3 + (1.45 if results.inputs.style.width < NARROW_BELOW else 2.0) * len(families) + slanted_height(ends.model)
     )
     sheet = Sheet(results, "Sparsity after each operation", height=height)
     *panels, last = sheet.panels(len(families) + 1, 1, height_ratios=[1] * len(families) + [0.75])[:, 0]

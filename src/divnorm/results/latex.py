@@ -38,7 +38,7 @@ def _exactly(character: str) -> str | None:
         return r"\textbar{}"
     if character in _USUAL:
         return str(unicode_to_latex(character))
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     return None

@@ -54,7 +54,8 @@ def paired_by_seed(
     model and seed of each run that failed to learn. Such a run counts, since leaving it out would flatter its model.
     """
     keys = ["quantity", *by]
-    values = values.assign(has_failed=[run in failed for run in zip(values.model, values.seed, strict=True)])
+    has_failed = np.array([run in failed for run in zip(values.model, values.seed, strict=True)], bool)
+    values = values.assign(has_failed=has_failed)
     one, other = (values[values.model == name][[*keys, "seed", "value", "has_failed"]] for name in pair)
     seeded = ["seed"] if set(pair).isdisjoint(pretrained) else []
     both = one.merge(other, on=[*keys, *seeded], suffixes=("", "_of_baseline"))
