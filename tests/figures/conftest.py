@@ -21,7 +21,14 @@ class Bench(Rules):
             "exceptions": {"cifar100": {"BatchDivisive": {"divisive": {"k": 1}}}},
             "network": {"width": 0.0625},
             "packing": {"generated_per_class": 40},
-            "training": {"epochs": 3, "learning_rate": 0.01, "precision": "float32", "augmentation": "flip"},
+            # Without a last epoch at a low rate, NoNorm and Divisive end at chance on some processors.
+            "training": {
+                "epochs": 3,
+                "learning_rate": 0.007,
+                "drop_every": 2,
+                "precision": "float32",
+                "augmentation": "flip",
+            },
             "sweep": {
                 "models": ["Divisive", "DivisiveBatch", "DivisiveGroup", "DivisiveLayer"],
                 "lam": [3, 10],

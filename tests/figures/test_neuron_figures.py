@@ -108,4 +108,4 @@ def test_without_weights_a_figure_uses_the_runs_that_were_measured_and_counts_th
     numbers, text = draw(copy, "pool_strength")
     assert "needs the weights" in numbers.not_drawn[0] and "LEFT OUT: 1 run" in text
     # The paper's figures still ask for every run, which stops the workflow.
-    assert len(copy.rules["fig06"].inputs["gini"](None)) == 2
+    assert len(copy.rules["fig06"].inputs["sparsity"](None)) == 2

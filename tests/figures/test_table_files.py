@@ -50,7 +50,7 @@ def test_the_table_of_accuracies_fits_one_page(tmp_path):
     rows = [["Model", "Learned", *HEADERS.values()], *[["DivisiveGroup", "30/30", *["54.88 ± 0.07"] * 5]] * 9]
     write_table(tmp_path / "table", "Accuracy (%) by α, λ, Ω, |x| < ∞ & _#", rows, ["Study опыт: 100%."])
     assert typeset(tmp_path, "table") == 1
-    assert "Study “opyt”: 100%." in printed(tmp_path)
+    assert "Study opyt: 100%." in printed(tmp_path)
 
 
 @needs_latex

@@ -142,9 +142,8 @@ def test_runs_of_two_layers_are_neither_read_together_nor_loaded(small_run, pack
 
 
 def test_a_layer_from_a_library_is_checked_by_the_trained_networks_outputs(packed, tmp_path):
-    settings = study(
-        "paper", models={"Mine": ["torch.nn:BatchNorm2d"]}, network={"width": 0.05}, training={"epochs": 1}
-    )
+    training = {"epochs": 1, "precision": "float32"}
+    settings = study("paper", models={"Mine": ["torch.nn:BatchNorm2d"]}, network={"width": 0.05}, training=training)
     train(run := Run("Mine", recipe(settings, "Mine", "cifar100"), 0, tmp_path), packed, **OPTIONS)
     assert load_model(run.folder)
     rewrite_record(run.folder, probe=[1.01 * each for each in read_record(run.folder).probe])

@@ -146,16 +146,16 @@ def test_a_failed_job_asks_for_more_up_to_the_limits():
 
 def test_local_jobs_are_limited_to_the_number_of_gpus(empty, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    text = empty.snakemake("table2", "--config", "device=auto", "sources={cifar100: nowhere}", fails=True).text
-    assert re.search(r"Provided resources: gpu=\D*2\b", text)
+    log = empty.snakemake("table2", "--config", "device=auto", "sources={cifar100: nowhere}", fails=True).log
+    assert re.search(r"Provided resources: gpu=\D*2\b", log)
     assert empty.snakemake("table2", "-n", "--config", "device=auto").text.count(" gpu=1") == 2
 
 
 def test_a_users_own_limit_on_local_gpus_is_kept(empty, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     settings = "--config", "device=auto", "sources={cifar100: nowhere}"
-    text = empty.snakemake("table2", "--resources", "gpu=1", *settings, fails=True).text
-    assert re.search(r"Provided resources: gpu=\D*1\b", text)
+    log = empty.snakemake("table2", "--resources", "gpu=1", *settings, fails=True).log
+    assert re.search(r"Provided resources: gpu=\D*1\b", log)
 
 
 @pytest.mark.parametrize("dataset", ["cifar100", "imagenet"])

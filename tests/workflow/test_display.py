@@ -99,7 +99,7 @@ def test_runs_that_train_together_report_while_their_job_runs(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("os.environ", {})
     monkeypatch.setattr(display, "POLL_SECONDS_ON_A_CLUSTER", 0.01)
-    groups.announce([[first, second]])
+    groups._announce([[first, second]])
     shown = Display(plan, Output.BRIEF)
     shown.begin(2, None, runs_here=False)
     jobs = [

@@ -55,9 +55,8 @@ def test_each_figure_is_a_rule_in_graphs_that_go_through_dot(empty):
 def test_editing_our_rules_changes_what_happens(finished):
     figure = finished / "results/tiny/figures/fig06.csv"
     original = pd.read_csv(figure)
-    finished.edit(
-        "workflow/rules/draw.smk", '"gini", "cifar100", all_but_lrn', '"gini", "cifar100", exactly(("batch",))'
-    )
+    selection = 'sparsity_measure, "cifar100", '
+    finished.edit("workflow/rules/draw.smk", f"{selection}all_but_lrn", f'{selection}exactly(("batch",))')
     finished.edit("workflow/rules/measure.smk", 'study.analysis("gini")', '{"signed": "shift", "images": 8}')
     assert finished.snakemake("fig06", "table2").jobs == {"gini": 1, "figure": 1}
     edited = pd.read_csv(figure)

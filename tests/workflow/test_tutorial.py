@@ -44,8 +44,13 @@ def test_from_a_question_to_a_comparison(empty, monkeypatch):
             2 - row.n,
         )
     row = comparison[comparison.n == 2].iloc[0]
-    interval = ttest_rel(learned[row.model], learned[row.baseline]).confidence_interval()
-    assert (row.low, row.high) == pytest.approx(tuple(interval))
+    differences = learned[row.model] - learned[row.baseline]
+    assert row.difference == pytest.approx(differences.mean())
+    if differences.nunique() == 1:  # as when both lesions get every generated image right
+        assert row[["low", "high"]].isna().all()
+    else:
+        interval = ttest_rel(learned[row.model], learned[row.baseline]).confidence_interval()
+        assert (row.low, row.high) == pytest.approx(tuple(interval))
     assert set(study.history.dropna(subset="learning_rate").eval("learning_rate == `training.learning_rate`")) == {True}
 
     parent = row.model.replace("Shuffled", "DivisiveBatch")

@@ -35,7 +35,7 @@ def notes_of(results: Results, *, failed_count: bool = False) -> list[str]:
     trained = [record for record in results.records.values() if record.settings.epochs]
     learned = f"{sum(record.status == 'learned' for record in trained)} of {len(trained)} runs learned."
     return [
-        f"Study “{results.inputs.study}”:  {_scale(results)}.",
+        f"Study “{results.inputs.study}”: {_scale(results)}.",
         *(
             [learned]
             if trained or not (results.pretrained or results.lesions or results.inputs.without_weights)
