@@ -25,6 +25,7 @@ def bench(bench_with):
         only_models=["Batch", *models],
         sweep={"models": []},
         network={"width": 0.125},
+        analyses={"manifolds": {"images": 3, "samples": 1, "dimensions": 30}, "mean_field": {"probes": 10, "rank": 0}},
     )
 
 

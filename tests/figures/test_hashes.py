@@ -25,7 +25,7 @@ def bench(bench_with):
     quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
     return bench_with(
         seeds=1,
-        only_models=["NoNorm", "Batch", "DivisiveBatch"],
+        only_models=["NoNorm", "Batch", "DivisiveBatch", "DivisiveGroup"],
         sweep={"models": ["DivisiveBatch"], "lam": [10], "k": [10]},
         repeat_on_cifar=1,
         analyses=quick,

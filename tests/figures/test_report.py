@@ -129,7 +129,7 @@ def test_every_drawn_figure_is_in_the_report_and_the_others_are_named(made):
         if file.exists() and "not_drawn" not in pd.read_csv(file.with_suffix(".csv"))
     }
     assert {"fig06", "fig28_cifar100", "compare_gini_cifar100"} <= drawn.keys() and page.images == drawn
-    named = re.search(r"Table 1 and Figures (.*): The study leaves out ImageNet", page.text["not-drawn"])[1]
+    named = re.search(r"Table 1 and Figures? (.*?): The study leaves out ImageNet", page.text["not-drawn"])[1]
     spans = [list(map(int, span.split("–"))) for span in named.split(", ")]
     missing = {f"fig{number:02d}" for span in spans for number in range(span[0], span[-1] + 1)}
     assert missing == {f"fig{number:02d}" for number in range(1, 32)} - {name[:5] for name in drawn}
