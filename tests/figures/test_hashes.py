@@ -24,6 +24,7 @@ def bench(bench_with):
     quick = {"manifolds": {"images": 3, "samples": 1, "dimensions": 40}, "mean_field": {"probes": 10, "rank": 0}}
     quick |= {"simulation": {"trials": 3}, "attacks": {"images": 4, "points": 2, "steps": 1}}
     return bench_with(
+        name="hashes",  # its pictures are empty files, which no other test may find
         seeds=1,
         only_models=["NoNorm", "Batch", "DivisiveBatch", "DivisiveGroup"],
         sweep={"models": ["DivisiveBatch"], "lam": [10], "k": [10]},
@@ -83,7 +84,5 @@ def test_tables_figures_and_claims(bench, monkeypatch):
         assert_covered(ran, Code.parse(code))
         assert "not_drawn" not in stem.with_suffix(".csv").read_text()[:20], name
         all_that_ran |= ran
-        for empty in stem.parent.glob(f"{stem.name}.p[nd][gf]"):
-            empty.unlink()
     of_claims = {f"divnorm.claims.{name}" for name in ("accuracy", "filters", "manifolds", "robustness", "sparsity")}
     assert of_claims <= all_that_ran
