@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -28,22 +29,25 @@ from divnorm.workflow.frozen import as_arguments
 
 ACCOUNT, PARTITION = "grant4711", "kestrelq"
 MY_MODULE = """
+import os
 from mylab.scale import FACTOR
 
 def size(checkpoint, *, label):
     return [{"size": FACTOR * abs(checkpoint.weights("block1.conv.weight")).sum(), "label": label}]
 
 def draw(study):
-    return study.measurement("size").plot(y="size")
+    sizes = study.measurement("size")
+    sizes["size"] += os.path.exists("correction.txt")
+    return sizes.plot(y="size"), sizes[["model", "size"]]
 """
 MY_RULE = """
 rule noted:
     input:
-        "notes/remark.txt",
+        lambda wildcards: "notes",
     output:
         study.path("remark.txt"),
     shell:
-        "cp {input:q} {output:q}"
+        "cp {input:q}/remark.txt {output:q}"
 """
 
 
@@ -91,6 +95,7 @@ def test_a_colleague_redraws_an_archive_and_measures_with_its_weights(finished, 
     for name in ("archive", "archive_with_weights"):
         packed = (outputs / f"{name}.tar.gz").read_bytes()
         content = gzip.decompress(packed)
+        subprocess.run(["sha256sum", "--check", f"{name}.tar.gz.sha256"], cwd=outputs, check=True)
         assert packed[3] == 0, "the header names a file"
         assert not [word for word in private if word.encode() in content]
     plain = unpacked(outputs / "archive.tar.gz", tmp_path / "plain")
@@ -113,8 +118,17 @@ def test_a_colleague_redraws_an_archive_and_measures_with_its_weights(finished, 
     assert set(pd.read_csv(colleague / "results/new/measurements/cifar100/gini.csv").images) == {5}
 
     assert not finished.snakemake("archive", "-n", *study, study=None).jobs
-    finished.edit("mylab/scale.py", "2", "2  # Only a comment changes.")
+    sent = (outputs / "archive.tar.gz").rename(tmp_path / "sent")
     assert finished.snakemake("archive", "-n", *study, study=None).jobs == {"archive": 1}
+    finished.edit("mylab/scale.py", "2", "2  # Only a comment changes.")
+    assert finished.snakemake("archive_with_weights", "-n", *study, study=None).jobs == {"archive_with_weights": 1}
+
+    # A figure that depends on a file that the archive lacks is refused, and the earlier archive stays.
+    shutil.copy(sent, outputs / "archive.tar.gz")
+    write(finished.folder, {"correction.txt": ""})
+    refused = finished.snakemake("archive", "-R", "sizes", *study, study=None, fails=True)
+    assert "sizes.csv has other numbers" in refused.text
+    assert (outputs / "archive.tar.gz").read_bytes() == sent.read_bytes()
 
 
 @pytest.fixture
@@ -166,26 +180,31 @@ def test_the_users_modules_are_found_wherever_the_study_or_a_rule_names_them(tmp
         "Snakefile": 'include: "extra/a.smk"\n# include: "old.smk"\nfrom shades import red as r, blue',
         "extra/a.smk": 'code=code_of("counts:measure", "tables")\nshell: "python tools/plot.py {input}"',
         "tools/plot.py": "import fonts",
-        "cuts.py": "import numpy, os\nfrom . import nothing",
+        "cuts.py": "import numpy, os, labstyle, by_pip\nfrom . import nothing",
     } | dict.fromkeys(["shades.py", "counts.py", "tables.py", "fonts.py"], "")
     elsewhere = {"layers/__init__.py": "", "layers/norm.py": "from .maths import f", "layers/maths.py": ""}
     write(tmp_path / "here", here | {"old.smk": "", "train.py": ""})
     write(tmp_path / "elsewhere", elsewhere | {"layers/unused.py": ""})
+    write(tmp_path, {"lab/labstyle.py": "", "target/by_pip.py": "", "target/by_pip-1.dist-info/RECORD": ""})
     monkeypatch.chdir(tmp_path / "here")
+    for name in ("lab", "target"):
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / name), prepend=os.pathsep)
+        monkeypatch.syspath_prepend(tmp_path / name)
     monkeypatch.syspath_prepend(tmp_path / "elsewhere")
     source_file.cache_clear()
     models = {"Mine": ["layers.norm.Norm"], "Cut": {"from": "Batch", "lesion": "cuts:edit"}}
     found = own_code(Plan(load_study(ROOT / "config", (), {"study": "long", "models": models})), Path.cwd())
     source_file.cache_clear()
-    assert set(map(str, found.files)) == {*here, *elsewhere} and found.libraries == ["numpy"]
+    assert set(map(str, found.files)) == {*here, *elsewhere, "labstyle.py"} and found.libraries == ["by_pip", "numpy"]
 
 
-def test_a_file_that_names_the_site_is_refused_and_our_own_files_never_are(folder, monkeypatch):
+def test_a_file_that_names_the_site_is_refused_and_our_own_files_never_are(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "gethostname", lambda: "login7.kestrel.example")
     monkeypatch.setenv("LOGNAME", "mwillow")
     site = {"sources": {"imagenet": "/data/imagenet"}, "results_dir": "/scratch/me/é", "slurm": {"account": ACCOUNT}}
     study = load_study(ROOT / "config", (), site)
     write(folder, {"mine.py": "# The square root of /data/imagenet21k", "results/runs/run.json": '["mwillow"]'})
+    write(folder, {"tools.py": 'run("/usr/bin/env", stdout=open("/dev/null")), get("/api/v1/runs")'})
     check_names_no_site(folder, study)
     for name, text in {
         "results/paper/.mine.json": '"/scratch/me/\\u00e9/runs"',
@@ -193,10 +212,12 @@ def test_a_file_that_names_the_site_is_refused_and_our_own_files_never_are(folde
         "my.smk": f"sbatch --account={ACCOUNT}",
         "upload.sh": "scp report.html login7:",
         "notes.py": "# Written by mwillow.",
+        "ceiling.py": f'read_csv("{tmp_path}/ceiling.csv")',
+        "results/paper/provenance.txt": "Made by mwillow.",
     }.items():
         write(alone := folder.with_name(Path(name).stem), {name: text})
         with pytest.raises(UserError, match=f"{name} names"):
-            check_names_no_site(alone, study)
+            check_names_no_site(alone, study, users_outputs=[Path("results/paper/provenance.txt")])
 
 
 def test_nothing_outdated_or_half_is_archived(finished, monkeypatch):

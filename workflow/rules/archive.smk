@@ -9,10 +9,11 @@ for name, with_weights in {"archive": False, "archive_with_weights": True}.items
         name:
             study.free_name(name)
         input:
-            hand_over.inputs,
+            hand_over.inputs_of(study.path(f"{name}.tar.gz.sha256")),
             check=study.check(),
         output:
-            study.path(f"{name}.tar.gz"),
+            # Not the archive, which Snakemake would delete before the job. It may hold the only copy of the weights.
+            study.path(f"{name}.tar.gz.sha256"),
         log:
             study.log(name),
         params:

@@ -8,11 +8,13 @@ from typing import Any
 from divnorm.archive.folder import workflow_files
 from divnorm.archive.own_code import OwnCode, own_code
 from divnorm.errors import UserError
+from divnorm.results.output import Reason
 from divnorm.results.plan import Plan
 from divnorm.results.record import FINISHED, MEASUREMENTS
 from divnorm.spec.site import Site
 from divnorm.spec.study import Study
-from divnorm.workflow.freshness import stored_files
+from divnorm.workflow.freshness import input_that_forces_rerun, stored_files
+from divnorm.workflow.frozen import STATE
 from divnorm.workflow.inputs import selections_of
 from divnorm.workflow.internals import Rule, Workflow
 from divnorm.workflow.logs import plain_errors
@@ -26,15 +28,19 @@ class Archive:
         self._study, self._workflow, self._after = study, Workflow(workflow), list(after)
         self._root = self._workflow.snakefile_folder.parents[1]  # it is made in workflow/rules/
 
-    def inputs(self, _wildcards: Any) -> list[str]:
-        if not self._workflow.is_main_process:
-            return []
+    def inputs_of(self, checksum: str) -> Callable[[Any], list[str]]:
+        """The rule's output is the `checksum` beside the archive."""
+        return lambda _wildcards: self._inputs(Path(checksum)) if self._workflow.is_main_process else []
+
+    def _inputs(self, checksum: Path) -> list[str]:
         with plain_errors():
             if self._study.partial:
                 raise UserError("An archive holds a whole study, and `partial` is set. Run it without `partial`.")
             results = [*self._needed, *(path for rule in self._rules for path in rule.outputs)]
             covered = set(stored_files(results, self._study.results_dir))
             further = [str(file) for file in self._stored_files() if file not in covered]
+            if checksum.exists() and not checksum.with_suffix("").exists():
+                further.append(input_that_forces_rerun(Reason.DAMAGED, checksum))
             return sorted({*results, *further, *map(str, self._files.values())})
 
     def contents(self, _wildcards: Any, output: Any) -> dict[str, Any]:
@@ -71,7 +77,7 @@ class Archive:
 
     def _writes_an_output(self, rule: Rule) -> bool:
         def is_output(path: str) -> bool:
-            return Path(path).is_relative_to(self._plan.folder) and "{" not in path and not path.endswith(".tar.gz")
+            return Path(path).is_relative_to(self._plan.folder) and "{" not in path and not path.endswith(".sha256")
 
         return bool(rule.outputs) and all(map(is_output, rule.outputs))
 
@@ -89,10 +95,13 @@ class Archive:
         """All but the results, by their place in the archive."""
         named = {Path(path) for rule in self._rules for path in _named_inputs(rule)}
         beside = [path for path in named if not path.is_absolute() and ".." not in path.parts]
-        results = self._plan.folder, self._study.results_dir / "runs"
-        read = {path: path for path in beside if path.is_file() and not any(map(path.is_relative_to, results))}
+        study = self._study
+        sources = filter(None, dict(study.sources).values())
+        stored = self._plan.folder, study.results_dir / "runs", study.data_dir, *sources, STATE
+        kept = [path for path in beside if not any(map(path.is_relative_to, stored))]
+        read = {file: file for path in kept for file in (path, *path.rglob("*")) if file.is_file()}
         return dict(sorted((read | self._own_code.files | workflow_files(self._root)).items()))
 
 
 def _named_inputs(rule: Rule) -> list[str]:
-    return [str(each) for each in rule.inputs.values() if isinstance(each, str)]
+    return rule.input_files(but=rule.inputs.get("check"))

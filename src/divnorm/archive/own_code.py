@@ -21,14 +21,14 @@ class OwnCode(NamedTuple):
 
 
 def own_code(plan: Plan, root: Path) -> OwnCode:
-    """Those that the study or the rules in `root` name, and what these import from beside them.
+    """Those that the study or the rules in `root` name, and what these import from beside them or from PYTHONPATH.
 
     A module goes to the top of the archive, where it is found without PYTHONPATH.
     """
     scripts = _scripts(root)
     texts = [_without_comments(file) for file in scripts if file.suffix in ("", ".smk", ".py")]
     named = {module for path in [*_paths_in_study(plan), *_paths_in_rules(texts)] if _home(module := _module(path))}
-    homes = {Path.cwd(), root, *map(_home, named)}
+    homes = {Path.cwd(), root, *map(_home, named), *_own_folders_on_the_path()}
     files = {file.relative_to(root): file for file in scripts}
     waiting, seen, libraries = [*named, *_imports_in_rules(texts)], set(), set()
     while waiting:
@@ -43,6 +43,12 @@ def own_code(plan: Plan, root: Path) -> OwnCode:
         elif "." not in module and module not in (*sys.stdlib_module_names, "divnorm", "snakemake"):
             libraries.add(module)
     return OwnCode(files, sorted(libraries - {name.parts[0] for name in files}))
+
+
+def _own_folders_on_the_path() -> list[Path]:
+    """Not those into which pip has installed libraries."""
+    folders = (Path(each).absolute() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return [folder for folder in folders if not any(folder.glob("*.dist-info"))]
 
 
 def _scripts(root: Path) -> set[Path]:

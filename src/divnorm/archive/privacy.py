@@ -8,7 +8,7 @@ import json
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -21,10 +21,15 @@ from divnorm.spec.study import Study
 
 _HAS_EXAMPLES_OF_PATHS = Path("src/divnorm/cli/new_folder/local.yaml")
 _NEVER_EDITED = "envs/lock.txt", "envs/divnorm.yaml", "config/settings.md", "config/schema.json", "LICENSE"
+_OF_ANY_MACHINE = "bin", "dev", "etc", "lib", "proc", "sys", "usr"
 
 
-def check_names_no_site(folder: Path, study: Study, further_folders: Iterable[Path] = ()) -> None:
-    paths, names = _pattern(_paths(study, further_folders)), _pattern(_distinctive(_names(study), folder))
+def check_names_no_site(
+    folder: Path, study: Study, further_folders: Iterable[Path] = (), users_outputs: Collection[Path] = ()
+) -> None:
+    """`users_outputs` are relative to `folder`."""
+    paths = _pattern(_paths(study, further_folders))
+    names = _pattern(_distinctive([*_names(study), *_quoted_folders(folder)], folder))
     own = tuple(study.measurements)
     for file in sorted(path for path in folder.rglob("*") if path.is_file()):
         if (name := file.relative_to(folder)) == _HAS_EXAMPLES_OF_PATHS:
@@ -32,6 +37,7 @@ def check_names_no_site(folder: Path, study: Study, further_folders: Iterable[Pa
         # A short name turns up by chance in a picture, and among the classes of a data set.
         is_users_text = not name.is_relative_to(RESULTS) or (file.suffix == ".csv" and file.name.startswith(own))
         content = file.read_bytes()
+        is_users_text |= any(map(name.is_relative_to, users_outputs)) and file.suffix not in (".png", ".pdf")
         if found := paths.search(content) or (is_users_text and names.search(content)):
             raise UserError(
                 f"{name} names {os.fsdecode(found[0])}, and an archive must hold no folder, host or account of your "
@@ -52,6 +58,14 @@ def _names(study: Study) -> Iterator[str | None]:
         yield getpass.getuser()
     yield from (socket.gethostname(), socket.gethostname().partition(".")[0], study.slurm.account)
     yield from (urlsplit(own.url).hostname for name, own in study.downloads if own != getattr(Downloads(), name))
+
+
+def _quoted_folders(folder: Path) -> set[str]:
+    """The first two parts of each absolute path in the code and the settings, if this machine has such a place."""
+    files = [file for file in folder.rglob("*") if file.is_file() and not file.is_relative_to(folder / RESULTS)]
+    quoted = (re.findall(rb"""["'](/[\w.-]+/[\w.-]+)""", file.read_bytes()) for file in files)
+    places = {os.fsdecode(place) for found in quoted for place in found}
+    return {place for place in places if Path(place).parts[1] not in _OF_ANY_MACHINE and os.access(place, os.F_OK)}
 
 
 def _distinctive(names: Iterable[str | None], folder: Path) -> list[str]:

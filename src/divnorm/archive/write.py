@@ -17,7 +17,7 @@ from divnorm.archive.folder import copy_files, write_readme, write_study
 from divnorm.archive.privacy import check_names_no_site
 from divnorm.archive.results import RESULTS, copy, copy_outputs, run_files, weight_files
 from divnorm.errors import UserError
-from divnorm.files import atomic
+from divnorm.files import atomic, checksum, write_text
 from divnorm.results.listing import RUNS, STUDY
 from divnorm.results.output import read_output_record
 from divnorm.results.plan import Plan
@@ -26,7 +26,7 @@ from divnorm.workflow.frozen import frozen_study
 from divnorm.workflow.logs import log
 
 
-def write(stem: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
+def write(archive: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
     """Lays the folder out, proves that its workflow runs, and only then packs it. `contents` is from `Archive`."""
     plan = Plan(study := frozen_study())
     files = {Path(name): Path(file) for name, file in contents["files"].items()}
@@ -40,8 +40,15 @@ def write(stem: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
             copy(file, study.results_dir, folder / RESULTS)
         _copy_or_redraw(contents, plan, folder)
         homes = {file.parents[len(name.parts) - 1] for name, file in files.items()}
-        check_names_no_site(folder, study, [*homes, Path(scratch)])
-        _pack(folder, {RESULTS / file.relative_to(study.results_dir): file for file in heavy}, Path(f"{stem}.gz"))
+        outputs = [[Path(path) for path in each] for each in contents["outputs"]]
+        users = [_archived(path, plan) for each in outputs if not _is_by_our_code(each[0]) for path in each]
+        check_names_no_site(folder, study, [*homes, Path(scratch)], users)
+        _pack(folder, {_archived(file, plan): file for file in heavy}, archive)
+    write_text(Path(f"{archive}.sha256"), f"{checksum(archive)}  {archive.name}\n")
+
+
+def _archived(result: Path, plan: Plan) -> Path:
+    return RESULTS / result.relative_to(plan.study.results_dir)
 
 
 def _copy_or_redraw(contents: Mapping[str, Any], plan: Plan, folder: Path) -> None:
@@ -55,16 +62,32 @@ def _copy_or_redraw(contents: Mapping[str, Any], plan: Plan, folder: Path) -> No
             copy_outputs(outputs, plan.study.results_dir, folder)
     _date(folder)
     _run_all_figures(folder)
-    for outputs in later:  # those of a workflow that has ours as a module
-        if not (folder / RESULTS / outputs[0].relative_to(plan.study.results_dir)).exists():
+    for outputs in later:
+        if not (folder / _archived(outputs[0], plan)).exists():  # it is of a workflow that has ours as a module
             copy_outputs(outputs, plan.study.results_dir, folder)
+        for numbers in (path for path in outputs if path.suffix == ".csv"):
+            if checksum(numbers) != checksum(folder / _archived(numbers, plan)):
+                raise UserError(
+                    f"{numbers} has other numbers when it is made in the archive's folder, so no archive was written. "
+                    "Keep any file that your code reads in workflow/, and seed any random numbers. Then make that "
+                    "output again with -f."
+                )
 
 
 def _must_be_redrawn(output: Path) -> bool:
+    return bool(_code_behind(output)) and (output.suffix == ".html" or not _is_by_our_code(output))
+
+
+def _is_by_our_code(output: Path) -> bool:
+    return {name.partition(".")[0] for name in _code_behind(output)} == {"divnorm"}
+
+
+def _code_behind(output: Path) -> list[str]:
+    """Empty if its rule does not use `code_of`."""
     if not (text := read_output_record(output).get("params", {}).get("code")):
-        return False
+        return []
     code = Code.parse(text)
-    return output.suffix == ".html" or not all(name.startswith("divnorm.") for name in (code.function, *code.modules))
+    return [code.function, *code.modules]
 
 
 def _date(folder: Path) -> None:
