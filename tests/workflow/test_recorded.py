@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT
 from project import Project
 
+from divnorm import open_study
 from divnorm.results.layer_probe import original_layers
 from divnorm.workflow.code_hash import built_in_layers_hash
 
@@ -96,6 +97,12 @@ def test_make_draws_the_runs_at_full_width_with_the_recorded_numbers(tmp_path):
 
 def test_the_recorded_results_stay_small_enough_to_clone():
     assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 40e6
+
+
+@pytest.mark.parametrize("name", ["laptop", "long", "batch-pairs"])
+def test_open_study_marks_the_recorded_numbers_that_are_of_older_code(name):
+    study = open_study(RECORDED / name)
+    assert study.measurement("attacks").older_code.all() and "older_code" not in study.measurement("gini")
 
 
 def test_redrawing_them_need_not_import_torch_to_probe_the_layers():
