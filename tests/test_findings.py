@@ -27,6 +27,16 @@ def test_a_difference_is_scipys_paired_interval(tool):
     assert (found.low, found.high) == pytest.approx(expected)
 
 
+def test_squaring_and_dividing_are_the_steps_between_the_measured_indices(tool):
+    study = open_study(ROOT / "results/recorded/lesions")
+    gini = study.measurement("gini").query("seed == 9").set_index(["model", "operation"]).gini
+    relu, divided = gini["Intact", "block3.relu"], gini["Intact", "block3.divisive"]
+    squared = gini["NoPool3", "block3.divisive"]
+    assert gini["NoPool3", "block3.relu"] == pytest.approx(relu), "both networks must get the same input"
+    steps = tool["sparsity_by_step"](study)
+    assert len(steps) == 15 and list(steps.loc[3, 9]) == pytest.approx([squared - relu, divided - squared])
+
+
 def test_results_that_contradict_a_sentence_stop_the_tool(tool):
     numbers = tool["recorded_numbers"]()
     numbers["claims"].loc["A1b", "low"] = 0.1

@@ -35,7 +35,8 @@ def generated_files(numbers: dict[str, Any]) -> dict[Path, str]:
 
 
 def recorded_numbers() -> dict[str, Any]:
-    long, pairs, full = (open_study(RECORDED / name) for name in ("long", "batch-pairs", "full-width"))
+    names = "long", "batch-pairs", "full-width", "lesions"
+    long, pairs, full, lesions = (open_study(RECORDED / name) for name in names)
     both = pd.concat([long.runs, pairs.runs])
     early = pairs.history.query("epoch == 12").rename(columns={"validation_accuracy": CLEAN})
     return {
@@ -52,6 +53,9 @@ def recorded_numbers() -> dict[str, Any]:
         "alpha_over_batch": difference(long.runs, "DivisiveBatchAlpha1", "Batch", AUGMENTED),
         "gratings": compared("gratings").query("contrasts == 'strong'"),
         "corruptions": compared("corruptions").query("quantity == 'relative'"),
+        "intact": lesions.runs.query("model == 'Intact'")[CLEAN],
+        "lesioned": {model: difference(lesions.runs, model, "Intact", CLEAN) for model in set(lesions.runs.model)},
+        "steps": sparsity_by_step(lesions),
     }
 
 
@@ -65,6 +69,14 @@ def beside_the_paper(study: OpenStudy) -> pd.DataFrame:
 def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> pd.Series:
     seeds = paired_by_seed(runs.assign(quantity=score, value=runs[score]), [], (model, baseline))
     return mean_differences(seeds, []).rename(columns={"difference": "estimate", "n": "seeds"}).iloc[0]
+
+
+def sparsity_by_step(lesions: OpenStudy) -> pd.DataFrame:
+    """What squaring and dividing each add to the Gini index, by block and seed. The lesion of one block only squares."""
+    gini = lesions.measurement("gini").pivot(index=["layer", "seed"], columns=["model", "kind"], values="gini")
+    squared = pd.concat(gini.loc[[block], (f"NoPool{block}", "divisive")] for block in range(1, 6))
+    intact = gini["Intact"].loc[squared.index]
+    return pd.DataFrame({"squaring": squared - intact.relu, "dividing": intact.divisive - squared})
 
 
 def compared(measurement: str) -> pd.DataFrame:

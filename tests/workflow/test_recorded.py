@@ -95,6 +95,13 @@ def test_make_draws_the_runs_at_full_width_with_the_recorded_numbers(tmp_path):
     assert pd.read_csv(drawn / "figures/contrast_response.csv").model.nunique() == 8
 
 
+@pytest.mark.demo
+def test_make_draws_the_lesions_with_the_recorded_numbers(tmp_path):
+    report = report_made_by("recorded-lesions", tmp_path)
+    assert_as_recorded(report.parent, "figures/why", "comparison", among=RECORDED / "lesions")
+    assert 'id="why"' in report.read_text()
+
+
 def test_the_recorded_results_stay_small_enough_to_clone():
     assert sum(path.stat().st_size for path in RECORDED.rglob("*") if path.is_file()) < 40e6
 
