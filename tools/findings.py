@@ -72,7 +72,7 @@ def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> pd.
 
 
 def sparsity_by_step(lesions: OpenStudy) -> pd.DataFrame:
-    """What squaring and dividing each add to the Gini index, by block and seed. The lesion of one block only squares."""
+    """What squaring and dividing each add to the Gini index, by block and seed. A lesioned block only squares."""
     gini = lesions.measurement("gini").pivot(index=["layer", "seed"], columns=["model", "kind"], values="gini")
     squared = pd.concat(gini.loc[[block], (f"NoPool{block}", "divisive")] for block in range(1, 6))
     intact = gini["Intact"].loc[squared.index]
