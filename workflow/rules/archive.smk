@@ -4,16 +4,17 @@ hand_over = Archive(study.settings, workflow, after=[*rules.all_figures.input, *
 
 
 for name, with_weights in {"archive": False, "archive_with_weights": True}.items():
+    # The output is not the archive, which Snakemake would delete before the job. It may hold the only weights.
+    checksum_file = study.path(f"{name}.tar.gz.sha256")
 
     rule:
         name:
             study.free_name(name)
         input:
-            hand_over.inputs_of(study.path(f"{name}.tar.gz.sha256")),
+            hand_over.inputs_of(checksum_file),
             check=study.check(),
         output:
-            # Not the archive, which Snakemake would delete before the job. It may hold the only copy of the weights.
-            study.path(f"{name}.tar.gz.sha256"),
+            checksum_file,
         log:
             study.log(name),
         params:

@@ -36,8 +36,8 @@ def check_names_no_site(
             continue
         # A short name turns up by chance in a picture, and among the classes of a data set.
         is_users_text = not name.is_relative_to(RESULTS) or (file.suffix == ".csv" and file.name.startswith(own))
-        content = file.read_bytes()
         is_users_text |= any(map(name.is_relative_to, users_outputs)) and file.suffix not in (".png", ".pdf")
+        content = file.read_bytes()
         if found := paths.search(content) or (is_users_text and names.search(content)):
             raise UserError(
                 f"{name} names {os.fsdecode(found[0])}, and an archive must hold no folder, host or account of your "

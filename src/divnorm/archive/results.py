@@ -59,6 +59,11 @@ def _finished_runs(study: Path) -> Iterator[tuple[Path, Record]]:
             yield folder, record
 
 
+def archived(path: Path, results_dir: Path) -> Path:
+    """A result's place in an archive. Any other file keeps its path."""
+    return RESULTS / path.relative_to(results_dir) if path.is_relative_to(results_dir) else path
+
+
 def copy(file: Path, results_dir: Path, to: Path) -> None:
     """To the same place in the results folder `to`. A link is replaced by what it leads to."""
     target = to / file.relative_to(results_dir)
@@ -75,14 +80,10 @@ def copy_outputs(outputs: Sequence[Path], results_dir: Path, folder: Path) -> No
         copy(output, results_dir, folder / RESULTS)
     if not (record := read_output_record(outputs[0])):
         return
-
-    def moved(path: Path) -> Path:
-        return RESULTS / path.relative_to(results_dir) if path.is_relative_to(results_dir) else path
-
     for files in ("sources", "outputs"):
-        record[files] = {str(moved(Path(path))): digest for path, digest in record[files].items()}
+        record[files] = {str(archived(Path(path), results_dir)): digest for path, digest in record[files].items()}
     record |= {"params": _with_usual_results_dir(record["params"]), "arguments": ""}
-    write_json(folder / moved(record_path(outputs[0])), record)
+    write_json(folder / archived(record_path(outputs[0]), results_dir), record)
 
 
 def _with_usual_results_dir(params: Any) -> Any:

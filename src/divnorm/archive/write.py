@@ -9,13 +9,13 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from divnorm.archive.folder import copy_files, write_readme, write_study
 from divnorm.archive.privacy import check_names_no_site
-from divnorm.archive.results import RESULTS, copy, copy_outputs, run_files, weight_files
+from divnorm.archive.results import RESULTS, archived, copy, copy_outputs, run_files, weight_files
 from divnorm.errors import UserError
 from divnorm.files import atomic, checksum, write_text
 from divnorm.results.listing import RUNS, STUDY
@@ -30,7 +30,8 @@ def write(archive: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
     """Lays the folder out, proves that its workflow runs, and only then packs it. `contents` is from `Archive`."""
     plan = Plan(study := frozen_study())
     files = {Path(name): Path(file) for name, file in contents["files"].items()}
-    heavy = list(weight_files(plan.folder)) if weights else []
+    outputs = [[Path(path) for path in of_a_rule] for of_a_rule in contents["outputs"]]
+    heavy = {archived(file, study.results_dir): file for file in weight_files(plan.folder)} if weights else {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, study.name)
         copy_files(files, folder)
@@ -38,35 +39,30 @@ def write(archive: Path, *, contents: Mapping[str, Any], weights: bool) -> None:
         write_readme(study, folder, contents["libraries"], weights=weights)
         for file in (*run_files(plan.folder), plan.folder / RUNS, plan.folder / STUDY):
             copy(file, study.results_dir, folder / RESULTS)
-        _copy_or_redraw(contents, plan, folder)
+        _copy_or_redraw(outputs, contents["all_figures"], study.results_dir, folder)
         homes = {file.parents[len(name.parts) - 1] for name, file in files.items()}
-        outputs = [[Path(path) for path in each] for each in contents["outputs"]]
-        users = [_archived(path, plan) for each in outputs if not _is_by_our_code(each[0]) for path in each]
+        users = [archived(path, study.results_dir) for each in outputs if not _is_by_our_code(each[0]) for path in each]
         check_names_no_site(folder, study, [*homes, Path(scratch)], users)
-        _pack(folder, {_archived(file, plan): file for file in heavy}, archive)
+        _pack(folder, heavy, archive)
     write_text(Path(f"{archive}.sha256"), f"{checksum(archive)}  {archive.name}\n")
 
 
-def _archived(result: Path, plan: Plan) -> Path:
-    return RESULTS / result.relative_to(plan.study.results_dir)
-
-
-def _copy_or_redraw(contents: Mapping[str, Any], plan: Plan, folder: Path) -> None:
+def _copy_or_redraw(by_rule: list[list[Path]], all_figures: Collection[str], results_dir: Path, folder: Path) -> None:
     """The report is made anew, since it shows the study's command line. So is whatever the user's modules draw, which
     proves that the folder has all that they need."""
     later = []
-    for outputs in ([Path(path) for path in each] for each in contents["outputs"]):
-        if str(outputs[0]) in contents["all_figures"] and _must_be_redrawn(outputs[0]):
+    for outputs in by_rule:
+        if str(outputs[0]) in all_figures and _must_be_redrawn(outputs[0]):
             later.append(outputs)
         else:
-            copy_outputs(outputs, plan.study.results_dir, folder)
+            copy_outputs(outputs, results_dir, folder)
     _date(folder)
     _run_all_figures(folder)
     for outputs in later:
-        if not (folder / _archived(outputs[0], plan)).exists():  # it is of a workflow that has ours as a module
-            copy_outputs(outputs, plan.study.results_dir, folder)
+        if not (folder / archived(outputs[0], results_dir)).exists():  # it is of a workflow that has ours as a module
+            copy_outputs(outputs, results_dir, folder)
         for numbers in (path for path in outputs if path.suffix == ".csv"):
-            if checksum(numbers) != checksum(folder / _archived(numbers, plan)):
+            if checksum(numbers) != checksum(folder / archived(numbers, results_dir)):
                 raise UserError(
                     f"{numbers} has other numbers when it is made in the archive's folder, so no archive was written. "
                     "Keep any file that your code reads in workflow/, and seed any random numbers. Then make that "
