@@ -145,6 +145,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool({"avx512_bf16", "amx_bf16"} & set(_cpu_fact("flags").split()))
 
 
+def has_matrix_unit() -> bool:
+    """Whether the CPU has Intel's AMX."""
+    return "amx_bf16" in _cpu_fact("flags").split()
+
+
 def describe(device: torch.device) -> dict[str, Any]:
     return {"device": device.type, "name": _device_name(device), "threads": torch.get_num_threads()}
 

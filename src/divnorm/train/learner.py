@@ -17,6 +17,7 @@ from divnorm.networks.streamline import streamline
 from divnorm.nn.architecture import BUILT_IN_NETWORKS, LOWER_BOUNDS, DivisivePath
 from divnorm.nn.divisive import DivisiveNorm
 from divnorm.spec.recipe import Recipe
+from divnorm.train.cpu_layers import take_cpu_layers
 from divnorm.train.cuda_graph import State, Step, checked_graph
 
 
@@ -54,6 +55,8 @@ class Learner:
         speed_up_response_norms(self.model, device, precision)
         if isinstance(self.model, AlexNet):
             streamline(self.model)
+            if device.type == "cpu":
+                take_cpu_layers(self.model, recipe, precision)
         self.divisive = divisive_layers(self.model)
         self._of_divisive = {weight for layer in self.divisive.values() for weight in layer.parameters()}
         self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]
