@@ -55,12 +55,10 @@ def transforms(side: int, kernel: int, dtype: torch.dtype) -> Transforms:
 
 def is_quicker(shape: Convolution, batch_size: int) -> bool:
     """It must halve the arithmetic, since it moves more memory than PyTorch's convolution."""
-    if shape.stride != 1:
-        return False
-    products, pixels = transforms(shape.size, shape.kernel, torch.bfloat16).of_maps.shape
+    products, pixels = 3 / 2 * (shape.size + shape.kernel // 2) ** 2, shape.size**2
     pairs = shape.inputs * shape.channels * (1 + FILTERS_COST / batch_size)
     flops = 2 * products * (pairs + pixels * (shape.inputs + shape.channels))
-    return flops < shape.flops / 2
+    return shape.stride == 1 and flops < shape.flops / 2
 
 
 class FourierConv2d(nn.Conv2d):
