@@ -53,10 +53,11 @@ class Learner:
         self.model.to(device, memory_format=torch.channels_last if is_ours else torch.contiguous_format)  # type: ignore[call-overload]
         self.divisive_path = choose_divisive_path(self.model, path, device, precision)
         speed_up_response_norms(self.model, device, precision)
+        self._descending_alone = []
         if isinstance(self.model, AlexNet):
             streamline(self.model)
             if device.type == "cpu":
-                take_cpu_layers(self.model, recipe, precision)
+                self._descending_alone = take_cpu_layers(self.model, recipe, precision)
         self.divisive = divisive_layers(self.model)
         self._of_divisive = {weight for layer in self.divisive.values() for weight in layer.parameters()}
         self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]
@@ -161,6 +162,8 @@ class Learner:
                 nesterov=False,
                 maximize=False,
             )
+        for layer in self._descending_alone:
+            layer.descend(self._momentum[layer.weight], learning_rate, recipe.momentum, recipe.weight_decay)
         self.model.zero_grad()
 
     def _seed_torch(self, stream: Stream, epoch: int = 0, step: int = 0) -> None:
