@@ -1,5 +1,7 @@
 """The layers that train quickest on a CPU, against PyTorch's own."""
 
+from functools import partial
+
 import pytest
 import torch
 from helpers import study
@@ -10,6 +12,7 @@ from divnorm.train import cpu_layers
 from divnorm.train.cpu_layers import QuickDropout
 from divnorm.train.fourier import FourierConv2d
 from divnorm.train.learner import Learner
+from divnorm.train.quick_linear import QuickLinear
 
 CPU = torch.device("cpu")
 
@@ -86,3 +89,44 @@ def test_a_step_of_the_whole_network_is_that_of_pytorchs_layers(name, monkeypatc
         logits = model(torch.randn(4, 3, 32, 32, dtype=torch.float64))
         results.append([logits, *torch.autograd.grad(logits.square().sum(), list(model.parameters()))])
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("images", "inputs", "outputs"), [(1, 4, 1), (7, 132, 20), (16, 3100, 9)])
+def test_a_quick_linear_layer_descends_as_sgd_does(images, inputs, outputs, threads, request):
+    """With small whole numbers, whose sums are exact in any order."""
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    ours, theirs = QuickLinear(inputs, outputs), nn.Linear(inputs, outputs)
+    optimizer = torch.optim.SGD([theirs.weight], lr=0.01, momentum=0.9, weight_decay=0.1)
+    velocity = torch.zeros_like(ours.weight)
+    for step in range(4):
+        if step % 2 == 0:  # as a checkpoint does
+            theirs.reset_parameters()
+            ours.load_state_dict(theirs.state_dict())
+        units, upstream = torch.randint(-9, 9, (images, inputs)).float(), torch.randint(-1, 2, (images, outputs))
+        with torch.autocast("cpu", torch.bfloat16):
+            output = ours(units)
+            assert torch.equal(output, nn.functional.linear(units, ours.weight, ours.bias))
+            ((output + theirs(units)) * upstream).sum().backward()
+        ours.descend(velocity, 0.01, 0.9, 0.1)
+        optimizer.step()
+        optimizer.zero_grad()
+        torch.testing.assert_close(ours.weight, theirs.weight)
+        torch.testing.assert_close(velocity, optimizer.state[theirs.weight]["momentum_buffer"])
+
+
+@pytest.mark.parametrize(("training", "layers"), [({}, 3), ({"momentum": 0}, 0)])
+def test_a_learner_moves_its_quick_linear_layers_as_it_moves_the_others(training, layers, monkeypatch):
+    monkeypatch.setattr(cpu_layers, "has_matrix_unit", lambda: False)
+    settings, changes = recipe(study("paper", network={"width": 0.05}, training=training), "Batch", "cifar100"), []
+    for large, expected in ((1, layers), (2**30, 0)):
+        monkeypatch.setattr(cpu_layers, "LARGE_LAYER", large)
+        learner = Learner(settings, 0, 10, CPU, "bfloat16")
+        assert sum(isinstance(layer, QuickLinear) for layer in learner.model.modules()) == expected
+        before = learner.model.hidden1.linear.weight.detach().clone()
+        for epoch in (1, 31):
+            learner.step(epoch, 0, torch.randn(8, 3, 32, 32), torch.arange(8))
+        changes.append(learner.model.hidden1.linear.weight.detach() - before)
+    assert (changes[0] - changes[1]).norm() < torch.finfo(torch.bfloat16).eps * changes[1].norm()

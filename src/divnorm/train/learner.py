@@ -62,7 +62,7 @@ class Learner:
         self._of_divisive = {weight for layer in self.divisive.values() for weight in layer.parameters()}
         self._scalars = [getattr(layer, name) for layer in self.divisive.values() for name in LOWER_BOUNDS]
         self._bounds = torch.tensor(list(LOWER_BOUNDS.values()) * len(self.divisive), device=device)
-        self._momentum = {weight: torch.zeros_like(weight) for weight in self.model.parameters()}
+        self._momentum: dict[Tensor, Tensor] = {weight: torch.zeros_like(weight) for weight in self.model.parameters()}
         # This epoch's sums stay on the device, so that no step waits for it.
         self._sums = torch.zeros(3, dtype=torch.float64, device=device)  # images, loss, correct
         self._steps_at_bound = torch.zeros_like(self._bounds, dtype=torch.int64)

@@ -10,15 +10,14 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
 from divnorm.nn.fused.cpu_launch import flat, launch, prange
+from divnorm.nn.fused.cpu_tiles import converted
 from divnorm.nn.fused.cpu_vectors import LANES, OPTIONS, inlined, prefetch, put, zeros
-from divnorm.nn.fused.cpu_vectors import _FLOATS, _ROW, _WORDS
 from divnorm.nn.precision import is_autocast
 
 STRIP = 4 * LANES  # columns whose sums fit in the registers
@@ -39,7 +38,7 @@ class QuickLinear(nn.Linear):
             self._rounded, self._rounded_version = self.weight.detach().bfloat16(), self.weight._version
         output = linear(units, self._rounded, self.bias)
         if output.requires_grad:
-            output.register_hook(partial(self._keep, units.detach().bfloat16()))  # type: ignore[no-untyped-call]
+            output.register_hook(partial(self._keep, units.detach().bfloat16()))
         return output
 
     def _keep(self, units: Tensor, upstream: Tensor) -> None:
@@ -61,34 +60,27 @@ def _multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
     return numba.float32(a, b, c), lambda _context, builder, _signature, arguments: builder.fma(*arguments)
 
 
-@inlined
-def _bfloat16_bits(value: Any) -> Any:
-    """The upper half of a float32's, rounded to the nearest, and ties to even."""
-    bits = np.float32(value).view(np.int32)
-    return np.int32(np.int32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
-
-
 @intrinsic
-def _widened(_typing: Any, values: Any, i: Any) -> Any:
-    """The `i`th LANES values of an array of bfloat16, as a row."""
+def _widened(_typing: Any, values: Any, i: Any, like: Any) -> Any:
+    """The `i`th LANES values of an array of bfloat16, as a row `like` the given one."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves, words = (ir.VectorType(ir.IntType(bits), LANES) for bits in (16, 32))
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        rows = builder.bitcast(data, ir.VectorType(ir.IntType(16), LANES).as_pointer())
-        bits = builder.zext(builder.load(builder.gep(rows, [arguments[1]]), align=2), _WORDS)
-        return builder.bitcast(builder.shl(bits, _WORDS(16)), _FLOATS)
+        loaded = builder.load(builder.gep(builder.bitcast(data, halves.as_pointer()), [arguments[1]]), align=2)
+        return builder.bitcast(builder.shl(builder.zext(loaded, words), words(16)), arguments[2].type)
 
-    return _ROW(values, numba.intp), build
+    return like(values, numba.intp, like), build
 
 
 @inlined
 def _step(gradient: Any, weight: Any, velocity: Any, rounded: Any, rates: Any) -> None:
     learning_rate, momentum, decay = rates[0], rates[1], rates[2]
     for i in range(len(weight)):
-        slope = np.int32(_bfloat16_bits(gradient[i]) << 16).view(np.float32)
+        slope = converted(converted(gradient[i], rounded), weight)  # autocast's gradient is in bfloat16
         speed = momentum * velocity[i] + _multiply_add(weight[i], decay, slope)
         moved = _multiply_add(speed, -learning_rate, weight[i])
-        velocity[i], weight[i], rounded[i] = speed, moved, _bfloat16_bits(moved)
+        velocity[i], weight[i], rounded[i] = speed, moved, converted(moved, rounded)
 
 
 @inlined
@@ -125,8 +117,8 @@ def _descend(start: int, end: int, arguments: Any) -> None:
                     for place in range(counts[row - start]):
                         image = found[row - start, place]
                         factor, at = upstream[np.uint64(row * images + image)], 4 * (column // STRIP * images + image)
-                        a, b = a + factor * _widened(strips, at), b + factor * _widened(strips, at + 1)
-                        c, d = c + factor * _widened(strips, at + 2), d + factor * _widened(strips, at + 3)
+                        a, b = a + factor * _widened(strips, at, a), b + factor * _widened(strips, at + 1, b)
+                        c, d = c + factor * _widened(strips, at + 2, c), d + factor * _widened(strips, at + 3, d)
                     at = ((row - top) * TILE_COLUMNS + column - left) // LANES
                     put(tile, at, a)
                     put(tile, at + 1, b)
