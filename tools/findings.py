@@ -18,6 +18,7 @@ from divnorm.studies import OpenStudy, open_study
 ROOT = Path(__file__).resolve().parent.parent
 RECORDED = ROOT / "results/recorded"
 AUGMENTED, CLEAN = "validation_accuracy_augmented", "accuracy"
+BASE_MODELS = {"NoNorm": (), "Batch": ("batch",)}
 README_ANSWER = re.compile(r"(?<=<!-- tools/findings.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
@@ -35,8 +36,8 @@ def generated_files(numbers: dict[str, Any]) -> dict[Path, str]:
 
 
 def recorded_numbers() -> dict[str, Any]:
-    names = "long", "batch-pairs", "full-width", "lesions"
-    long, pairs, full, lesions = (open_study(RECORDED / name) for name in names)
+    names = "long", "batch-pairs", "full-width", "code-recipe", "lesions"
+    long, pairs, full, code, lesions = (open_study(RECORDED / name) for name in names)
     both = pd.concat([long.runs, pairs.runs])
     early = pairs.history.query("epoch == 12").rename(columns={"validation_accuracy": CLEAN})
     return {
@@ -45,6 +46,9 @@ def recorded_numbers() -> dict[str, Any]:
         "full_claims": full.claims.set_index("id"),
         "full": beside_the_paper(full),
         "full_seeds": full.runs.seed.nunique(),
+        "text": base_accuracies(full),
+        "code": base_accuracies(code),
+        "published": published_base_accuracies(),
         "batch_planned": difference(long.runs, "DivisiveBatch", "Batch", CLEAN),
         "batch_five": difference(pairs.runs, "DivisiveBatch", "Batch", CLEAN),
         "batch_all": difference(both, "DivisiveBatch", "Batch", AUGMENTED),
@@ -64,6 +68,18 @@ def beside_the_paper(study: OpenStudy) -> pd.DataFrame:
     norms = (tuple(study.records[run].settings.network.norms) for run in study.runs.run)
     runs = study.runs.assign(paper=[PUBLISHED["cifar100"][each].validation for each in norms])
     return runs.groupby("model").agg(augmented=(AUGMENTED, "mean"), clean=(CLEAN, "mean"), paper=("paper", "first"))
+
+
+def base_accuracies(study: OpenStudy) -> pd.DataFrame:
+    """The accuracies by which results/recorded/table2/PLAN.md judges a recipe. An unfinished run's are NaN."""
+    runs, last_epoch = (table.query("seed == 0") for table in (study.runs, study.history.query("epoch == 90")))
+    training, augmented = last_epoch.set_index("model").training_accuracy, runs.set_index("model")[AUGMENTED]
+    return pd.DataFrame({"training": training, "augmented": augmented}).reindex(list(BASE_MODELS))
+
+
+def published_base_accuracies() -> pd.DataFrame:
+    rows = [PUBLISHED["cifar100"][norms] for norms in BASE_MODELS.values()]
+    return pd.DataFrame([(row.training, row.validation) for row in rows], list(BASE_MODELS), ["training", "augmented"])
 
 
 def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> pd.Series:
