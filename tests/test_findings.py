@@ -1,5 +1,6 @@
 """The findings and the README's answer are what tools/findings.py writes from the recorded studies."""
 
+import math
 import runpy
 
 import pytest
@@ -25,6 +26,15 @@ def test_a_difference_is_scipys_paired_interval(tool):
     expected = scipy.stats.ttest_rel(by_seed.DivisiveBatch, by_seed.Batch).confidence_interval()
     found = tool["difference"](runs, "DivisiveBatch", "Batch", "accuracy")
     assert (found.low, found.high) == pytest.approx(expected)
+
+
+def test_a_recipes_distance_is_of_the_four_accuracies_that_the_plan_names(tool):
+    planned = {"NoNorm": (56.00, 49.45), "Batch": (65.79, 53.96)}
+    distance = tool["recorded_numbers"]()["distance"]
+    for recipe, name in {"text": "full-width", "code": "code-recipe"}.items():
+        records = {each.model: each for each in open_study(ROOT / "results/recorded" / name).records.values()}
+        ours = [(records[model].training_accuracy, records[model].validation_accuracy_augmented) for model in planned]
+        assert distance[recipe] == pytest.approx(math.dist(sum(ours, ()), sum(planned.values(), ())) / 2)
 
 
 def test_squaring_and_dividing_are_the_steps_between_the_measured_indices(tool):

@@ -40,15 +40,15 @@ def recorded_numbers() -> dict[str, Any]:
     long, pairs, full, code, lesions = (open_study(RECORDED / name) for name in names)
     both = pd.concat([long.runs, pairs.runs])
     early = pairs.history.query("epoch == 12").rename(columns={"validation_accuracy": CLEAN})
+    recipes = {"paper": published_base_accuracies(), "text": base_accuracies(full), "code": base_accuracies(code)}
     return {
         "answer": pd.read_csv(RECORDED / "long/answer.csv"),
         "claims": long.claims.set_index("id"),
         "full_claims": full.claims.set_index("id"),
         "full": beside_the_paper(full),
         "full_seeds": full.runs.seed.nunique(),
-        "text": base_accuracies(full),
-        "code": base_accuracies(code),
-        "published": published_base_accuracies(),
+        "recipes": recipes,
+        "distance": {name: root_mean_square(table - recipes["paper"]) for name, table in recipes.items()},
         "batch_planned": difference(long.runs, "DivisiveBatch", "Batch", CLEAN),
         "batch_five": difference(pairs.runs, "DivisiveBatch", "Batch", CLEAN),
         "batch_all": difference(both, "DivisiveBatch", "Batch", AUGMENTED),
@@ -71,7 +71,7 @@ def beside_the_paper(study: OpenStudy) -> pd.DataFrame:
 
 
 def base_accuracies(study: OpenStudy) -> pd.DataFrame:
-    """The accuracies by which results/recorded/table2/PLAN.md judges a recipe. An unfinished run's are NaN."""
+    """The accuracies by which results/recorded/table2/PLAN.md judges a recipe."""
     runs, last_epoch = (table.query("seed == 0") for table in (study.runs, study.history.query("epoch == 90")))
     training, augmented = last_epoch.set_index("model").training_accuracy, runs.set_index("model")[AUGMENTED]
     return pd.DataFrame({"training": training, "augmented": augmented}).reindex(list(BASE_MODELS))
@@ -80,6 +80,10 @@ def base_accuracies(study: OpenStudy) -> pd.DataFrame:
 def published_base_accuracies() -> pd.DataFrame:
     rows = [PUBLISHED["cifar100"][norms] for norms in BASE_MODELS.values()]
     return pd.DataFrame([(row.training, row.validation) for row in rows], list(BASE_MODELS), ["training", "augmented"])
+
+
+def root_mean_square(table: pd.DataFrame) -> float:
+    return float((table.to_numpy() ** 2).mean() ** 0.5)
 
 
 def difference(runs: pd.DataFrame, model: str, baseline: str, score: str) -> pd.Series:

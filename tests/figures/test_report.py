@@ -316,6 +316,11 @@ def test_the_deviations_lead_with_words_and_leave_out_what_never_ran():
     assert not re.search("sweep|lrn|packing|batch_size|validation_resize|attacks", names)
 
 
+def test_only_a_study_that_follows_the_text_points_to_the_authors_code():
+    text, code = (" ".join(main_deviations(Plan(study(name)))) for name in ("paper", "authors-code"))
+    assert "run the study authors-code" in text and "authors-code" not in code
+
+
 def test_divisives_alpha_is_a_deviation_but_in_the_sweep():
     rows = {row.setting: row for row in deviations(study("paper"))}
     assert rows["divisive.alone.alpha"].here == "1" and rows["divisive.alone.alpha"].paper.startswith("0.1;")

@@ -71,7 +71,7 @@ def test_the_pilot_is_the_start_of_the_paper():
     assert {run.id for run in in_order[9 : 9 + 56]} == pilot.runs.keys()
 
 
-@pytest.mark.parametrize("name", ["pilot", "paper", "confirm"])
+@pytest.mark.parametrize("name", ["pilot", "paper", "confirm", "authors-code"])
 def test_the_ladder_in_the_docs_has_each_studys_runs_and_claims(name):
     plan = Plan(study(name))
     (row,) = re.findall(rf"^\| `{name}` .*", (ROOT / "docs/cluster.md").read_text(), re.MULTILINE)

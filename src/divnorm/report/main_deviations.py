@@ -64,6 +64,12 @@ def _training(study: Study, runs: list[Run]) -> Iterator[str]:
         yield "The divisive layer keeps λ, α, β and k from turning negative. The paper gives no such bounds."
     if not runs:
         return
+    if any(run.recipe.network.conv_init == "he" for run in runs):
+        yield (
+            "The convolutions start from He's weights, as the paper's text says, but the authors' code does otherwise. "
+            "To reproduce the paper's accuracies, run the study authors-code, which follows their code. It came nearer "
+            "to those accuracies when we trained NoNorm and Batch both ways, on CIFAR-100 with one seed."
+        )
     if study.network.linear_init != "he":
         yield "The fully connected layers start from PyTorch's default weights, where the paper has He's."
     likes, usual = {run.recipe.network.layout for run in runs}, Study().training.model_dump()
