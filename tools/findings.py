@@ -72,9 +72,8 @@ def beside_the_paper(study: OpenStudy) -> pd.DataFrame:
 
 def base_accuracies(study: OpenStudy) -> pd.DataFrame:
     """The accuracies by which results/recorded/table2/PLAN.md judges a recipe."""
-    runs, last_epoch = (table.query("seed == 0") for table in (study.runs, study.history.query("epoch == 90")))
-    training, augmented = last_epoch.set_index("model").training_accuracy, runs.set_index("model")[AUGMENTED]
-    return pd.DataFrame({"training": training, "augmented": augmented}).reindex(list(BASE_MODELS))
+    runs = study.runs.query("seed == 0").set_index("model").loc[list(BASE_MODELS)]
+    return pd.DataFrame({"training": runs.training_accuracy, "augmented": runs[AUGMENTED]})
 
 
 def published_base_accuracies() -> pd.DataFrame:
