@@ -36,8 +36,8 @@ def generated_files(numbers: dict[str, Any]) -> dict[Path, str]:
 
 
 def recorded_numbers() -> dict[str, Any]:
-    names = "long", "batch-pairs", "full-width", "code-recipe", "lesions"
-    long, pairs, full, code, lesions = (open_study(RECORDED / name) for name in names)
+    names = "long", "batch-pairs", "full-width", "code-recipe", "lesions", "full-width-lesions"
+    long, pairs, full, code, lesions, wide = (open_study(RECORDED / name) for name in names)
     both = pd.concat([long.runs, pairs.runs])
     early = pairs.history.query("epoch == 12").rename(columns={"validation_accuracy": CLEAN})
     recipes = {"paper": published_base_accuracies(), "text": base_accuracies(full), "code": base_accuracies(code)}
@@ -60,6 +60,7 @@ def recorded_numbers() -> dict[str, Any]:
         "intact": lesions.runs.query("model == 'Intact'")[CLEAN],
         "lesioned": {model: difference(lesions.runs, model, "Intact", CLEAN) for model in set(lesions.runs.model)},
         "steps": sparsity_by_step(lesions),
+        "wide": wide.runs.set_index("model"),
     }
 
 

@@ -96,9 +96,10 @@ def test_make_draws_the_runs_at_full_width_with_the_recorded_numbers(tmp_path):
 
 
 @pytest.mark.demo
-def test_make_draws_the_lesions_with_the_recorded_numbers(tmp_path):
-    report = report_made_by("recorded-lesions", tmp_path)
-    assert_as_recorded(report.parent, "figures/why", "comparison", among=RECORDED / "lesions")
+@pytest.mark.parametrize("name", ["lesions", "full-width-lesions"])
+def test_make_draws_the_lesions_with_the_recorded_numbers(tmp_path, name):
+    report = report_made_by(f"recorded-{name}", tmp_path)
+    assert_as_recorded(report.parent, "figures/why", "comparison", among=RECORDED / name)
     assert 'id="why"' in report.read_text()
 
 
